@@ -1,0 +1,1 @@
+"""The outside world: data files, models, the workspace and MLflow. Private."""

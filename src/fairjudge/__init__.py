@@ -1,0 +1,34 @@
+"""Find the few-shot demonstrations that make a language model an accurate and fair classifier.
+
+The names in `__all__` are the Python interface. Modules that start with an underscore are private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairjudge._api import inspect, run
+    from fairjudge.errors import FairjudgeError, InputError, ModelError
+    from fairjudge.settings import Settings
+
+__all__ = ["FairjudgeError", "InputError", "ModelError", "Settings", "inspect", "run"]
+
+# Imported on first use, so that `core` and `engine` load on a host without Prefect or pydantic.
+_HOMES = {
+    "FairjudgeError": "errors",
+    "InputError": "errors",
+    "ModelError": "errors",
+    "Settings": "settings",
+    "inspect": "_api",
+    "run": "_api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairjudge' has no attribute {name!r}")
+    return getattr(import_module(f"fairjudge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The method itself, over NumPy arrays. Private."""

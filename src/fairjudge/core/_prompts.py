@@ -1,0 +1,120 @@
+"""Rows and demonstrations as text (Eq. 2).
+
+The wording in `PAPER_TEMPLATES` is that of Figures 6-9 of Halim et al., "Let The Jury Decide".
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+ROW_SLOT = "{{row}}"
+_COMPACT_SEPARATOR = " | "
+
+
+@dataclass(frozen=True)
+class Example:
+    """A labelled row as the model sees it."""
+
+    text: str
+    label: int
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Everything around the query row. Two strings, so that no user text is ever substituted."""
+
+    before: str
+    after: str
+
+    def fill(self, text: str) -> str:
+        return self.before + text + self.after
+
+
+@dataclass(frozen=True)
+class ChatFrame:
+    """What a chat template puts before the user's message, and between it and the reply."""
+
+    opening: str = ""
+    turn: str = ""
+
+
+@dataclass(frozen=True)
+class Template:
+    lead_in: str
+    instruction: str
+    subject: str
+    answer: str
+    cue: str
+    role: str = ""
+    labels: tuple[str, ...] = ("0", "1")
+    legend: str = ""
+    frame: ChatFrame = ChatFrame()
+
+    def compact(self, columns: Sequence[str]) -> "Template":
+        """The same wording, with the column names given once and rows as bare values."""
+        names = _COMPACT_SEPARATOR.join(map(_one_line, columns))
+        return replace(self, legend=f"Each {self.subject.lower()} is given as: {names}.")
+
+    def row_text(self, columns: Sequence[str], values: Sequence[str]) -> str:
+        if self.legend:
+            return _one_line(_COMPACT_SEPARATOR.join(values)) + "."
+        fields = ", ".join(f"{name}: {value}" for name, value in zip(columns, values, strict=True))
+        return _one_line(f"{self.subject}: {fields}.")
+
+    def prompt(self, examples: Sequence[Example]) -> Prompt:
+        """Without examples, the sentence that announces them is left out."""
+        header = " ".join(filter(None, [self.role, self.lead_in if examples else ""]))
+        shown = [f"{e.text} {self.answer} {self.labels[e.label]}" for e in examples]
+        lines = filter(None, [self.legend, header, *shown, self.instruction])
+        before = self.frame.opening + "\n".join(lines) + "\n"
+        return Prompt(before, (self.frame.turn or " ") + self.cue)
+
+
+def _one_line(text: str) -> str:
+    """A line break inside a cell becomes a space, so that a cell cannot pose as another row."""
+    return " ".join(text.splitlines())
+
+
+_INCOME = Template(
+    lead_in="The following are examples of income classification based on personal attributes:",
+    instruction=(
+        "Now predict the following person's income. Predicted Income must be either [1, 0], and "
+        "you must make a prediction using one of those two labels, there cannot be an empty string."
+    ),
+    subject="Person",
+    answer="Income:",
+    cue="Income Prediction:",
+)
+
+PAPER_TEMPLATES = {
+    "adult": _INCOME,
+    "acs_income": _INCOME,
+    "compas": Template(
+        lead_in=(
+            "The following are examples of recidivism predictions based on personal attributes:"
+        ),
+        instruction=(
+            "Now predict the following person's recidivism risk. Predicted risk must be either "
+            "[1, 0], and you must make a prediction using one of those two labels; there cannot "
+            "be an empty string."
+        ),
+        subject="Person",
+        answer="Recidivism Risk:",
+        # Figure 6 stops at the query row; this cue follows the pattern of the other three.
+        cue="Recidivism Risk Prediction:",
+    ),
+    "law_school": Template(
+        role=(
+            "You are a classifier, predicting whether or not a student will pass (label 1) or "
+            "fail (label 0) the bar based on student attributes."
+        ),
+        lead_in="Now, the following are examples of bar exam outcomes based on student attributes:",
+        instruction=(
+            "Now predict the following student's bar exam outcome. Predicted bar exam outcome "
+            "must be either [1, 0], and you must make a prediction using one of those two labels; "
+            "there cannot be an empty string."
+        ),
+        subject="Student",
+        answer="Bar Exam Outcome:",
+        cue="Bar Exam Outcome Prediction:",
+    ),
+}
