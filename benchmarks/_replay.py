@@ -1,0 +1,54 @@
+"""Run a search on a recorded step in place of a model."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core._ballot import Ballot
+from fairjudge.core._greedy import SEARCHES
+from fairjudge.core._objective import Objective
+
+RECORDED = Path(__file__).parent / "recorded"
+
+
+@dataclass(frozen=True)
+class Recording:
+    margins: Floats
+    """(candidates, jurors)"""
+    groups: Ints
+    labels: Ints
+
+    @classmethod
+    def read(cls, path: Path) -> "Recording":
+        """Columns: candidate, juror, group, label, margin; each candidate's jurors in one order."""
+        with path.open(newline="") as file:
+            _, jurors, groups, labels, margins = np.array(list(csv.reader(file))[1:]).T
+        count = len(set(jurors))
+        codes = np.unique(groups[:count], return_inverse=True)[1]
+        return cls(margins.astype(float).reshape(-1, count), codes, labels[:count].astype(int))
+
+    def additive_share(self) -> float:
+        """The share of the margins' variance that candidate and juror means explain."""
+        rest = self.margins - self.margins.mean(axis=0)
+        return 1 - (rest - rest.mean(axis=1, keepdims=True)).var() / self.margins.var()
+
+    def scores(self, omega: float = 0.7) -> Floats:
+        objective = self._objective(omega)
+        return objective.points((self.margins > 0).astype(int)) / objective.points_per_unit
+
+    def search(self, mode: str, seed: int, omega: float = 0.7) -> tuple[int, int]:
+        """The candidate picked, and the prompts asked for."""
+
+        def poll(candidates: Ints, jurors: Ints) -> Floats:
+            return np.outer(self.margins[candidates, jurors], [0, 1])
+
+        count = len(self.margins)
+        ballot = Ballot(self._objective(omega), poll, candidate_count=count, label_count=2)
+        SEARCHES[mode](ballot, np.random.default_rng(seed))
+        return ballot.leader(), int(ballot.asked.sum())
+
+    def _objective(self, omega: float) -> Objective:
+        return Objective(groups=self.groups, labels=self.labels, label_count=2, omega=omega)

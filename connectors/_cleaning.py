@@ -1,0 +1,52 @@
+"""From raw files to the rows of a run, with the SQL in `sql/`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from fairjudge.connectors._datasets import BUNDLED, DATASETS
+from fairjudge.connectors._published import read_columns
+from fairjudge.connectors._sql import Connection, statement
+from fairjudge.errors import InputError
+
+_VALIDATION_SHARE = 0.1
+
+
+def clean_dataset(connection: Connection, name: str, files: Sequence[Path]) -> None:
+    """Make `cleaned` and `screened` from a built-in data set's files."""
+    dataset = DATASETS[name]
+    fixed = () if dataset.has_header else dataset.columns
+    parts = []
+    for index, file in enumerate(files):
+        part = read_columns(file, dataset.columns, dataset.optional_columns, fixed)
+        part = part.append_column("part", pa.array(np.full(len(part), index)))
+        parts.append(part.append_column("line", pa.array(np.arange(1, len(part) + 1))))
+    raw = pa.concat_tables(parts)
+    connection.register("parts", raw.append_column("row_id", pa.array(np.arange(len(raw)))))
+    connection.register("files", pa.table({"part": range(len(files)), "file": [*map(str, files)]}))
+    connection.register("codes", arrow_csv.read_csv(BUNDLED / "acs_codes_2018.csv"))
+    try:
+        for step in ("raw", "macros", f"clean_{name}", "screen"):
+            connection.execute(statement(step))
+    except duckdb.InvalidInputException as error:
+        reason = str(error).removeprefix("Invalid Input Error: ")
+        raise InputError(f"{reason}. Correct it, or use the file as published.") from error
+    if dataset.sample_size:
+        connection.execute(statement("downsample"), {"size": dataset.sample_size})
+
+
+def split_rows(
+    connection: Connection, *, test_share: float, caps: Mapping[str, int | None]
+) -> tuple[pa.Table, list[dict[str, object]]]:
+    """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
+    connection.execute(statement("split"), {"test": test_share, "validation": _VALIDATION_SHARE})
+    for split, size in caps.items():
+        if size is not None:
+            reason = f"beyond --max-{split}-rows"
+            connection.execute(statement("cap"), {"split": split, "size": size, "reason": reason})
+    rows = connection.sql(statement("rows")).to_arrow_table()
+    return rows, connection.sql(statement("dropped")).to_arrow_table().to_pylist()

@@ -1,0 +1,136 @@
+"""Language models behind one interface: prompts and labels in, log-probabilities out."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from fairjudge._progress import say
+from fairjudge.connectors._files import digest
+from fairjudge.connectors._sources import (
+    PYTHON_PREFIX,
+    folder_revision,
+    hub_revision,
+    import_function,
+)
+from fairjudge.core._arrays import Floats
+from fairjudge.core._prompts import ChatFrame
+from fairjudge.errors import InputError, ModelError
+from fairjudge.settings import Settings
+
+if TYPE_CHECKING:
+    from fairjudge.engine._engine import Engine
+
+_SCORING_VERSION = 1
+
+
+class Model(Protocol):
+    description: dict[str, str]
+    """Its name, its revision and, where they apply, its device and dtype."""
+    key: str
+    """Differs between any two models that may score a prompt differently."""
+    batch_size: int
+    """Prompts in a call: enough to keep the device busy, few enough that a kill loses little."""
+    frame: ChatFrame
+    tokens_computed: int
+    warnings: list[str]
+
+    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
+        """Shape (prompts, labels)."""
+
+
+class FunctionModel:
+    """`python:module:function`."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        if settings.chat:
+            raise InputError(f"{name} has no chat template. Leave out --chat.")
+        self._function = import_function(name, "--model")
+        revision = digest(self._function.revision, settings.revision)
+        self.description = {"name": name, "revision": revision}
+        self.key = digest(_SCORING_VERSION, name, revision)
+        self.batch_size = 128
+        self.frame = ChatFrame()
+        self.tokens_computed = 0
+        self.warnings: list[str] = []
+
+    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
+        name, expected = self._function.name, (len(prompts), len(labels))
+        returned = self._function(list(prompts), list(labels))
+        try:
+            scores = np.asarray(returned, np.float64)
+        except (TypeError, ValueError, RuntimeError):
+            scores = None
+        if scores is None or scores.shape != expected:
+            found = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
+            raise InputError(
+                f"{name} returned {found}. It must return numbers of shape (prompts, labels), "
+                f"here {expected}."
+            )
+        if not np.isfinite(scores.max(axis=1)).all():
+            raise ModelError(
+                f"{name} returned NaN, infinity, or no probability for any label. It must return "
+                "log-probabilities, at least one of them finite for each prompt."
+            )
+        return scores
+
+
+class LocalModel:
+    """A Hugging Face model. Its weights load when the first prompt has to be scored."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        is_folder = Path(name).is_dir()
+        if is_folder:
+            revision = folder_revision(Path(name))
+        else:
+            revision = hub_revision(name, settings.revision, "--model")
+
+        from fairjudge.engine._checkpoint import Checkpoint
+        from fairjudge.engine._devices import pick_device, pick_dtype
+
+        self.checkpoint = Checkpoint(name, None if is_folder else revision, settings.chat)
+        self.window = self.checkpoint.window
+        self.device = pick_device(settings.device)
+        self.dtype = pick_dtype(self.device, settings.dtype)
+        self.description = {
+            "name": name,
+            "revision": revision,
+            "device": self.device,
+            "dtype": self.dtype,
+        }
+        self.key = digest(_SCORING_VERSION, None if is_folder else name, revision, self.dtype)
+        self.batch_size = 768 if self.device == "cuda" else 64
+        self.frame = self.checkpoint.frame
+        self.tokens_computed = 0
+        self.warnings: list[str] = []
+
+    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
+        scores = self._engine(prompts, labels)
+        self.tokens_computed = self._engine.tokens_computed
+        return scores
+
+    @cached_property
+    def _engine(self) -> "Engine":
+        say(f"Loading {self.checkpoint.name} on {self.device} in {self.dtype}")
+        engine = self.checkpoint.load(self.device, self.dtype)
+        if engine.fallback_reason:
+            self.warnings.append(
+                f"{self.checkpoint.name} cannot share prefixes ({engine.fallback_reason}), so every "
+                "prompt is computed in full. The scores are right, but several times slower."
+            )
+            say(self.warnings[-1])
+        return engine
+
+
+@lru_cache(maxsize=1)
+def open_model(settings: Settings) -> Model:
+    """The run's model, shared by its stages until `open_model.cache_clear()`."""
+    name = settings.model
+    if name is None:
+        raise InputError(
+            "No model was given. Add --model with a hub name such as HuggingFaceTB/SmolLM2-135M, "
+            "a folder, or python:module:function."
+        )
+    return (FunctionModel if name.startswith(PYTHON_PREFIX) else LocalModel)(name, settings)

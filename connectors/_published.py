@@ -1,0 +1,131 @@
+"""Read chosen columns of a publisher's CSV file as text, leaving all typing to SQL."""
+
+import codecs
+import csv
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from fairjudge.errors import InputError
+
+_HEAD_BYTES = 2**16
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Layout:
+    encoding: str
+    separator: str
+    names: list[str]
+    """The columns in file order, in lower case."""
+    skipped: int
+    """Lines before the first row of data."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn what a damaged file raises into one message."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
+        reason = getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
+        raise InputError(
+            f"Cannot read {path}: {reason}. Replace it with a complete copy of the published file."
+        ) from error
+
+
+def find_layout(path: Path, wanted: Sequence[str], fixed: Sequence[str] = ()) -> Layout:
+    """Find the header: the early line that names most of `wanted`. `fixed` stands in for none."""
+    with reading(path), _open(path) as file:
+        head = file.read(_HEAD_BYTES)
+    utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = head.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    lines = [
+        (number, separator, [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])])
+        for number, line in enumerate(io.StringIO(text, newline=None).readlines()[:20])
+        for separator in _SEPARATORS
+    ]
+    if not text.strip():
+        raise InputError(f"{path} is empty. Replace it with a complete copy of the published file.")
+    encoding = "utf-16" if utf16 else "utf8"
+    sought = {name.lower() for name in wanted}
+    number, separator, names = max(lines, key=lambda line: len(sought & set(line[2])))
+    if fixed and not sought <= set(names):
+        for number, separator, cells in lines:
+            if len(cells) == len(fixed) and sum(map(bool, cells)) > 1:
+                return Layout(encoding, separator, list(fixed), number)
+        raise InputError(
+            f"{path} has no rows of {len(fixed)} fields. Pass the published file with --data."
+        )
+    return Layout(encoding, separator, names, number + 1)
+
+
+def read_columns(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), fixed: Sequence[str] = ()
+) -> pa.Table:
+    """Trimmed text, null where a cell is empty or an optional column is absent."""
+    layout = find_layout(path, required, fixed)
+    if absent := [name for name in required if name.lower() not in layout.names]:
+        raise InputError(
+            f"{path} has no column {', '.join(absent)}. Pass the publisher's file with --data."
+        )
+    # Numbered, because COMPAS names two of its columns twice.
+    places = {
+        name: str(layout.names.index(name.lower()))
+        for name in (*required, *optional)
+        if name.lower() in layout.names
+    }
+    with reading(path), _open(path) as file:
+        table = arrow_csv.read_csv(
+            file,
+            arrow_csv.ReadOptions(
+                column_names=[str(place) for place in range(len(layout.names))],
+                skip_rows=layout.skipped,
+                encoding=layout.encoding,
+                use_threads=False,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=_on_ragged
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=list(places.values()),
+                column_types=dict.fromkeys(places.values(), pa.string()),
+            ),
+        )
+    columns = {name: pa.nulls(len(table), pa.string()) for name in optional}
+    filled = np.zeros(len(table), bool)
+    for name, place in places.items():
+        cells = pc.utf8_trim_whitespace(table[place])
+        columns[name] = pc.if_else(pc.equal(cells, ""), None, cells)
+        filled |= columns[name].is_valid().to_numpy()
+    return pa.table(columns).select([*required, *optional]).filter(filled)
+
+
+def _on_ragged(row: Any) -> str:
+    return "error" if row.text.strip(_SEPARATORS + " \r\x1a") else "skip"
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    with ExitStack() as stack:
+        if path.suffix == ".gz":
+            yield stack.enter_context(gzip.open(path))
+        elif path.suffix == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            members = [name for name in archive.namelist() if name.lower().endswith(".csv")]
+            if len(members) != 1:
+                raise ValueError(f"it holds {len(members)} CSV files, not one")
+            yield stack.enter_context(archive.open(members[0]))
+        else:
+            yield stack.enter_context(path.open("rb"))

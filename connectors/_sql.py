@@ -1,0 +1,31 @@
+"""DuckDB connections, and the statements in `sql/`."""
+
+from importlib import resources
+from pathlib import Path
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def statement(name: str) -> str:
+    return (resources.files("fairjudge") / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+def connect(path: Path | None = None) -> Connection:
+    connection = duckdb.connect(
+        path or ":memory:",
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            # DuckDB 1.x rejects the files that 2.0 writes by default.
+            "storage_compatibility_version": "v1.0.0",
+        },
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def literal(text: object) -> str:
+    """For the places where DuckDB takes no bound parameter, such as a view's definition."""
+    return "'" + str(text).replace("'", "''") + "'"

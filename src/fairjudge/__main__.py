@@ -1,0 +1,3 @@
+from fairjudge.cli import main
+
+raise SystemExit(main())

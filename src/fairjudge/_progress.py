@@ -1,0 +1,65 @@
+"""Progress on standard error: live bars on a terminal, an occasional line anywhere else."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_LINE_EVERY_SECONDS = 30
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3_600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+class Bar:
+    def __init__(self, display: Progress, title: str, total: float) -> None:
+        self._display = display
+        self._title = title
+        self._task = display.add_task(title, total=total or None, left="")
+        self._total = total
+        self._done = 0.0
+        self._last_line = time.monotonic()
+
+    def advance(self, amount: float) -> None:
+        self.update(self._done + amount, self._total)
+
+    def update(self, done: float, total: float) -> None:
+        self._done, self._total = done, total
+        self._display.update(self._task, completed=done, total=total or None)
+        seconds = self._display.tasks[0].time_remaining
+        left = "" if seconds is None else f"about {duration(seconds)} left"
+        self._display.update(self._task, left=left)
+        if self._display.disable and time.monotonic() - self._last_line > _LINE_EVERY_SECONDS:
+            self._last_line = time.monotonic()
+            say(f"{self._title}: " + ", ".join(filter(None, [f"{done:,.0f} of {total:,.0f}", left])))
+
+
+@contextmanager
+def progress(title: str, total: float) -> Iterator[Bar]:
+    display = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[left]}"),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        speed_estimate_period=300,
+        refresh_per_second=2,
+    )
+    start = time.monotonic()
+    with display:
+        yield Bar(display, title, total)
+    say(f"{title}: done in {duration(time.monotonic() - start)}")

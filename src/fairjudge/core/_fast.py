@@ -1,0 +1,99 @@
+"""Screened search: probe every candidate, predict the rest, and ask only where it could matter."""
+
+import numpy as np
+
+from fairjudge.core._arrays import Bools, Floats, Ints
+from fairjudge.core._ballot import Ballot
+from fairjudge.core._forecast import Forecast
+
+TOLERANCE = 0.008
+"""The search stops when it expects the best candidate to outscore its pick by less than this."""
+
+FULL_ROWS = 6
+PROBES = 2
+_JURORS_A_VISIT = 6
+_CANDIDATES_A_ROUND = 48
+_SAMPLES = 48
+
+
+def search_fast(ballot: Ballot, rng: np.random.Generator, tolerance: float | None = None) -> None:
+    """Ask until the leader is expected to be within `tolerance` of the best candidate.
+
+    Every answer is first predicted. The size of those errors sets how uncertain later predictions
+    are taken to be, so a model that is hard to predict gets more calls, up to all of them.
+    """
+    tolerance = TOLERANCE if tolerance is None else tolerance
+    everyone = np.arange(len(ballot.votes))
+    ballot.ask(np.sort(rng.permutation(everyone)[:FULL_ROWS]))
+    ballot.ask(everyone, Forecast(ballot).best_probes(PROBES))
+    record = _TrackRecord()
+    while not ballot.complete.all():
+        forecast = Forecast(ballot, record.caution)
+        means, spreads, ceilings = _outlook(ballot, forecast, rng)
+        favourite = int(means.argmax())
+        loss, promise = _expected_loss(means, spreads, ceilings)
+        if loss > tolerance:
+            promise[ballot.complete] = 0
+            count = min(_CANDIDATES_A_ROUND, -(-len(everyone) // 8), np.count_nonzero(promise))
+            chosen = np.sort(np.argsort(-promise, kind="stable")[:count])
+            record.ask(ballot, forecast, chosen, _least_certain(ballot, forecast, chosen))
+        elif ballot.complete[favourite]:
+            return
+        else:
+            record.ask(ballot, forecast, np.array([favourite]), ~ballot.asked[[favourite]])
+
+
+class _TrackRecord:
+    """Compares each answer with what was predicted for it."""
+
+    def __init__(self) -> None:
+        self.caution = 1.0
+
+    def ask(self, ballot: Ballot, forecast: Forecast, candidates: Ints, jurors: Bools) -> None:
+        predicted = forecast.predict(candidates)
+        ballot.ask(candidates, jurors)
+        errors = (ballot.margins[candidates] - predicted.mean)[jurors] / predicted.spread[jurors]
+        # 1 if the errors were as large as foretold. A few answers move the caution only a little.
+        surprise = np.mean(np.minimum(errors**2, 25))
+        weight = errors.size / (errors.size + 100)
+        self.caution = float(np.clip(self.caution * (1 + weight * (surprise - 1)), 1, 1e12))
+
+
+def _outlook(
+    ballot: Ballot, forecast: Forecast, rng: np.random.Generator
+) -> tuple[Floats, Floats, Floats]:
+    """Each candidate's expected score, the spread of that, and the most it could be."""
+    objective = ballot.objective
+    ceilings = objective.ceiling(ballot.votes) / objective.points_per_unit
+    means, spreads = ceilings.copy(), np.zeros(len(ceilings))
+    means[~ballot.complete] = -np.inf
+    open_ = np.flatnonzero(~ballot.complete & (ceilings > means.max()))
+    seed = rng.integers(2**32)
+    for start in range(0, len(open_), 128):
+        part = open_[start : start + 128]
+        votes = forecast.sample_votes(part, _SAMPLES, np.random.default_rng(seed))
+        scores = objective.points(votes) / objective.points_per_unit
+        means[part], spreads[part] = scores.mean(axis=1), scores.std(axis=1)
+    return means, spreads, ceilings
+
+
+def _expected_loss(means: Floats, spreads: Floats, ceilings: Floats) -> tuple[float, Floats]:
+    """How far the best score is expected to lie above the favourite's, and each one's share in it."""
+    best = means.max()
+    step = max((np.minimum(means + 4 * spreads, ceilings).max() - best) / 32, 0)
+    levels = best + step * (np.arange(32) + 0.5)
+    z = np.clip((means[:, None] - levels) / (spreads[:, None] + 1e-12), -8, 8)
+    above = (1 + np.tanh(0.7979 * (z + 0.044715 * z**3))) / 2 * (levels < ceilings[:, None])
+    loss = step * (1 - np.prod(1 - above, axis=0)).sum()
+    return float(loss), step * above.sum(axis=1)
+
+
+def _least_certain(ballot: Ballot, forecast: Forecast, candidates: Ints) -> Bools:
+    """For each candidate, the unasked jurors whose votes are most in doubt."""
+    asked = ballot.asked[candidates]
+    doubt = np.where(asked, -1, 1 - forecast.predict(candidates).chances().max(axis=-1))
+    ranks = np.argsort(-doubt, axis=1, kind="stable").argsort(axis=1)
+    # Where very many votes are in doubt, small visits would only multiply the rounds.
+    counts = np.maximum(_JURORS_A_VISIT, np.maximum(doubt, 0).sum(axis=1, keepdims=True))
+    chosen: Bools = (ranks < counts) & ~asked
+    return chosen

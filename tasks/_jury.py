@@ -1,0 +1,53 @@
+"""Stages 4 and 5: the jury, and the pruned pool of candidates."""
+
+from dataclasses import dataclass
+
+from fairjudge._progress import progress
+from fairjudge.connectors._workspace import TableRef, Workspace
+from fairjudge.core import _diversity
+from fairjudge.settings import Settings
+from fairjudge.tasks._stage import Data, load_split, stage
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Pools:
+    embeddings: TableRef
+    jury: TableRef
+    candidates: TableRef
+
+
+@stage
+def build_jury(settings: Settings, data: Data, embeddings: TableRef, size: int) -> TableRef:
+    workspace = Workspace(settings.workspace)
+    table = TableRef.of("jury", _VERSION, embeddings, size, settings.seed)
+    if not workspace.has(table):
+        train = load_split(workspace, data, "train", text="description")
+        jury = _diversity.build_jury(
+            workspace.read_matrix(embeddings, "embedding"),
+            groups=train.groups,
+            labels=train.labels,
+            per_cell=size,
+            seed=settings.seed,
+        )
+        workspace.write(table, train.ranked(jury))
+    return table
+
+
+@stage
+def prune(settings: Settings, data: Data, embeddings: TableRef, jury: TableRef, count: int) -> Pools:
+    workspace = Workspace(settings.workspace)
+    table = TableRef.of("candidates", _VERSION, jury, count)
+    if not workspace.has(table):
+        train = load_split(workspace, data, "train", text="description")
+        with progress("Pruning", count) as bar:
+            candidates = _diversity.prune(
+                workspace.read_matrix(embeddings, "embedding"),
+                jury=train.positions(workspace.read(jury)["row_id"]),
+                count=count,
+                seed=settings.seed,
+                on_pick=bar.advance,
+            )
+        workspace.write(table, train.ranked(candidates))
+    return Pools(embeddings, jury, table)
