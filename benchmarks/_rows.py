@@ -24,7 +24,9 @@ class Split:
 def load_split(source: str, split: str, size: int | None = None, *, compact: bool = False) -> Split:
     dataset = DATASETS[source]
     with connect() as connection:
-        clean_dataset(connection, source, locate(source, None, Path("fairjudge-workspace/downloads")))
+        clean_dataset(
+            connection, source, locate(source, None, Path("fairjudge-workspace/downloads"))
+        )
         table, _ = split_rows(connection, test_share=dataset.test_share, caps={split: size})
     rows = [row for row in table.to_pylist() if row["split"] == split]
     features = [dict(row["features"]) for row in rows]

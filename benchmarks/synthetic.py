@@ -70,12 +70,6 @@ additive = SyntheticModel(shared=0.1, peculiar=0.12)
 interacting = SyntheticModel(shared=0.9, peculiar=0.7)
 
 
-def instant(prompts: Sequence[str], labels: Sequence[str]) -> Floats:
-    """Costs next to nothing, to time all that surrounds a model."""
-    margins = np.array([len(prompt) % 17 - 8.0 for prompt in prompts])
-    return np.stack([np.zeros_like(margins), margins], axis=1)
-
-
 @lru_cache(maxsize=2**16)
 def _field_vector(field: str) -> Floats:
     return _normals(field, 768).astype(np.float32)

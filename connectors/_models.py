@@ -32,7 +32,7 @@ class Model(Protocol):
     key: str
     """Differs between any two models that may score a prompt differently."""
     batch_size: int
-    """Prompts in a call: enough to keep the device busy, few enough that a kill loses little."""
+    """Prompts in a call. Their scores are stored together."""
     frame: ChatFrame
     tokens_computed: int
     warnings: list[str]
@@ -88,7 +88,7 @@ class LocalModel:
             revision = hub_revision(name, settings.revision, "--model")
 
         from fairjudge.engine._checkpoint import Checkpoint
-        from fairjudge.engine._devices import pick_device, pick_dtype
+        from fairjudge.engine._devices import call_size, pick_device, pick_dtype
 
         self.checkpoint = Checkpoint(name, None if is_folder else revision, settings.chat)
         self.window = self.checkpoint.window
@@ -101,7 +101,7 @@ class LocalModel:
             "dtype": self.dtype,
         }
         self.key = digest(_SCORING_VERSION, None if is_folder else name, revision, self.dtype)
-        self.batch_size = 768 if self.device == "cuda" else 64
+        self.batch_size = call_size(self.device)
         self.frame = self.checkpoint.frame
         self.tokens_computed = 0
         self.warnings: list[str] = []

@@ -52,7 +52,11 @@ def find_layout(path: Path, wanted: Sequence[str], fixed: Sequence[str] = ()) ->
     utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = head.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
     lines = [
-        (number, separator, [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])])
+        (
+            number,
+            separator,
+            [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])],
+        )
         for number, line in enumerate(io.StringIO(text, newline=None).readlines()[:20])
         for separator in _SEPARATORS
     ]

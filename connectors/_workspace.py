@@ -83,7 +83,9 @@ class Workspace:
 
     def read_note(self, table: TableRef) -> dict[str, Any]:
         """The facts that a step recorded beside its table."""
-        note: dict[str, Any] = json.loads((self.root / table.file).with_suffix(".json").read_bytes())
+        note: dict[str, Any] = json.loads(
+            (self.root / table.file).with_suffix(".json").read_bytes()
+        )
         return note
 
     def write_note(self, table: TableRef, note: dict[str, Any]) -> None:

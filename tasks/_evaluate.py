@@ -54,7 +54,7 @@ def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]
         for name, prompt in prompts.items():
             # In sorted order, rows that begin alike are scored together and share those tokens.
             texts = sorted(set(test.texts))
-            scored = {}
+            scored: dict[str, Floats] = {}
             for start in range(0, len(texts), score.batch_size):
                 batch = texts[start : start + score.batch_size]
                 scored |= dict(zip(batch, score([prompt.fill(t) for t in batch]), strict=True))
@@ -104,5 +104,7 @@ def _metrics_table(evaluations: dict[str, _evaluation.Evaluation]) -> pa.Table:
     for method, evaluation in evaluations.items():
         for metric, value in evaluation.metrics.items():
             low, high = evaluation.intervals[metric] or (None, None)
-            rows.append(dict(zip(_METRIC_COLUMNS.names, (method, metric, value, low, high), strict=True)))
+            rows.append(
+                dict(zip(_METRIC_COLUMNS.names, (method, metric, value, low, high), strict=True))
+            )
     return pa.Table.from_pylist(rows, _METRIC_COLUMNS)

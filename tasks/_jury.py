@@ -36,7 +36,9 @@ def build_jury(settings: Settings, data: Data, embeddings: TableRef, size: int) 
 
 
 @stage
-def prune(settings: Settings, data: Data, embeddings: TableRef, jury: TableRef, count: int) -> Pools:
+def prune(
+    settings: Settings, data: Data, embeddings: TableRef, jury: TableRef, count: int
+) -> Pools:
     workspace = Workspace(settings.workspace)
     table = TableRef.of("candidates", _VERSION, jury, count)
     if not workspace.has(table):

@@ -69,7 +69,9 @@ def record(settings: Settings, outcome: Outcome) -> Path:
     return out / "result.json"
 
 
-def _result(settings: Settings, workspace: Workspace, outcome: Outcome, out: Path) -> dict[str, Any]:
+def _result(
+    settings: Settings, workspace: Workspace, outcome: Outcome, out: Path
+) -> dict[str, Any]:
     model, pools = open_model(settings), outcome.pools
     measured = workspace.read_note(outcome.measured.metrics)
     own = measured["methods"].pop(settings.method)
@@ -133,7 +135,7 @@ def _catalog_entry(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _params(result: dict[str, Any]) -> dict[str, Any]:
-    params = result["settings"] | {"data_digest": result["data"]["digest"]}
+    params: dict[str, Any] = result["settings"] | {"data_digest": result["data"]["digest"]}
     params["compare"] = ",".join(params["compare"]) or "none"
     for role in ("model", "embedder"):
         params |= {f"{role}_{k}": v for k, v in (result[role] or {}).items() if k != "name"}

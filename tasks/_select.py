@@ -37,7 +37,13 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
     workspace, model = Workspace(settings.workspace), open_model(settings)
     template = template_for(settings, data)
     pools = pools if METHODS[method].uses_jury else None
-    search = pools and [pools.candidates, model.key, asdict(template), settings.omega, settings.search]
+    search = pools and [
+        pools.candidates,
+        model.key,
+        asdict(template),
+        settings.omega,
+        settings.search,
+    ]
     inputs = [data.texts, method, settings.k, settings.seed, *(search or [])]
     table = TableRef.of("demonstrations", _VERSION, *inputs)
     if workspace.has(table):

@@ -43,7 +43,9 @@ class Bar:
         self._display.update(self._task, left=left)
         if self._display.disable and time.monotonic() - self._last_line > _LINE_EVERY_SECONDS:
             self._last_line = time.monotonic()
-            say(f"{self._title}: " + ", ".join(filter(None, [f"{done:,.0f} of {total:,.0f}", left])))
+            say(
+                f"{self._title}: " + ", ".join(filter(None, [f"{done:,.0f} of {total:,.0f}", left]))
+            )
 
 
 @contextmanager

@@ -11,12 +11,11 @@ DEMO: dict[str, Any] = {
     "model": "HuggingFaceTB/SmolLM2-135M",
     "embedder": "sentence-transformers/all-MiniLM-L6-v2",
     "search": "fast",
-    "template": "compact",
     "k": 3,
-    "jury_size": 15,
+    "jury_size": 10,
     "candidates": 60,
-    "max_train_rows": 1500,
-    "max_test_rows": 500,
+    "max_train_rows": 1000,
+    "max_test_rows": 300,
     "compare": "random",
 }
 
@@ -55,7 +54,11 @@ def build_parser() -> argparse.ArgumentParser:
     for name, (summary, example) in _COMMANDS.items():
         # Abbreviations are off, because a later flag could make one ambiguous.
         command = commands.add_parser(
-            name, help=summary, description=summary, epilog=f"example: {example}", allow_abbrev=False
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example: {example}",
+            allow_abbrev=False,
         )
         if name != "demo":
             help_text = Settings.model_fields["source"].description
@@ -80,5 +83,9 @@ def _add_settings(command: argparse.ArgumentParser, presets: dict[str, Any]) -> 
         if get_origin(field.annotation) is Literal:
             options["metavar"] = "{" + ",".join(get_args(field.annotation)) + "}"
         command.add_argument(
-            _flag(name), dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options
+            _flag(name),
+            dest=name,
+            default=argparse.SUPPRESS,
+            help=text.replace("%", "%%"),
+            **options,
         )

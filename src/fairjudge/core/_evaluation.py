@@ -168,5 +168,7 @@ def cautions(method: str, evaluations: dict[str, Evaluation]) -> list[str]:
         )
     interval, chance = own.intervals["balanced_accuracy"], majority.metrics["balanced_accuracy"]
     if not own.collapsed and interval and chance is not None and interval[0] <= chance:
-        found.append(f"The balanced accuracy of {method} is not clearly above chance ({chance:.2f}).")
+        found.append(
+            f"The balanced accuracy of {method} is not clearly above chance ({chance:.2f})."
+        )
     return found + own.notes

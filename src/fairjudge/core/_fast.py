@@ -6,11 +6,11 @@ from fairjudge.core._arrays import Bools, Floats, Ints
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._forecast import Forecast
 
-TOLERANCE = 0.008
+TOLERANCE = 0.005
 """The search stops when it expects the best candidate to outscore its pick by less than this."""
 
-FULL_ROWS = 6
-PROBES = 2
+FULL_ROWS = 10
+_PROBES = 1
 _JURORS_A_VISIT = 6
 _CANDIDATES_A_ROUND = 48
 _SAMPLES = 48
@@ -25,7 +25,7 @@ def search_fast(ballot: Ballot, rng: np.random.Generator, tolerance: float | Non
     tolerance = TOLERANCE if tolerance is None else tolerance
     everyone = np.arange(len(ballot.votes))
     ballot.ask(np.sort(rng.permutation(everyone)[:FULL_ROWS]))
-    ballot.ask(everyone, Forecast(ballot).best_probes(PROBES))
+    ballot.ask(everyone, Forecast(ballot).best_probes(_PROBES))
     record = _TrackRecord()
     while not ballot.complete.all():
         forecast = Forecast(ballot, record.caution)

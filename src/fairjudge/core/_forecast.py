@@ -105,7 +105,9 @@ class Forecast:
         covariance = np.linalg.inv(precision)
         covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
         covariance += _TINY * np.eye(len(self._prior))
-        evidence = (weights * (_flat(self._ballot.margins[candidates]) - self._mean)) @ self._loadings
+        evidence = (
+            weights * (_flat(self._ballot.margins[candidates]) - self._mean)
+        ) @ self._loadings
         evidence += prior_precision @ self._prior_mean
         return np.linalg.solve(precision, evidence[..., None])[..., 0], covariance
 

@@ -11,7 +11,7 @@ from fairjudge.core._ballot import Ballot
 from fairjudge.core._exact import search_exact
 from fairjudge.core._fast import FULL_ROWS, search_fast
 from fairjudge.core._objective import Objective
-from fairjudge.core._prompts import Example, Template
+from fairjudge.core._prompts import Example, Prompt, Template
 
 
 class Scorer(Protocol):
@@ -74,7 +74,7 @@ def select_greedily(
     steps: list[Step] = []
     remaining = list(range(len(candidates)))
     done, total = 0, expected_prompts(search, len(candidates), len(jurors), k)
-    prompts = []
+    prompts: list[Prompt] = []
 
     def poll(rows: Ints, columns: Ints) -> Floats:
         nonlocal done

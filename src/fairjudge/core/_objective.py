@@ -87,7 +87,9 @@ class Objective:
         are tried at every rate that a group can have.
         """
         ticks_per_vote = self._ticks // parity.members.sum(axis=0).astype(np.int64)
-        rates = np.unique(np.concatenate([np.arange(0, self._ticks + 1, t) for t in ticks_per_vote]))
+        rates = np.unique(
+            np.concatenate([np.arange(0, self._ticks + 1, t) for t in ticks_per_vote])
+        )
         at_least, at_most = -(-rates // ticks_per_vote[:, None]), rates // ticks_per_vote[:, None]
         fewest = _count(votes == parity.label, parity)[..., None]
         most = fewest + _count(votes == UNKNOWN, parity)[..., None]

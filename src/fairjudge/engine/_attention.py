@@ -79,7 +79,9 @@ class PackedAttention:
         mask = self._mask(blocks, window, sharing, queries)
 
         if softcap is None:
-            mixed = functional.scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
+            mixed = functional.scaled_dot_product_attention(
+                queries, keys, values, mask, scale=scale
+            )
         else:
             scale = queries.shape[-1] ** -0.5 if scale is None else scale
             scores = (queries @ keys.transpose(2, 3)).mul_(scale / softcap).tanh_().mul_(softcap)
@@ -120,7 +122,12 @@ def _attend(
     attention = _ACTIVE.get()
     window = options.get("sliding_window") or _configured_window(module, attention.layers_run)
     output = attention(
-        query, key, value, scale=options.get("scaling"), window=window, softcap=options.get("softcap")
+        query,
+        key,
+        value,
+        scale=options.get("scaling"),
+        window=window,
+        softcap=options.get("softcap"),
     )
     return output, None
 

@@ -1,5 +1,6 @@
 """A Hugging Face causal model: what can be known without its weights, and loading them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from fairjudge.errors import InputError
 
 # Chat templates that print today's date get this one, so that a prompt is the same on any day.
 _TEMPLATE_DATE = date(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _MESSAGE = "FAIRJUDGE-MESSAGE"
 
 
@@ -37,7 +39,9 @@ class Checkpoint:
                 self.name, revision=self.revision, trust_remote_code=False
             )
         masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
-        encoder = masked or getattr(config, "is_decoder", None) is False and "bert" in config.model_type
+        encoder = masked or (
+            getattr(config, "is_decoder", None) is False and "bert" in config.model_type
+        )
         if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or encoder:
             raise InputError(
                 f"{self.name} is a {config.model_type} model, not a causal language model. "
@@ -116,7 +120,7 @@ def without_progress_bars() -> Iterator[None]:
 
 
 def layer_parameters(model: Any) -> int:
-    """Parameters that every token is multiplied by: a token costs about twice as many operations."""
+    """Parameters that multiply every token, which costs about twice as many operations."""
     tables = {id(model.get_input_embeddings().weight), id(model.get_output_embeddings().weight)}
     return sum(p.numel() for p in model.parameters() if id(p) not in tables)
 
@@ -130,7 +134,9 @@ def chat_frame(tokenizer: Any, name: str) -> ChatFrame:
         tokenize=False,
         add_generation_prompt=True,
         enable_thinking=False,
-        strftime_now=_TEMPLATE_DATE.strftime,
+        chat_template=_TODAY.sub(
+            lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), tokenizer.get_chat_template()
+        ),
     )
     opening, found, turn = rendered.partition(_MESSAGE)
     if not found or turn.count("<think>") > turn.count("</think>"):

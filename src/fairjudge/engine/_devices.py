@@ -68,6 +68,11 @@ def token_budgets(model: Any) -> tuple[int, int]:
     return _GPU_PASS_TOKENS, min(free // 4 // token_bytes, _MAX_KEPT_TOKENS)
 
 
+def call_size(device: str) -> int:
+    """Prompts in a call: enough to keep the device busy, few enough that a kill loses little."""
+    return 768 if device == "cuda" else 64
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """CUDA has an error class for it; MPS and the CPU only have wording."""
     if isinstance(error, torch.OutOfMemoryError | MemoryError):

@@ -7,7 +7,12 @@ import numpy as np
 import torch
 
 from fairjudge.core._arrays import Floats, Ints
-from fairjudge.engine._devices import context_window, is_out_of_memory, release_memory, token_budgets
+from fairjudge.engine._devices import (
+    context_window,
+    is_out_of_memory,
+    release_memory,
+    token_budgets,
+)
 from fairjudge.engine._packing import MAX_SEQUENCES_A_PASS, Request
 from fairjudge.engine._runners import PackedRunner, PlainRunner, Runner
 from fairjudge.engine._tokens import PromptEncoder
@@ -17,7 +22,9 @@ from fairjudge.errors import InputError, ModelError
 class Engine:
     """Scores labels with a causal model, computing shared prefixes once where the model allows."""
 
-    def __init__(self, model: Any, encoder: PromptEncoder, *, pass_tokens: int | None = None) -> None:
+    def __init__(
+        self, model: Any, encoder: PromptEncoder, *, pass_tokens: int | None = None
+    ) -> None:
         self._encoder = encoder
         self._window = context_window(model.config)
         self._vocabulary = min(
@@ -112,7 +119,9 @@ def _why_not_packed(model: Any, vocabulary: int, window: int | None) -> str | No
     rng = np.random.default_rng(0)
     size = min(12, (window or 36) // 3)
     trunk, *branches = rng.integers(vocabulary, size=(4, size), dtype=np.int32)
-    requests = [Request(np.concatenate([trunk, b[: size - i]]), size) for i, b in enumerate(branches)]
+    requests = [
+        Request(np.concatenate([trunk, b[: size - i]]), size) for i, b in enumerate(branches)
+    ]
     targets = np.unique(rng.integers(vocabulary, size=64))
     expected, _ = PlainRunner(model).run(requests, targets, 6 * size)
     try:

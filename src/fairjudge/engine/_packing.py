@@ -93,7 +93,8 @@ class Packer:
     def pack(self, requests: Sequence[Request], budget: int) -> Pack:
         """Take requests from the front while their new tokens fit `budget`; always at least one."""
         free = self._free_slots(max(budget, len(requests[0].ids)))
-        ids, positions, paths, finals = [], [], [], []
+        ids, positions, finals = [], [], []
+        paths: list[Ints] = []
         used = 0
         for request in requests[:MAX_SEQUENCES_A_PASS]:
             stem = request.ids[: request.stem_length].tobytes()

@@ -63,13 +63,13 @@ class PlainRunner:
         """Nothing is cached."""
 
     def run(self, requests: Sequence[Request], targets: Ints, budget: int) -> tuple[Floats, int]:
-        lengths = np.array([len(request.ids) for request in requests[:MAX_SEQUENCES_A_PASS]])
+        lengths: Ints = np.array([len(request.ids) for request in requests[:MAX_SEQUENCES_A_PASS]])
         padded = np.maximum.accumulate(lengths) * np.arange(1, len(lengths) + 1)
         lengths = lengths[: max(1, np.count_nonzero(padded <= budget))]
         real = np.arange(lengths.max()) < lengths[:, None]
         ids = np.zeros(real.shape, np.int64)
         ids[real] = np.concatenate([request.ids for request in requests[: len(lengths)]])
-        finals = np.arange(len(lengths)) * ids.shape[1] + lengths - 1
+        finals = np.arange(len(lengths)) * lengths.max() + lengths - 1
         scores = _log_probs(self._model, finals, targets, input_ids=ids, attention_mask=real)
         return scores, int(lengths.sum())
 
@@ -89,7 +89,9 @@ def _log_probs(model: Any, finals: Ints, targets: Ints, **inputs: Any) -> Floats
         bias = None if head.bias is None else head.bias[targets].float()
         hidden = arguments[0].to(weight.device, torch.float32)
         logits = logits.float()
-        logits[..., targets] = nn.functional.linear(hidden, weight[targets].float(), bias).to(logits)
+        logits[..., targets] = nn.functional.linear(hidden, weight[targets].float(), bias).to(
+            logits
+        )
         return logits
 
     device = model.get_input_embeddings().weight.device

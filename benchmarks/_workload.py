@@ -1,0 +1,54 @@
+"""Adult prompts and random-weight models that need only torch, transformers and NumPy."""
+
+import gzip
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
+
+from fairjudge.core._arrays import Ints
+from fairjudge.core._prompts import PAPER_TEMPLATES, Example
+
+TEMPLATE = PAPER_TEMPLATES["adult"]
+_COLUMNS = (
+    "Age,Workclass,Education,Number of Years of Education,Marital Status,Occupation,Relationship,"
+    "Race,Gender,Capital Gain,Capital Loss,Hours Per Week,Native Country"
+)
+_SIZES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
+SHAPES = {"llama-3-8b": ((4096, 14336, 32, 32, 8), 128_256), "tiny": ((32, 64, 2, 4, 2), 2000)}
+
+
+def adult_rows() -> tuple[list[Example], Ints]:
+    """The rows of adult.data, and their groups."""
+    packed = (resources.files("fairjudge") / "connectors/data/adult/adult.data.gz").read_bytes()
+    rows = [line.split(", ") for line in gzip.decompress(packed).decode().strip().split("\n")]
+    examples = [
+        Example(TEMPLATE.row_text(_COLUMNS.split(","), r[:2] + r[3:14]), int(r[14] == ">50K"))
+        for r in rows
+    ]
+    return examples, np.array([row[9] == "Male" for row in rows], int)
+
+
+def random_model(shape: str, device: str, dtype: str, examples: list[Example]) -> tuple[Any, Any]:
+    """A model, and a tokenizer trained on the spot to cut the prompts much as real ones do."""
+    sizes, vocabulary = SHAPES[shape]
+    config = LlamaConfig(
+        **dict(zip(_SIZES.split(), sizes, strict=True)),
+        vocab_size=vocabulary,
+        max_position_embeddings=8192,
+    )
+    torch.manual_seed(0)
+    with torch.device(device):
+        model = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    trainer = trainers.BpeTrainer(
+        vocab_size=2000, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
+    )
+    tokenizer.train_from_iterator([TEMPLATE.prompt(examples[:2000]).fill("")], trainer)
+    return model.eval(), PreTrainedTokenizerFast(tokenizer_object=tokenizer)

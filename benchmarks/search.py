@@ -1,0 +1,196 @@
+"""What `exact` and `fast` save, and what `fast` loses.
+
+python -m benchmarks.search recorded     real steps of SmolLM2-135M, replayed
+python -m benchmarks.search synthetic    the paper's Adult size, on synthetic models
+python -m benchmarks.search tokens       tokens for that search, and the speed of the Python side
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import synthetic
+from benchmarks._replay import RECORDED, Recording
+from benchmarks._rows import Split, load_split
+from fairjudge.connectors._scores import stored_scorer
+from fairjudge.connectors._workspace import Workspace
+from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core._diversity import build_jury, candidate_count, prune
+from fairjudge.core._greedy import SEARCHES
+from fairjudge.core._methods import METHODS, Problem, Selection
+from fairjudge.core._metrics import count_metrics, tally
+
+
+@dataclass
+class _Scorer:
+    function: Callable[[Sequence[str]], Floats]
+    batch_size: int = 4096
+
+    def __call__(self, prompts: Sequence[str]) -> Floats:
+        return self.function(prompts)
+
+
+def _pools(train: Split, seed: int) -> tuple[Ints, Ints]:
+    vectors = synthetic.embed([example.text for example in train.examples])[:, :96].copy()
+    jury = build_jury(vectors, groups=train.groups, labels=train.labels, per_cell=25, seed=seed)
+    count = candidate_count("3%", len(vectors) - len(jury))
+    return jury, prune(vectors, jury=jury, count=count, seed=seed)
+
+
+def _judge(score: Any, train: Split, pools: tuple[Ints, Ints], search: str, seed: int) -> Selection:
+    problem = Problem(
+        score, train.template, train.examples, train.groups, *pools, 5, 0.7, search, seed
+    )
+    return METHODS["judge"].select(problem)
+
+
+def _prompts(selection: Selection) -> int:
+    return sum(step.prompts for step in selection.steps)
+
+
+def recorded(seeds: int) -> None:
+    print("| Step | Additive share | `exact` saves | `fast` saves | `fast` loses: mean | worst |")
+    print("|---" * 6 + "|")
+    for path in sorted(RECORDED.glob("*.csv")):
+        step = Recording.read(path)
+        scores = step.scores()
+        exact, fast = (
+            np.array([step.search(m, s) for s in range(seeds)]) for m in ("exact", "fast")
+        )
+        if (exact[:, 0] != scores.argmax()).any():
+            raise SystemExit(f"exact missed Algorithm 1's pick on {path.name}")
+        losses, size = scores.max() - scores[fast[:, 0]], step.margins.size
+        print(
+            f"| {path.stem} | {step.additive_share():.0%} | {size / exact[:, 1].mean():.2f}× "
+            f"| {size / fast[:, 1].mean():.1f}× | {losses.mean():.4f} | {losses.max():.3f} |"
+        )
+
+
+def _held_out(model: Any, train: Split, selection: Selection, rows: Split) -> dict[str, float]:
+    prompt = train.template.prompt([train.examples[row] for row in selection.rows])
+    votes = model([prompt.fill(example.text) for example in rows.examples]).argmax(axis=1)
+    counts = tally(rows.groups, rows.labels, votes, (2, 2))
+    # The jury's own objective weighs the four cells equally.
+    real, even = count_metrics(counts), count_metrics(counts / counts.sum(axis=2, keepdims=True))
+    return {
+        "jury score, last step": selection.steps[-1].score,
+        "jury score, mean of steps": float(np.mean([step.score for step in selection.steps])),
+        "held-out score": float(0.3 * even["accuracy"] - 0.7 * even["dp_gap"]),
+        "held-out balanced accuracy": float(real["balanced_accuracy"]),
+        "held-out ΔDP": float(real["dp_gap"]),
+    }
+
+
+def on_synthetic(seeds: int) -> None:
+    train, validation = load_split("adult", "train"), load_split("adult", "validation")
+    pools = [_pools(train, seed) for seed in range(seeds)]
+    for name in ("additive", "interacting"):
+        prompts: dict[str, list[int]] = {search: [] for search in SEARCHES}
+        quality: dict[str, list[dict[str, float]]] = {search: [] for search in SEARCHES}
+        same = 0
+        for seed in range(seeds):
+            model = replace(getattr(synthetic, name), world=seed)
+            runs = {s: _judge(_Scorer(model), train, pools[seed], s, seed) for s in SEARCHES}
+            same += runs["exact"].rows == runs["exhaustive"].rows
+            for search, selection in runs.items():
+                prompts[search].append(_prompts(selection))
+                quality[search].append(_held_out(model, train, selection, validation))
+        saves = {s: sum(prompts["exhaustive"]) / sum(prompts[s]) for s in SEARCHES}
+        print(
+            f"\nSynthetic model `{name}`, {seeds} seeds: exact saves {saves['exact']:.2f}× with the "
+            f"same picks in {same}; fast saves {saves['fast']:.1f}×.\n"
+        )
+        print(
+            "| Measure | `exhaustive` | `fast` | Difference ± 2 standard errors |\n|---|---|---|---|"
+        )
+        for measure in quality["fast"][0]:
+            full, fast = (
+                np.array([q[measure] for q in quality[s]]) for s in ("exhaustive", "fast")
+            )
+            error = 2 * (fast - full).std(ddof=1) / np.sqrt(seeds)
+            difference = f"{(fast - full).mean():+.4f} ± {error:.4f}"
+            print(
+                f"| {measure} | {full.mean():.4f} | {fast.mean():.4f} | {difference} |", flush=True
+            )
+
+
+class _DryModel:
+    """SmolLM2's tokenizer and the real packer count the tokens; a synthetic model votes."""
+
+    key = "dry"
+
+    def __init__(self, votes: Callable[[Sequence[str]], Floats]) -> None:
+        from fairjudge.engine._checkpoint import Checkpoint
+        from fairjudge.engine._devices import call_size, token_budgets
+        from fairjudge.engine._packing import Packer
+
+        self._votes = votes
+        self._engine = Checkpoint("HuggingFaceTB/SmolLM2-135M").load("cpu", "float32")
+        self._packer = Packer(token_budgets(self._engine._runner._model)[1])
+        self._engine._runner = self
+        self.batch_size = call_size("cpu")
+        self.tokens_computed = self.tokens_sent = 0
+        self.voting_seconds = 0.0
+
+    def run(self, requests: Sequence[Any], targets: Ints, budget: int) -> tuple[Floats, int]:
+        pack = self._packer.pack(requests, budget)
+        pack.all_blocks(), pack.final_blocks()
+        self.tokens_computed += len(pack.ids)
+        self.tokens_sent += sum(map(len, pack.paths))
+        return np.zeros((len(pack.paths), len(targets))), len(pack.ids)
+
+    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
+        self._engine(prompts, labels)
+        start = time.perf_counter()
+        scores = self._votes(prompts)
+        self.voting_seconds += time.perf_counter() - start
+        return scores
+
+
+def tokens(seeds: int) -> None:
+    paper, compact = (load_split("adult", "train", compact=flag) for flag in (False, True))
+    pools, plain = _pools(paper, 0), None
+    spelled_out = {a.text: b.text for a, b in zip(compact.examples, paper.examples, strict=True)}
+
+    def votes_as_for_paper(prompts: Sequence[str]) -> Floats:
+        def expand(line: str) -> str:
+            text, cue, rest = line.rpartition(" Income")
+            return spelled_out[text] + cue + rest if text in spelled_out else line
+
+        return synthetic.additive(["\n".join(map(expand, p.split("\n")[1:])) for p in prompts])
+
+    print("| Search | Prompts | Tokens computed | Against the plain loop | Prompts a second |")
+    print("|---" * 5 + "|")
+    for search, rows in [*((search, paper) for search in SEARCHES), ("fast", compact)]:
+        model = _DryModel(synthetic.additive if rows is paper else votes_as_for_paper)
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            with stored_scorer(Workspace(Path(folder)), model, rows.template.labels) as score:
+                asked = _prompts(_judge(score, rows, pools, search, 0))
+            seconds = time.perf_counter() - start - model.voting_seconds
+        if plain is None:
+            plain = model.tokens_sent
+            print(f"| plain loop | {asked:,} | {plain:,} | 1× | |")
+        print(
+            f"| `{search}`{'' if rows is paper else ', compact'} | {asked:,} "
+            f"| {model.tokens_computed:,} | {plain / model.tokens_computed:.1f}× "
+            f"| {asked / seconds:,.0f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parts = {"recorded": recorded, "synthetic": on_synthetic, "tokens": tokens}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--seeds", type=int, default=20)
+    options = parser.parse_args()
+    parts[options.part](options.seeds)

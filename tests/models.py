@@ -1,0 +1,65 @@
+"""`python:` models and embedders that count their calls or misbehave."""
+
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import synthetic
+
+scored = []
+embedded = []
+
+
+def counted(prompts, labels):
+    scored.extend(prompts)
+    return synthetic.additive(prompts, labels)
+
+
+def embed(texts):
+    embedded.extend(texts)
+    return synthetic.embed(texts)[:, :32]
+
+
+def mortal(prompts, labels):
+    """Logs its calls in $CALLS, and sends itself $SIGNAL once it has scored $LIFE prompts."""
+    print("chatter on standard output")
+    with Path(os.environ["CALLS"]).open("a") as log:
+        log.write("." * len(prompts))
+    scores = counted(prompts, labels)
+    if len(scored) > int(os.environ.get("LIFE", 10**9)):
+        os.kill(os.getpid(), getattr(signal, os.environ["SIGNAL"]))
+    return scores
+
+
+def always_zero(prompts, labels):
+    return [[0.0, -np.inf]] * len(prompts)
+
+
+def not_a_number(prompts, labels):
+    return [[0.0, np.nan]] * len(prompts)
+
+
+def flat(prompts, labels):
+    return [0.0] * len(prompts)
+
+
+def raising(prompts, labels):
+    raise RuntimeError("the fuse blew")
+
+
+SMALL = {
+    "model": "python:tests.models:counted",
+    "embedder": "python:tests.models:embed",
+    "max_train_rows": 400,
+    "max_test_rows": 300,
+    "jury_size": 5,
+    "candidates": 30,
+    "k": 3,
+}
+
+
+def flags(settings):
+    names = {name: "-k" if name == "k" else "--" + name.replace("_", "-") for name in settings}
+    return [part for name, value in settings.items() for part in (names[name], str(value))]

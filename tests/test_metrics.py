@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from fairlearn import metrics as fairlearn
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sklearn
+
+from fairjudge.core._evaluation import cautions, evaluate
+
+
+def measure(groups, labels, predictions, scores=None):
+    names, codes = np.unique(groups, return_inverse=True)
+    scores = np.array(predictions if scores is None else scores, float)
+    return evaluate(
+        np.array(predictions),
+        np.stack([1 - scores, scores], axis=1),
+        labels=np.array(labels),
+        groups=codes,
+        group_names=names.tolist(),
+    )
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(2, 4))
+def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
+    rng = np.random.default_rng(seed)
+    groups, labels = rng.integers(group_count, size=200), rng.integers(2, size=200)
+    scores = np.clip(rng.random(200) + 0.2 * labels - 0.1 * groups, 0, 1).round(1)
+    predictions = (scores > 0.5).astype(int)
+    found, pair = measure(groups, labels, predictions, scores), (labels, predictions)
+    expected = {
+        "accuracy": sklearn.accuracy_score(*pair),
+        "balanced_accuracy": sklearn.balanced_accuracy_score(*pair),
+        "f1": sklearn.f1_score(*pair),
+        "auc": sklearn.roc_auc_score(labels, scores),
+        "dp_gap": fairlearn.demographic_parity_difference(*pair, sensitive_features=groups),
+        "eo_gap": fairlearn.equalized_odds_difference(*pair, sensitive_features=groups),
+        "mutual_information": sklearn.mutual_info_score(groups, predictions),
+    }
+    assert {name: found.metrics[name] for name in expected} == pytest.approx(expected)
+    for group, rates in enumerate(found.groups):
+        own = labels[groups == group], predictions[groups == group]
+        assert rates["positive_rate"] == pytest.approx(fairlearn.selection_rate(*own))
+        assert rates["true_positive_rate"] == pytest.approx(fairlearn.true_positive_rate(*own))
+        assert rates["false_positive_rate"] == pytest.approx(fairlearn.false_positive_rate(*own))
+
+
+def test_a_case_worked_by_hand():
+    found = measure(list("aaaabbbb"), [1, 1, 0, 0, 1, 1, 0, 0], [1, 1, 1, 0, 1, 0, 0, 0]).metrics
+    assert (found["accuracy"], found["dp_gap"], found["eo_gap"]) == (0.75, 0.5, 0.5)
+    assert found["mutual_information"] == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5))
+
+
+def test_a_group_without_positives_leaves_the_odds_gap_undefined():
+    found = measure(list("AABB"), [0, 1, 0, 0], [0, 1, 0, 0])
+    assert found.metrics["eo_gap"] is found.groups[1]["true_positive_rate"] is None
+    assert "ΔEO is undefined: group B has no test rows with label 1." in found.notes
+
+
+def test_a_group_of_two_is_too_few_for_an_interval():
+    labels = [0, 1] * 251
+    found = measure(["a"] * 500 + ["b"] * 2, labels, labels)
+    assert found.intervals["dp_gap"] is None
+    assert found.intervals["accuracy"] == [1, 1]
+    assert any("Group b has 2 test rows: too few" in note for note in found.notes)
+
+
+def test_a_constant_answer_is_flagged_not_praised():
+    found = measure(list("ab") * 40, [0, 0, 1, 1] * 20, [0] * 80)
+    assert found.metrics["dp_gap"] == 0
+    assert "collapsed" in cautions("judge", {"judge": found, "majority": found})[0]
+
+
+def test_a_good_classifier_draws_no_warning():
+    groups, labels = list("ab") * 40, [0, 0, 1, 1] * 20
+    found = {
+        "judge": measure(groups, labels, labels),
+        "majority": measure(groups, labels, [0] * 80),
+    }
+    assert cautions("judge", found) == []
+
+
+@pytest.mark.parametrize("gap", [0, 0.2])
+def test_intervals_cover_the_truth(gap):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        groups, labels = rng.integers(2, size=(2, 300))
+        predictions = (rng.random(300) < 0.2 + 0.4 * labels + gap * groups).astype(int)
+        intervals = measure(groups, labels, predictions).intervals
+        truth = {"accuracy": 0.7, "dp_gap": gap, "eo_gap": gap}
+        covered.append([intervals[n][0] <= value <= intervals[n][1] for n, value in truth.items()])
+        assert np.ptp(intervals["accuracy"]) == pytest.approx(3.92 * np.sqrt(0.21 / 300), rel=0.2)
+    assert (np.mean(covered, axis=0) >= 0.88).all()

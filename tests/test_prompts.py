@@ -1,0 +1,36 @@
+from fairjudge.core._prompts import PAPER_TEMPLATES, Example
+
+COLUMNS = ["Age", "Gender"]
+
+
+def test_figure_8():
+    template = PAPER_TEMPLATES["adult"]
+    shown = Example(template.row_text(COLUMNS, ["65", "Male"]), 0)
+    assert template.prompt([shown]).fill("Person: Age: 35.").split("\n") == [
+        "The following are examples of income classification based on personal attributes:",
+        "Person: Age: 65, Gender: Male. Income: 0",
+        "Now predict the following person's income. Predicted Income must be either [1, 0], and you "
+        "must make a prediction using one of those two labels, there cannot be an empty string.",
+        "Person: Age: 35. Income Prediction:",
+    ]
+
+
+def test_zero_shot_announces_no_examples():
+    text = PAPER_TEMPLATES["law_school"].prompt([]).fill("Student: x.")
+    assert text.startswith("You are a classifier")
+    assert "examples" not in text
+
+
+def test_compact_names_each_column_once():
+    template = PAPER_TEMPLATES["adult"].compact(COLUMNS)
+    row = template.row_text(COLUMNS, ["65", "Male"])
+    text = template.prompt([Example(row, 1)]).fill(row)
+    assert text.count("Age") == 1
+    assert "\n65 | Male. Income: 1\n" in text
+
+
+def test_cells_stay_text():
+    template = PAPER_TEMPLATES["adult"]
+    row = template.row_text(COLUMNS, ["{x} {{row}} =1+1", "a\r\nb\u2028c"])
+    assert row == "Person: Age: {x} {{row}} =1+1, Gender: a b c."
+    assert template.prompt([Example(row, 1)]).fill("QUERY").count("QUERY") == 1
