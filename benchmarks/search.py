@@ -55,8 +55,11 @@ def _prompts(selection: Selection) -> int:
 
 
 def recorded(seeds: int) -> None:
-    print("| Step | Additive share | `exact` saves | `fast` saves | `fast` loses: mean | worst |")
-    print("|---" * 6 + "|")
+    print(
+        "| Step | Additive share | `exact` saves | `fast` saves | `fast` loses: mean | worst",
+        end="",
+    )
+    print(" | A random pick loses |\n" + "|---" * 7 + "|")
     for path in sorted(RECORDED.glob("*.csv")):
         step = Recording.read(path)
         scores = step.scores()
@@ -68,7 +71,8 @@ def recorded(seeds: int) -> None:
         losses, size = scores.max() - scores[fast[:, 0]], step.margins.size
         print(
             f"| {path.stem} | {step.additive_share():.0%} | {size / exact[:, 1].mean():.2f}× "
-            f"| {size / fast[:, 1].mean():.1f}× | {losses.mean():.4f} | {losses.max():.3f} |"
+            f"| {size / fast[:, 1].mean():.1f}× | {losses.mean():.4f} | {losses.max():.3f} "
+            f"| {scores.max() - scores.mean():.3f} |"
         )
 
 
@@ -121,20 +125,23 @@ def on_synthetic(seeds: int) -> None:
 
 
 class _DryModel:
-    """SmolLM2's tokenizer and the real packer count the tokens; a synthetic model votes."""
+    """SmolLM2's tokenizer and the real packer count the tokens; a synthetic model votes.
+
+    Calls and passes have the size used on a GPU. The prefix cache has the smaller size used on a CPU.
+    """
 
     key = "dry"
 
     def __init__(self, votes: Callable[[Sequence[str]], Floats]) -> None:
         from fairjudge.engine._checkpoint import Checkpoint
-        from fairjudge.engine._devices import call_size, token_budgets
+        from fairjudge.engine._devices import GPU_PASS_TOKENS, call_size, token_budgets
         from fairjudge.engine._packing import Packer
 
         self._votes = votes
         self._engine = Checkpoint("HuggingFaceTB/SmolLM2-135M").load("cpu", "float32")
         self._packer = Packer(token_budgets(self._engine._runner._model)[1])
-        self._engine._runner = self
-        self.batch_size = call_size("cpu")
+        self._engine._runner, self._engine.pass_tokens = self, GPU_PASS_TOKENS
+        self.batch_size = call_size("cuda")
         self.tokens_computed = self.tokens_sent = 0
         self.voting_seconds = 0.0
 

@@ -6,8 +6,11 @@ from fairjudge.core._arrays import Bools, Ints
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._fast import search_fast
 from fairjudge.core._forecast import Forecast
+from fairjudge.core._objective import UNKNOWN
 
+# A poor forecast costs calls here but never the right pick, so a rough one will do.
 _LEADER_TOLERANCE = 0.03
+_FULL_ROWS = 4
 # Few enough that the engine still holds a candidate's prefix when the search comes back to it.
 _CANDIDATES_A_ROUND = 32
 _JURORS_A_VISIT = 16
@@ -19,7 +22,7 @@ def search_exact(ballot: Ballot, rng: np.random.Generator) -> None:
 
     Forecasts only order the questions. A candidate is dropped on its real votes alone.
     """
-    search_fast(ballot, rng, _LEADER_TOLERANCE)
+    search_fast(ballot, rng, _LEADER_TOLERANCE, _FULL_ROWS)
     objective = ballot.objective
     forecast = Forecast(ballot)
     queue = np.arange(len(ballot.votes))
@@ -37,16 +40,27 @@ def search_exact(ballot: Ballot, rng: np.random.Generator) -> None:
 
 
 def _most_damaging(ballot: Ballot, forecast: Forecast, candidates: Ints) -> Bools:
-    """The jurors likeliest to vote wrongly: as many as should rule the candidate out, or a visit."""
+    """For each candidate, the next few jurors on the route expected to rule it out soonest.
+
+    One route shows that it errs too often. The others show that its gap is too wide: that one group
+    has at least so many votes for a label, and another at most so many.
+    """
     chances = forecast.predict(candidates).chances()
-    labels = ballot.objective.labels
-    right = np.where(ballot.asked[candidates], 2, chances[:, np.arange(len(labels)), labels])
-    ranks = np.argsort(right, axis=1, kind="stable").argsort(axis=1)
-    # Supposing them all wrong gives the fewest that could do it, so no question is wasted.
-    wrong = np.where(np.eye(chances.shape[-1], dtype=bool)[labels], -1, chances).argmax(axis=-1)
-    visits = ranks[:, None] < np.arange(1, _JURORS_A_VISIT)[:, None]
-    visits &= ~ballot.asked[candidates, None]
-    supposed = np.where(visits, wrong[:, None], ballot.votes[candidates, None])
-    counts = 1 + ballot.could_win(candidates, supposed).sum(axis=1)
-    chosen: Bools = ranks < counts[:, None]
+    labels, asked = ballot.objective.labels, ballot.asked[candidates]
+    likeliest = chances.argmax(axis=-1)
+    right = chances[:, np.arange(len(labels)), labels]
+    routes = [right] + [right - 2 * proof for proof in ballot.objective.gap_proofs(chances)]
+    ranks = np.where(asked, np.inf, routes).argsort(axis=-1, kind="stable").argsort(axis=-1)
+
+    def needed(order: Ints, lengths: Ints) -> Ints:
+        """How many of `lengths` would be too short, if the jurors voted as predicted."""
+        shown = (order[:, None] < lengths[:, None]) | asked[:, None]
+        votes = np.where(shown, likeliest[:, None], UNKNOWN)
+        short: Ints = ballot.could_win(candidates, votes).sum(axis=1)
+        return short
+
+    coarse = np.linspace(0, len(labels), 17)[1:].round().astype(int)
+    best = np.argmin([needed(order, coarse) for order in ranks], axis=0)
+    order = ranks[best, np.arange(len(candidates))]
+    chosen: Bools = order <= needed(order, np.arange(1, _JURORS_A_VISIT))[:, None]
     return chosen

@@ -16,15 +16,19 @@ _CANDIDATES_A_ROUND = 48
 _SAMPLES = 48
 
 
-def search_fast(ballot: Ballot, rng: np.random.Generator, tolerance: float | None = None) -> None:
+def search_fast(
+    ballot: Ballot,
+    rng: np.random.Generator,
+    tolerance: float = TOLERANCE,
+    full_rows: int = FULL_ROWS,
+) -> None:
     """Ask until the leader is expected to be within `tolerance` of the best candidate.
 
     Every answer is first predicted. The size of those errors sets how uncertain later predictions
     are taken to be, so a model that is hard to predict gets more calls, up to all of them.
     """
-    tolerance = TOLERANCE if tolerance is None else tolerance
     everyone = np.arange(len(ballot.votes))
-    ballot.ask(np.sort(rng.permutation(everyone)[:FULL_ROWS]))
+    ballot.ask(np.sort(rng.permutation(everyone)[:full_rows]))
     ballot.ask(everyone, Forecast(ballot).best_probes(_PROBES))
     record = _TrackRecord()
     while not ballot.complete.all():

@@ -71,6 +71,20 @@ class Objective:
         ceiling: Ints = self._per_correct * correct - np.max(losses, axis=0)
         return ceiling
 
+    def gap_proofs(self, chances: Floats) -> list[Floats]:
+        """For each parity, how likely each juror's vote is to count towards proving its gap.
+
+        `chances` has shape (candidates, jurors, labels). The proof consists of the highest group's
+        votes for the label, and the lowest group's votes against.
+        """
+        proofs = []
+        for parity in self._parities:
+            chance = chances[..., parity.label]
+            order = (chance @ parity.members / parity.members.sum(axis=0)).argsort(axis=-1)
+            lowest, highest = parity.members.T[order[:, 0]], parity.members.T[order[:, -1]]
+            proofs.append(highest * chance + lowest * (1 - chance))
+        return proofs
+
     def _gap_ticks(self, votes: Ints) -> Ints:
         gaps = []
         for parity in self._parities:

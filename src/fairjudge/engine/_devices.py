@@ -10,7 +10,7 @@ from fairjudge.errors import InputError
 
 _CPU_PASS_TOKENS = 1024
 _CPU_CACHE_BYTES = 512 * 2**20
-_GPU_PASS_TOKENS = 16_384
+GPU_PASS_TOKENS = 16_384
 _MAX_KEPT_TOKENS = 200_000
 
 
@@ -65,7 +65,7 @@ def token_budgets(model: Any) -> tuple[int, int]:
     if not gpus:
         return _CPU_PASS_TOKENS, min(_CPU_CACHE_BYTES // token_bytes, _MAX_KEPT_TOKENS)
     free = min(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) * len(gpus)
-    return _GPU_PASS_TOKENS, min(free // 4 // token_bytes, _MAX_KEPT_TOKENS)
+    return GPU_PASS_TOKENS, min(free // 4 // token_bytes, _MAX_KEPT_TOKENS)
 
 
 def call_size(device: str) -> int:

@@ -1,8 +1,10 @@
 """Prompts and labels as token ids, equal to those of tokenizing each whole prompt."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,12 @@ from fairjudge.errors import InputError
 
 # A line's ids are remembered together with this many characters on either side of it.
 _CONTEXT_CHARS = 24
-_MAX_REMEMBERED_LINES = 200_000
+_MAX_REMEMBERED = 50_000
 
-_LineKey = tuple[int, str]
+_Window = tuple[str, int, int]
+"""Some text, and where in it a line starts and ends."""
+_Tokenized = tuple[list[int], list[int]]
+"""Ids, and the character at which each starts."""
 Tails = tuple[tuple[int, ...], ...]
 
 
@@ -32,7 +37,8 @@ class Encoded:
 def shared_length(first: Ints, second: Ints) -> int:
     length = min(len(first), len(second))
     differs = first[:length] != second[:length]
-    return int(differs.argmax()) if differs.any() else length
+    first_difference = int(differs.argmax()) if length else 0
+    return first_difference if length and differs[first_difference] else length
 
 
 def leading_ids(tokenizer: Any) -> list[int]:
@@ -45,10 +51,10 @@ def leading_ids(tokenizer: Any) -> list[int]:
 class PromptEncoder:
     """Tokenizes `prompt + " " + label`, so that a label has the ids it has in a demonstration.
 
-    A search sends the same few thousand lines in hundreds of thousands of prompts. A prompt with a
-    line not yet seen among these neighbours is tokenized whole and its ids are cut at the line
-    breaks; other prompts are put together from the cuts. One such prompt in each call is checked
-    against the tokenizer, and a difference switches the shortcut off for good.
+    A search sends the same few thousand lines in hundreds of thousands of prompts. So each line is
+    tokenized once, with the text on either side of it, and prompts are put together from lines. A
+    prompt in which a token runs across a line's start is tokenized whole. So is one prompt of every
+    call, as a check: a difference switches the shortcut off for good.
     """
 
     def __init__(self, tokenizer: Any, frame: ChatFrame | None = None) -> None:
@@ -58,10 +64,13 @@ class PromptEncoder:
         self._specials = set(tokenizer.all_special_tokens) | {
             token.content for token in tokenizer.added_tokens_decoder.values() if token.special
         }
-        self._has_offsets = self._reuse_lines = bool(tokenizer.is_fast)
+        self._has_offsets = bool(tokenizer.is_fast)
+        # Only a whole prompt shows whether a control token is the chat frame's or a row's.
+        self._reuse_lines = self._has_offsets and not self._frame.turn
         self._labels: tuple[str, ...] = ()
-        self._lines: dict[_LineKey, Ints] = {}
-        self._last_lines: dict[_LineKey, tuple[Ints, Tails]] = {}
+        self._lines: dict[_Window, Ints | None] = {}
+        self._last_lines: dict[_Window, Encoded | None] = {}
+        self._stems: dict[str, Ints | None] = {}
 
     def count(self, texts: Sequence[str]) -> list[int]:
         """Tokens in each text, taken alone."""
@@ -72,68 +81,89 @@ class PromptEncoder:
         ]
 
     def encode(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Encoded]:
-        remembered = len(self._lines) + len(self._last_lines)
-        if tuple(labels) != self._labels or remembered > _MAX_REMEMBERED_LINES:
-            self._labels, self._lines, self._last_lines = tuple(labels), {}, {}
-        if not self._reuse_lines:
-            return [self._encode_whole(prompt)[0] for prompt in prompts]
-
-        encoded, assembled = [], None
-        for prompt in prompts:
-            starts = _line_starts(prompt)
-            keys = _line_keys(prompt, starts)
-            one = self._assemble(keys)
-            if one is None:
-                one = self._learn(prompt, starts, keys)
-            else:
-                assembled = prompt, one
-            encoded.append(one)
-        if assembled and not _same(self._encode_whole(assembled[0])[0], assembled[1]):
+        remembered = len(self._lines) + len(self._last_lines) + len(self._stems)
+        if tuple(labels) != self._labels or remembered > _MAX_REMEMBERED:
+            self._labels, self._lines, self._last_lines, self._stems = tuple(labels), {}, {}, {}
+        if not (self._reuse_lines and prompts):
+            return [self._whole(prompt) for prompt in prompts]
+        encoded = [self._assemble(prompt) or self._whole(prompt) for prompt in prompts]
+        expected = self._whole(prompts[-1])
+        if expected.tails != encoded[-1].tails or not np.array_equal(expected.ids, encoded[-1].ids):
             self._reuse_lines = False
             return self.encode(prompts, labels)
         return encoded
 
-    def _assemble(self, keys: list[_LineKey]) -> Encoded | None:
-        try:
-            last, tails = self._last_lines[keys[-1]]
-            ids = np.concatenate([*(self._lines[key] for key in keys[:-1]), last])
-        except KeyError:
+    def _assemble(self, prompt: str) -> Encoded | None:
+        last = prompt.rfind("\n") + 1
+        before = prompt.rfind("\n", 0, max(last - 1, 0)) + 1
+        if not before:
             return None
-        return Encoded(ids, len(ids) - len(last), tails)
+        # The line before the last is looked up apart, because its window shows part of the query.
+        stem, line = self._stem(prompt, before), self._line(prompt, before, last)
+        query = self._last_line(prompt, last)
+        if stem is None or line is None or query is None:
+            return None
+        ids = np.concatenate([stem, line, query.ids])
+        return Encoded(ids, len(stem) + len(line), query.tails)
 
-    def _learn(self, prompt: str, starts: list[int], keys: list[_LineKey]) -> Encoded:
-        whole, token_starts = self._encode_whole(prompt)
-        cuts = np.minimum(np.searchsorted(token_starts, starts), len(whole.ids))
-        for key, (start, end) in zip(keys, pairwise(cuts), strict=False):
-            if key not in self._lines:
-                self._lines[key] = whole.ids[start:end].copy()
-        self._last_lines[keys[-1]] = whole.ids[cuts[-1] :].copy(), whole.tails
-        return whole
+    def _stem(self, prompt: str, end: int) -> Ints | None:
+        """The ids of all lines before `end`."""
+        key = prompt[: end + _CONTEXT_CHARS] + f"\n{end}"
+        if key not in self._stems:
+            starts = [0]
+            while starts[-1] < end:
+                starts.append(prompt.index("\n", starts[-1]) + 1)
+            lines = [self._line(prompt, *span) for span in pairwise(starts)]
+            found = [np.array(self._leading, np.int32), *(x for x in lines if x is not None)]
+            self._stems[key] = np.concatenate(found) if len(found) > len(lines) else None
+        return self._stems[key]
 
-    def _encode_whole(self, prompt: str) -> tuple[Encoded, Ints]:
-        """Also returns the character at which each token starts."""
+    def _line(self, prompt: str, start: int, end: int) -> Ints | None:
+        """None if the line does not start and end between two tokens."""
+        window = text, first, after = _window(prompt, start, end)
+        if window not in self._lines:
+            [(ids, starts)] = self._tokenize([text], as_text=True)
+            clean = first in starts and after in starts
+            own = ids[starts.index(first) : starts.index(after)] if clean else None
+            self._lines[window] = None if own is None else np.array(own, np.int32)
+        return self._lines[window]
+
+    def _last_line(self, prompt: str, start: int) -> Encoded | None:
+        window = text, first, _ = _window(prompt, start, len(prompt))
+        if window not in self._last_lines:
+            ids, tails, starts = self._with_labels(text, partial(self._tokenize, as_text=True))
+            clean = first in starts[: len(ids)]
+            own = Encoded(ids[starts.index(first) :], 0, tails) if clean else None
+            self._last_lines[window] = own
+        return self._last_lines[window]
+
+    def _whole(self, prompt: str) -> Encoded:
+        ids, tails, starts = self._with_labels(prompt, self._tokenize_prompts)
+        message_end = prompt.rfind(self._frame.turn) if self._frame.turn else len(prompt)
+        stem = min(bisect_left(starts, prompt.rfind("\n", 0, message_end) + 1), len(ids))
+        leading = np.array(self._leading, np.int32)
+        return Encoded(np.concatenate([leading, ids]), len(leading) + stem, tails)
+
+    def _with_labels(
+        self, text: str, tokenize: Callable[[list[str]], list[_Tokenized]]
+    ) -> tuple[Ints, Tails, list[int]]:
+        """The ids that all labels share, each label's own, and the character each id starts at."""
         # If one label's ids begin another's (1, 10), the line break that ends a demonstration is
         # scored too: otherwise the shorter label could never lose.
         for ending in ("", "\n"):
-            variants = self._tokenize_prompts([f"{prompt} {x}{ending}" for x in self._labels])
-            rows = [np.array(self._leading + ids, np.int32) for ids, _ in variants]
+            variants = tokenize([f"{text} {label}{ending}" for label in self._labels])
+            rows = [np.array(ids, np.int32) for ids, _ in variants]
             shared = min((shared_length(rows[0], row) for row in rows[1:]), default=0)
             tails = tuple(tuple(row[shared:].tolist()) for row in rows)
-            nested = any(
-                i != j and longer[: len(tail)] == tail
-                for i, tail in enumerate(tails)
-                for j, longer in enumerate(tails)
-            )
+            nested = any(b[: len(a)] == a for a, b in permutations(tails, 2))
             if shared and not nested:
-                starts = np.array([0] * len(self._leading) + variants[0][1], np.int64)
-                stem = min(int(np.searchsorted(starts, prompt.rfind("\n") + 1)), shared)
-                return Encoded(rows[0][:shared], stem if self._has_offsets else 0, tails), starts
+                return rows[0][:shared], tails, variants[0][1]
         raise InputError(
             f"The model's tokenizer cannot tell the labels {list(self._labels)} apart after the "
-            "answer cue. Choose another model."
+            "answer cue. Choose another model, or other --label-words."
         )
 
-    def _tokenize_prompts(self, texts: list[str]) -> list[tuple[list[int], list[int]]]:
+    def _tokenize_prompts(self, texts: list[str]) -> list[_Tokenized]:
         """Control tokens count only inside the chat frame; anywhere else they are plain text."""
         opening, turn = self._frame.opening, self._frame.turn
         if not turn:
@@ -153,9 +183,7 @@ class PromptEncoder:
             results.append((ids, starts))
         return results
 
-    def _tokenize(
-        self, texts: Sequence[str], *, as_text: bool
-    ) -> list[tuple[list[int], list[int]]]:
+    def _tokenize(self, texts: Sequence[str], *, as_text: bool) -> list[_Tokenized]:
         batch = self._tokenizer(
             list(texts),
             add_special_tokens=False,
@@ -172,19 +200,6 @@ class PromptEncoder:
         ]
 
 
-def _line_starts(prompt: str) -> list[int]:
-    starts = [0]
-    while start := prompt.find("\n", starts[-1]) + 1:
-        starts.append(start)
-    return starts
-
-
-def _line_keys(prompt: str, starts: list[int]) -> list[_LineKey]:
-    return [
-        (min(start, _CONTEXT_CHARS), prompt[max(0, start - _CONTEXT_CHARS) : end + _CONTEXT_CHARS])
-        for start, end in pairwise([*starts, len(prompt)])
-    ]
-
-
-def _same(first: Encoded, second: Encoded) -> bool:
-    return first.tails == second.tails and np.array_equal(first.ids, second.ids)
+def _window(prompt: str, start: int, end: int) -> _Window:
+    left = max(0, start - _CONTEXT_CHARS)
+    return prompt[left : end + _CONTEXT_CHARS], start - left, end - left
