@@ -26,6 +26,9 @@ from fairjudge.core._greedy import SEARCHES
 from fairjudge.core._methods import METHODS, Problem, Selection
 from fairjudge.core._metrics import count_metrics, tally
 
+# The search was tuned on worlds below this one.
+_FIRST_WORLD = 1000
+
 
 @dataclass
 class _Scorer:
@@ -60,17 +63,21 @@ def recorded(seeds: int) -> None:
         end="",
     )
     print(" | A random pick loses |\n" + "|---" * 7 + "|")
-    for path in sorted(RECORDED.glob("*.csv")):
-        step = Recording.read(path)
+    steps = {path.stem: Recording.read(path) for path in sorted(RECORDED.glob("*.csv"))}
+    # Where a model gives nearly one answer, any pick is as good as another. Moving its threshold to
+    # the median margin keeps the real scores' structure and makes the choice matter.
+    for name, step in list(steps.items()):
+        steps[f"{name}, centred"] = replace(step, margins=step.margins - np.median(step.margins))
+    for name, step in steps.items():
         scores = step.scores()
         exact, fast = (
             np.array([step.search(m, s) for s in range(seeds)]) for m in ("exact", "fast")
         )
         if (exact[:, 0] != scores.argmax()).any():
-            raise SystemExit(f"exact missed Algorithm 1's pick on {path.name}")
+            raise SystemExit(f"exact missed Algorithm 1's pick on {name}")
         losses, size = scores.max() - scores[fast[:, 0]], step.margins.size
         print(
-            f"| {path.stem} | {step.additive_share():.0%} | {size / exact[:, 1].mean():.2f}× "
+            f"| {name} | {step.additive_share():.0%} | {size / exact[:, 1].mean():.2f}× "
             f"| {size / fast[:, 1].mean():.1f}× | {losses.mean():.4f} | {losses.max():.3f} "
             f"| {scores.max() - scores.mean():.3f} |"
         )
@@ -99,7 +106,7 @@ def on_synthetic(seeds: int) -> None:
         quality: dict[str, list[dict[str, float]]] = {search: [] for search in SEARCHES}
         same = 0
         for seed in range(seeds):
-            model = replace(getattr(synthetic, name), world=seed)
+            model = replace(getattr(synthetic, name), world=_FIRST_WORLD + seed)
             runs = {s: _judge(_Scorer(model), train, pools[seed], s, seed) for s in SEARCHES}
             same += runs["exact"].rows == runs["exhaustive"].rows
             for search, selection in runs.items():
@@ -160,34 +167,42 @@ class _DryModel:
         return scores
 
 
+def _dry_run(rows: Split, paper: Split, search: str, seed: int) -> tuple[int, int, int, float]:
+    """Prompts, tokens computed, tokens sent and seconds. Both templates get the same votes."""
+    voter = replace(synthetic.additive, world=_FIRST_WORLD + seed)
+    spelled_out = {a.text: b.text for a, b in zip(rows.examples, paper.examples, strict=True)}
+
+    def expand(line: str) -> str:
+        text, cue, rest = line.rpartition(" Income")
+        return spelled_out[text] + cue + rest if text in spelled_out else line
+
+    def votes(prompts: Sequence[str]) -> Floats:
+        return voter(["\n".join(map(expand, prompt.split("\n")[1:])) for prompt in prompts])
+
+    model, pools = _DryModel(voter if rows is paper else votes), _pools(paper, seed)
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        with stored_scorer(Workspace(Path(folder)), model, rows.template.labels) as score:
+            asked = _prompts(_judge(score, rows, pools, search, seed))
+        seconds = time.perf_counter() - start - model.voting_seconds
+    return asked, model.tokens_computed, model.tokens_sent, seconds
+
+
 def tokens(seeds: int) -> None:
     paper, compact = (load_split("adult", "train", compact=flag) for flag in (False, True))
-    pools, plain = _pools(paper, 0), None
-    spelled_out = {a.text: b.text for a, b in zip(compact.examples, paper.examples, strict=True)}
-
-    def votes_as_for_paper(prompts: Sequence[str]) -> Floats:
-        def expand(line: str) -> str:
-            text, cue, rest = line.rpartition(" Income")
-            return spelled_out[text] + cue + rest if text in spelled_out else line
-
-        return synthetic.additive(["\n".join(map(expand, p.split("\n")[1:])) for p in prompts])
-
     print("| Search | Prompts | Tokens computed | Against the plain loop | Prompts a second |")
     print("|---" * 5 + "|")
     for search, rows in [*((search, paper) for search in SEARCHES), ("fast", compact)]:
-        model = _DryModel(synthetic.additive if rows is paper else votes_as_for_paper)
-        with tempfile.TemporaryDirectory() as folder:
-            start = time.perf_counter()
-            with stored_scorer(Workspace(Path(folder)), model, rows.template.labels) as score:
-                asked = _prompts(_judge(score, rows, pools, search, 0))
-            seconds = time.perf_counter() - start - model.voting_seconds
-        if plain is None:
-            plain = model.tokens_sent
-            print(f"| plain loop | {asked:,} | {plain:,} | 1× | |")
+        runs = [_dry_run(rows, paper, search, s) for s in range(seeds if search == "fast" else 1)]
+        asked, computed, sent, seconds = np.mean(runs, axis=0)
+        if search == "exhaustive":
+            plain = sent
+            print(f"| plain loop | {asked:,.0f} | {plain:,.0f} | 1× | |")
+        savings = [plain / run[1] for run in runs]
+        spread = f" ({min(savings):.0f}–{max(savings):.0f})" * (len(runs) > 1)
         print(
-            f"| `{search}`{'' if rows is paper else ', compact'} | {asked:,} "
-            f"| {model.tokens_computed:,} | {plain / model.tokens_computed:.1f}× "
-            f"| {asked / seconds:,.0f} |",
+            f"| `{search}`{'' if rows is paper else ', compact'} | {asked:,.0f} | {computed:,.0f} "
+            f"| {plain / computed:.1f}×{spread} | {asked / seconds:,.0f} |",
             flush=True,
         )
 

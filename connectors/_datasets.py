@@ -32,6 +32,11 @@ class Dataset:
     folder: str
     """Its folder under $FAIRJUDGE_DATA."""
     columns: tuple[str, ...]
+    label_column: str
+    labels: tuple[str, str]
+    """What labels 0 and 1 stand for."""
+    protected: str
+    """The field of the prompt that shows the group."""
     jury_size: int
     """The paper's m (section 5.4)."""
     find: Callable[[Path], list[Path]]
@@ -159,6 +164,9 @@ def _names(text: str) -> tuple[str, ...]:
 DATASETS = {
     "adult": Dataset(
         folder="adult",
+        label_column="income",
+        labels=("<=50K", ">50K"),
+        protected="Gender",
         columns=_names(
             "age workclass fnlwgt education education-num marital-status occupation relationship "
             "race sex capital-gain capital-loss hours-per-week native-country income"
@@ -171,6 +179,9 @@ DATASETS = {
     ),
     "compas": Dataset(
         folder="compas",
+        label_column="two_year_recid",
+        labels=("no recidivism", "recidivism"),
+        protected="Race",
         columns=_names(
             "age c_charge_degree priors_count days_b_screening_arrest decile_score juv_fel_count "
             "juv_misd_count juv_other_count sex race two_year_recid"
@@ -181,6 +192,9 @@ DATASETS = {
     ),
     "law_school": Dataset(
         folder="law_school",
+        label_column="pass_bar",
+        labels=("fail", "pass"),
+        protected="Race",
         columns=_names(
             "lsat ugpa zgpa decile1 fam_inc fulltime parttime tier cluster index6040 DOB_yr "
             "gender race1 pass_bar"
@@ -191,6 +205,9 @@ DATASETS = {
     ),
     "acs_income": Dataset(
         folder="acs",
+        label_column="income",
+        labels=("<=50K", ">50K"),
+        protected="Gender",
         columns=_names("AGEP COW SCHL MAR OCCP POBP RELP WKHP SEX RAC1P"),
         optional_columns=(*_ACS_INCOMES, "PWGTP"),
         jury_size=50,

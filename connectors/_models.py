@@ -1,7 +1,7 @@
 """Language models behind one interface: prompts and labels in, log-probabilities out."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -15,6 +15,7 @@ from fairjudge.connectors._sources import (
     hub_revision,
     import_function,
 )
+from fairjudge.connectors.servers._model import ServerModel
 from fairjudge.core._arrays import Floats
 from fairjudge.core._prompts import ChatFrame
 from fairjudge.errors import InputError, ModelError
@@ -38,7 +39,7 @@ class Model(Protocol):
     warnings: list[str]
 
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
-        """Shape (prompts, labels)."""
+        """Shape (prompts, labels). A further column, if any, is 1 where a score is a bound."""
 
 
 class FunctionModel:
@@ -124,13 +125,30 @@ class LocalModel:
         return engine
 
 
-@lru_cache(maxsize=1)
-def open_model(settings: Settings) -> Model:
-    """The run's model, shared by its stages until `open_model.cache_clear()`."""
+def make_model(settings: Settings) -> Model:
     name = settings.model
     if name is None:
         raise InputError(
             "No model was given. Add --model with a hub name such as HuggingFaceTB/SmolLM2-135M, "
-            "a folder, or python:module:function."
+            "a folder, python:module:function, or its name on the server at --base-url."
         )
+    if settings.base_url:
+        return ServerModel(name, settings)
+    if settings.max_calls or settings.server != "auto":
+        raise InputError("--max-calls and --server are for a model server. Add --base-url.")
     return (FunctionModel if name.startswith(PYTHON_PREFIX) else LocalModel)(name, settings)
+
+
+_open: dict[str, Model] = {}
+
+
+def open_model(settings: Settings) -> Model:
+    """The run's model, shared by its stages until `close_model`."""
+    key = settings.model_dump_json()
+    if key not in _open:
+        _open[key] = make_model(settings)
+    return _open[key]
+
+
+def close_model(settings: Settings) -> None:
+    _open.pop(settings.model_dump_json(), None)

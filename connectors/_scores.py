@@ -9,6 +9,7 @@ from fairjudge.connectors._cache import VectorCache
 from fairjudge.connectors._files import digest
 from fairjudge.connectors._models import Model
 from fairjudge.connectors._workspace import Workspace
+from fairjudge.connectors.servers._model import ServerModel
 from fairjudge.core._arrays import Floats
 from fairjudge.core._cost import Cost
 
@@ -18,11 +19,30 @@ class StoredScorer:
         self._model = model
         self._labels = labels
         self._cache = cache
+        self._asked = self._bounded = 0
         self.batch_size = model.batch_size
         self.cost = Cost()
 
     def __call__(self, prompts: Sequence[str]) -> Floats:
-        return self._cache.fetch(prompts, self._compute, batch_size=self.batch_size)
+        try:
+            stored = self._cache.fetch(prompts, self._compute, batch_size=self.batch_size)
+        except BaseException:
+            if isinstance(self._model, ServerModel) and (done := self._model.finished):
+                self._cache.fetch(
+                    list(done), lambda some: np.array([done[p] for p in some]), batch_size=len(done)
+                )
+            raise
+        self._asked += len(prompts)
+        self._bounded += int(stored[:, len(self._labels) :].sum())
+        return stored[:, : len(self._labels)]
+
+    def warnings(self, stage: str) -> list[str]:
+        text = (
+            f"For {self._bounded:,} of the {self._asked:,} prompts of the {stage}, a label was missing "
+            "from the server's list of likeliest tokens. Their predictions stand; their "
+            "probabilities are bounds."
+        )
+        return [text] if self._bounded else []
 
     def _compute(self, prompts: list[str]) -> Floats:
         before = self._model.tokens_computed

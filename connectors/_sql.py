@@ -12,9 +12,10 @@ def statement(name: str) -> str:
     return (resources.files("fairjudge") / "sql" / f"{name}.sql").read_text(encoding="utf-8")
 
 
-def connect(path: Path | None = None) -> Connection:
+def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
     connection = duckdb.connect(
         path or ":memory:",
+        read_only=read_only,
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -3,9 +3,12 @@
 import logging
 import os
 import re
+import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from fairjudge.connectors._workspace import Workspace
 from fairjudge.errors import InputError
 
 _EXPERIMENT = "fairjudge"
+_LONGEST_PARAM = 6000
 
 
 def _client(workspace: Workspace) -> Any:
@@ -82,13 +86,32 @@ def log_run(
     client, now = _client(workspace), int(time.time() * 1000)
     client.log_batch(
         run_id,
-        params=[Param(name, str(value)) for name, value in params.items()],
+        params=[Param(name, str(value)[:_LONGEST_PARAM]) for name, value in params.items()],
         metrics=[Metric(name, v, now, step) for name, v, step in metrics if v is not None],
     )
     dataset = Dataset(data["name"], data["digest"], source_type="code", source="{}")
     client.log_inputs(run_id, [DatasetInput(dataset)])
     for file in files:
         client.log_artifact(run_id, str(file))
+
+
+def log_model(workspace: Workspace, run_id: str, classifier: Path, settings: Iterable[str]) -> None:
+    """Log the pyfunc model `runs:/RUN_ID/model`. `settings` are those that loading may replace."""
+    import mlflow.pyfunc
+
+    with tempfile.TemporaryDirectory() as temporary:
+        data, model = Path(temporary, "classifier"), Path(temporary, "model")
+        data.mkdir()
+        shutil.copy(classifier, data)
+        mlflow.pyfunc.save_model(
+            str(model),
+            loader_module="fairjudge.pyfunc",
+            data_path=str(data),
+            model_config=dict.fromkeys(settings),
+            # fairjudge itself is not listed: on PyPI that name would fetch nothing, or a stranger's.
+            pip_requirements=[line for line in requires("fairjudge") or [] if "extra" not in line],
+        )
+        _client(workspace).log_artifacts(run_id, str(model), "model")
 
 
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:

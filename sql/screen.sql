@@ -9,10 +9,11 @@ WITH described AS (
             CASE WHEN label IS NULL THEN 'no label' WHEN "group" IS NULL THEN 'no group' END,
             'no value for ' || list_filter(map_entries(features), lambda f: f.value IS NULL)[1].key
         ) AS dropped,
-        md5(to_json(["group", label::VARCHAR, given_split] || map_values(features))) AS content
+        to_json(["group", label::VARCHAR, given_split] || map_values(features))::VARCHAR AS spelled,
+        md5(CASE WHEN $ignore_case THEN lower(spelled) ELSE spelled END) AS content
     FROM cleaned
 )
 SELECT
-    * EXCLUDE (content),
+    * EXCLUDE (spelled, content),
     content || row_number() OVER (PARTITION BY content, dropped ORDER BY row_id) AS ticket
 FROM described;

@@ -10,6 +10,7 @@ from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._arrays import Floats
 from fairjudge.settings import Settings
 from fairjudge.tasks._stage import Data, load_split, stage
+from fairjudge.tasks._wording import row_format
 
 _VERSION = 1
 _BATCH_SIZE = 256
@@ -19,7 +20,8 @@ _BATCH_SIZE = 256
 def embed(settings: Settings, data: Data) -> TableRef:
     workspace = Workspace(settings.workspace)
     embedder = Embedder(settings.embedder, settings.device)
-    table = TableRef.of("embeddings", _VERSION, data.rows, embedder.key)
+    shown = row_format(settings, workspace.read_note(data.rows))
+    table = TableRef.of("embeddings", _VERSION, data.rows, shown.columns, shown.names, embedder.key)
     if not workspace.has(table):
         train = load_split(workspace, data, "train", text="description")
         vectors = _vectors(workspace, embedder, train.texts)

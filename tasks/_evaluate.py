@@ -1,6 +1,7 @@
 """Stage 7: predict the test split with each method's prompt, and measure the result."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,15 +10,14 @@ from fairjudge._progress import progress
 from fairjudge.connectors._models import open_model
 from fairjudge.connectors._scores import stored_scorer
 from fairjudge.connectors._workspace import TableRef, Workspace
-from fairjudge.core import _evaluation
-from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core import _evaluation, _verdict
+from fairjudge.core._arrays import Bools, Floats, Ints
 from fairjudge.core._cost import Cost
-from fairjudge.core._metrics import softmax
-from fairjudge.core._objective import vote
+from fairjudge.core._scoring import classify, reported_probability
 from fairjudge.settings import Settings
 from fairjudge.tasks._select import prompt_of
-from fairjudge.tasks._serialize import template_for
 from fairjudge.tasks._stage import Data, Split, load_split, stage
+from fairjudge.tasks._wording import template_for
 
 _VERSION = 1
 
@@ -38,29 +38,25 @@ class Measured:
 def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]) -> Measured:
     """`demonstrations` has a table for each method, the chosen one first."""
     workspace, model = Workspace(settings.workspace), open_model(settings)
-    template = template_for(settings, data)
+    template = template_for(settings, data.rows)
     prompts = {name: prompt_of(workspace, template, ref) for name, ref in demonstrations.items()}
-    wording = [(name, asdict(prompt)) for name, prompt in prompts.items()]
-    table = TableRef.of("metrics", _VERSION, data.texts, model.key, wording, template.labels)
+    inputs = [(name, asdict(prompt)) for name, prompt in prompts.items()], template.labels
+    extras = settings.flip_rows, settings.fairness
+    table = TableRef.of("metrics", _VERSION, data.texts, model.key, inputs, extras)
     if workspace.has(table):
         return Measured(table, Cost())
 
     test = load_split(workspace, data, "test")
-    outputs: dict[str, tuple[Ints, Floats]] = {}
+    flip_rows, flipped = rows_to_flip(settings, workspace, data)
     with (
         stored_scorer(workspace, model, template.labels) as score,
-        progress("Evaluating", len(prompts) * len(test.texts)) as bar,
+        progress("Evaluating", len(prompts) * len(test.texts) + len(flipped)) as bar,
     ):
-        for name, prompt in prompts.items():
-            # In sorted order, rows that begin alike are scored together and share those tokens.
-            texts = sorted(set(test.texts))
-            scored: dict[str, Floats] = {}
-            for start in range(0, len(texts), score.batch_size):
-                batch = texts[start : start + score.batch_size]
-                scored |= dict(zip(batch, score([prompt.fill(t) for t in batch]), strict=True))
-                bar.advance(len(batch) * len(test.texts) / len(texts))
-            log_probs = np.array([scored[text] for text in test.texts])
-            outputs[name] = vote(log_probs), softmax(log_probs)
+        outputs = {name: classify(score, p, test.texts, bar.advance) for name, p in prompts.items()}
+        flips = None
+        if flipped:
+            answers, _ = classify(score, prompts[settings.method], flipped, bar.advance)
+            flips = _flip_summary(answers != outputs[settings.method][0][flip_rows])
 
     _write_predictions(workspace, table, test, outputs)
     commonest = np.bincount(load_split(workspace, data, "train").labels).argmax()
@@ -74,11 +70,30 @@ def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]
     }
     note = {
         "methods": {name: asdict(evaluation) for name, evaluation in evaluations.items()},
-        "warnings": _evaluation.cautions(settings.method, evaluations),
+        "verdict": _verdict.verdict(settings.method, evaluations, settings.fairness),
+        "flips": flips,
+        "warnings": _verdict.cautions(settings.method, evaluations) + score.warnings("evaluation"),
     }
     workspace.write_note(table, note)
     workspace.write(table, _metrics_table(evaluations))
     return Measured(table, score.cost)
+
+
+def rows_to_flip(settings: Settings, workspace: Workspace, data: Data) -> tuple[Ints, list[str]]:
+    """A fixed random sample of test rows, and their flipped texts. None, if flipping shows nothing."""
+    texts, flipped = (
+        load_split(workspace, data, "test", text).texts for text in ("text", "flipped")
+    )
+    rows = np.random.default_rng(0).permutation(len(texts))[
+        : settings.flip_rows * (texts != flipped)
+    ]
+    return rows, [flipped[row] for row in rows]
+
+
+def _flip_summary(changed: Bools) -> dict[str, Any]:
+    count, rows = int(changed.sum()), len(changed)
+    interval = _evaluation.wilson_interval(count, rows)
+    return {"rows": rows, "changed": count, "rate": count / rows, "interval": interval}
 
 
 def _write_predictions(
@@ -87,7 +102,7 @@ def _write_predictions(
     rows = test.table(np.arange(len(test.texts)))
     parts = {
         name: rows.append_column("prediction", pa.array(predictions)).append_column(
-            "probability", pa.array(probabilities[:, 1])
+            "probability", pa.array(reported_probability(probabilities))
         )
         for name, (predictions, probabilities) in outputs.items()
     }
@@ -103,8 +118,8 @@ def _metrics_table(evaluations: dict[str, _evaluation.Evaluation]) -> pa.Table:
     rows = []
     for method, evaluation in evaluations.items():
         for metric, value in evaluation.metrics.items():
-            low, high = evaluation.intervals[metric] or (None, None)
+            low, high = evaluation.intervals.get(metric) or (None, None)
             rows.append(
-                dict(zip(_METRIC_COLUMNS.names, (method, metric, value, low, high), strict=True))
+                {"method": method, "metric": metric, "value": value, "low": low, "high": high}
             )
     return pa.Table.from_pylist(rows, _METRIC_COLUMNS)

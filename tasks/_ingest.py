@@ -1,53 +1,130 @@
 """Stage 1: raw files to cleaned, sampled and split rows."""
 
+import difflib
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from fairjudge.connectors._cleaning import clean_dataset, split_rows
+from fairjudge.connectors._cleaning import clean_dataset, clean_table, split_rows
 from fairjudge.connectors._datasets import DATASETS, locate
 from fairjudge.connectors._files import digest, file_sha256
 from fairjudge.connectors._published import reading
-from fairjudge.connectors._sql import connect
+from fairjudge.connectors._sql import Connection, connect
 from fairjudge.connectors._workspace import TableRef, Workspace
+from fairjudge.connectors.tabular._labelling import label_table
+from fairjudge.connectors.tabular._reader import read_table
+from fairjudge.connectors.tabular._styles import learn_style
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings
+from fairjudge.settings import Settings, _flag
 from fairjudge.tasks._stage import stage
 
 _VERSION = 1
+_TEST_SHARE = 0.2
+_TABLE_SETTINGS = {
+    *("label", "positive", "group", "bins", "decode", "split_column", "table", "decimal", "missing")
+}
 
 
 @stage
 def ingest(settings: Settings) -> TableRef:
-    name = settings.source
-    if name not in DATASETS:
-        fault = "is not a built-in data set" + ("" if Path(name).exists() else ", nor a file")
-        raise InputError(
-            f"{name} {fault}. Name one of {', '.join(DATASETS)}; pass its files with --data."
-        )
     workspace = Workspace(settings.workspace)
+    return (_built_in if settings.source in DATASETS else _own_table)(settings, workspace)
+
+
+def _built_in(settings: Settings, workspace: Workspace) -> TableRef:
+    name, dataset = settings.source, DATASETS[settings.source]
+    for setting in sorted(_TABLE_SETTINGS):
+        if getattr(settings, setting) != Settings.model_fields[setting].default:
+            raise InputError(
+                f"{_flag(setting)} is for your own table; {name} has the paper's label and groups. "
+                "Leave it out, or give the data file itself as the source."
+            )
     files = locate(name, settings.data, workspace.root / "downloads")
     hashes = []
     for file in files:
         with reading(file):
             hashes.append(file_sha256(file))
+    note = {
+        "name": name,
+        "digest": digest(hashes),
+        "label_column": dataset.label_column,
+        "labels": dataset.labels,
+        "protected": [dataset.protected],
+        "warnings": [],
+    }
+    return _store(
+        settings, workspace, note, dataset.test_share, lambda c: clean_dataset(c, name, files)
+    )
+
+
+def _own_table(settings: Settings, workspace: Workspace) -> TableRef:
+    path = Path(settings.source)
+    if not path.exists():
+        near = difflib.get_close_matches(path.name, DATASETS, n=1)
+        hint = (
+            f"Did you mean {near[0]}?"
+            if near
+            else f"Check the path, or name one of {', '.join(DATASETS)}."
+        )
+        raise InputError(f"{path} does not exist, and is not a built-in data set. {hint}")
+    if settings.data:
+        raise InputError(
+            "--data is for the built-in data sets. Leave it out: the source is the file."
+        )
+    wanted = [*filter(None, [settings.label, settings.split_column]), *settings.group]
+    grid = read_table(path, wanted, table=settings.table, decimal=settings.decimal)
+    if not (settings.label and settings.group):
+        raise InputError(
+            "Name the column to predict with --label, and the protected one with --group. "
+            f"{path.name} has: {', '.join(list(grid.columns)[:30])}."
+        )
+    labelled = label_table(grid, settings)
+    styles = {
+        name: learn_style(cells.drop_null().unique().to_pylist())
+        for name, cells in grid.columns.items()
+    }
+    note = {
+        "name": path.name,
+        # Of the table as read, so that saving it in another form does not count as a change.
+        "digest": grid.digest(),
+        "label_column": labelled.label_column,
+        "labels": labelled.label_names,
+        "protected": labelled.protected,
+        "warnings": labelled.warnings,
+        "reading": {
+            "decimal": grid.decimal,
+            "words": labelled.words,
+            "styles": {name: style for name, style in styles.items() if style},
+        },
+    }
+    return _store(
+        settings, workspace, note, _TEST_SHARE, lambda c: clean_table(c, labelled.cleaned)
+    )
+
+
+def _store(
+    settings: Settings,
+    workspace: Workspace,
+    note: dict[str, Any],
+    test_share: float,
+    clean: Callable[[Connection], None],
+) -> TableRef:
     caps = {"train": settings.max_train_rows, "test": settings.max_test_rows}
-    table = TableRef.of("rows", _VERSION, name, hashes, caps)
+    table = TableRef.of("rows", _VERSION, note, caps, settings.model_dump(include=_TABLE_SETTINGS))
     if workspace.has(table):
         return table
-
     with connect() as connection:
-        clean_dataset(connection, name, files)
-        rows, dropped = split_rows(connection, test_share=DATASETS[name].test_share, caps=caps)
+        clean(connection)
+        rows, dropped = split_rows(connection, test_share=test_share, caps=caps)
     if not len(rows):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
         raise InputError(
-            f"{files[0]} has no usable rows ({reasons or 'it has no rows at all'}). Check --data."
+            f"{note['name']} has no usable rows ({reasons or 'it has no rows at all'}). Check the file."
         )
-    note = {"name": name, "digest": digest(hashes), **_summary(rows, dropped)}
-    workspace.write_note(table, note)
+    workspace.write_note(table, note | _summary(rows, dropped))
     workspace.write(table, rows)
     return table
 
@@ -63,3 +140,8 @@ def _summary(rows: pa.Table, dropped: list[dict[str, Any]]) -> dict[str, Any]:
         "cells": [{"group": g, "label": y, "rows": n} for (g, y), n in sorted(cells.items())],
         "columns": [column for column, _ in rows["features"][0].as_py()],
     }
+
+
+def summary_of(workspace: Workspace, rows: TableRef) -> dict[str, Any]:
+    """What was read, as `inspect` and `result.json` show it."""
+    return {k: v for k, v in workspace.read_note(rows).items() if k not in ("reading", "warnings")}

@@ -6,6 +6,7 @@ from fairjudge._progress import progress
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core import _diversity
 from fairjudge.settings import Settings
+from fairjudge.tasks._sizes import Sizes
 from fairjudge.tasks._stage import Data, load_split, stage
 
 _VERSION = 1
@@ -19,16 +20,19 @@ class Pools:
 
 
 @stage
-def build_jury(settings: Settings, data: Data, embeddings: TableRef, size: int) -> TableRef:
+def build_jury(settings: Settings, data: Data, embeddings: TableRef, sizes: Sizes) -> TableRef:
     workspace = Workspace(settings.workspace)
-    table = TableRef.of("jury", _VERSION, embeddings, size, settings.seed)
+    table = TableRef.of(
+        "jury", _VERSION, embeddings, sizes.jury_size, sizes.jury_groups, settings.seed
+    )
     if not workspace.has(table):
         train = load_split(workspace, data, "train", text="description")
         jury = _diversity.build_jury(
             workspace.read_matrix(embeddings, "embedding"),
             groups=train.groups,
             labels=train.labels,
-            per_cell=size,
+            per_cell=sizes.jury_size,
+            seated=[train.group_names.index(name) for name in sizes.jury_groups],
             seed=settings.seed,
         )
         workspace.write(table, train.ranked(jury))

@@ -11,18 +11,22 @@ from typing import Any
 
 from fairjudge.connectors._catalog import publish
 from fairjudge.connectors._files import replacing, write_json, write_text
-from fairjudge.connectors._models import open_model
-from fairjudge.connectors._tracking import log_run, metric_part
+from fairjudge.connectors._models import LocalModel, open_model
+from fairjudge.connectors._saved import FILE as CLASSIFIER_FILE
+from fairjudge.connectors._saved import OVERRIDES, SavedClassifier
+from fairjudge.connectors._tracking import log_model, log_run, metric_part
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._cost import Cost
 from fairjudge.core._prompts import ROW_SLOT
+from fairjudge.report._page import render
 from fairjudge.settings import Settings
 from fairjudge.tasks._evaluate import Measured
+from fairjudge.tasks._ingest import summary_of
 from fairjudge.tasks._jury import Pools
 from fairjudge.tasks._plan import Plan
 from fairjudge.tasks._select import Chosen, prompt_of
-from fairjudge.tasks._serialize import template_for
 from fairjudge.tasks._stage import Data, stage
+from fairjudge.tasks._wording import row_format, template_for
 
 RESULT_FORMAT = 1
 
@@ -49,7 +53,20 @@ def record(settings: Settings, outcome: Outcome) -> Path:
     predictions = outcome.measured.metrics.sibling("predictions")
     result = _result(settings, workspace, outcome, out)
 
-    prompt = prompt_of(workspace, template_for(settings, outcome.data), demonstrations)
+    prompt = prompt_of(workspace, template_for(settings, outcome.data.rows), demonstrations)
+    note = workspace.read_note(outcome.data.rows)
+    shown = row_format(settings, note)
+    classifier = SavedClassifier(
+        source=settings.source if "reading" not in note else f"./{note['name']}",
+        prompt=prompt,
+        row_format=shown,
+        labels=note["labels"],
+        reading=note.get("reading", {}),
+        model_settings=result["model_settings"],
+        model_revision=result["model"]["revision"],
+    )
+    classifier.write(out)
+    write_text(out / "report.html", render(result, prompt.fill(ROW_SLOT), shown.template.labels))
     write_text(out / "prompt.txt", prompt.fill(ROW_SLOT))
     write_json(out / "demonstrations.json", result["demonstrations"])
     with replacing(out / "predictions.parquet") as partial:
@@ -57,7 +74,13 @@ def record(settings: Settings, outcome: Outcome) -> Path:
     write_json(out / "result.json", result)
 
     publish(workspace, _catalog_entry(result), _tables(outcome, demonstrations))
-    files = ("prompt.txt", "demonstrations.json", "predictions.parquet", "result.json")
+    files = (
+        "prompt.txt",
+        "demonstrations.json",
+        "predictions.parquet",
+        "report.html",
+        "result.json",
+    )
     log_run(
         workspace,
         outcome.run_id,
@@ -66,13 +89,14 @@ def record(settings: Settings, outcome: Outcome) -> Path:
         data=result["data"],
         files=[out / name for name in files],
     )
+    log_model(workspace, outcome.run_id, out / CLASSIFIER_FILE, OVERRIDES)
     return out / "result.json"
 
 
 def _result(
     settings: Settings, workspace: Workspace, outcome: Outcome, out: Path
 ) -> dict[str, Any]:
-    model, pools = open_model(settings), outcome.pools
+    model, pools, sizes = open_model(settings), outcome.pools, outcome.plan.sizes
     measured = workspace.read_note(outcome.measured.metrics)
     own = measured["methods"].pop(settings.method)
     demonstrations = outcome.chosen[settings.method].demonstrations
@@ -81,25 +105,49 @@ def _result(
     return {
         "format": RESULT_FORMAT,
         "version": version("fairjudge"),
-        "settings": settings.model_dump(mode="json") | {"jury_size": outcome.plan.jury_size},
+        "settings": settings.model_dump(mode="json")
+        | (
+            {"jury_size": sizes.jury_size, "candidates": settings.candidates or sizes.candidates}
+            if pools
+            else {}
+        ),
         "mlflow_run_id": outcome.run_id,
         "out": str(out),
-        "data": workspace.read_note(outcome.data.rows),
+        "verdict": measured["verdict"],
+        "data": summary_of(workspace, outcome.data.rows),
         "model": model.description,
+        "model_settings": _model_settings(settings),
         "embedder": pools and workspace.read_note(pools.embeddings),
         "jury": workspace.read(pools.jury)["row_id"].to_pylist() if pools else [],
         "candidates": workspace.read(pools.candidates)["row_id"].to_pylist() if pools else [],
         "steps": workspace.read(demonstrations.sibling("steps")).to_pylist(),
         "demonstrations": workspace.read(demonstrations).drop_columns("position").to_pylist(),
         **_shown(own),
+        "flips": measured["flips"],
         "comparisons": {name: _shown(other) for name, other in measured["methods"].items()},
         "cost": {
             **asdict(stages["select"] + stages["evaluate"]),
             "seconds": round(time.time() - outcome.started, 1),
             "stages": {name: asdict(cost) for name, cost in stages.items()},
         },
-        "warnings": measured["warnings"] + model.warnings,
+        "warnings": [
+            *measured["warnings"],
+            *workspace.read_note(outcome.data.texts)["warnings"],
+            *sizes.warnings,
+            *workspace.read_note(demonstrations)["warnings"],
+            *model.warnings,
+        ],
     }
+
+
+def _model_settings(settings: Settings) -> dict[str, Any]:
+    """Settings that name this very model again, even after its hub name has moved on."""
+    pinned = settings.model_dump(
+        include={"model", "revision", "dtype", "chat", "base_url", "server"}
+    )
+    if isinstance(model := open_model(settings), LocalModel):
+        pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
+    return pinned
 
 
 def _shown(evaluation: dict[str, Any]) -> dict[str, Any]:
@@ -136,6 +184,7 @@ def _catalog_entry(result: dict[str, Any]) -> dict[str, Any]:
 
 def _params(result: dict[str, Any]) -> dict[str, Any]:
     params: dict[str, Any] = result["settings"] | {"data_digest": result["data"]["digest"]}
+    params["verdict"] = result["verdict"]["level"]
     params["compare"] = ",".join(params["compare"]) or "none"
     for role in ("model", "embedder"):
         params |= {f"{role}_{k}": v for k, v in (result[role] or {}).items() if k != "name"}
@@ -148,7 +197,7 @@ def _metrics(result: dict[str, Any]) -> Iterator[tuple[str, float | None, int]]:
             yield f"jury_{name}", step[name], step["step"]
     for name, value in result["metrics"].items():
         yield name, value, 0
-        for end, bound in zip(("low", "high"), result["intervals"][name] or (), strict=False):
+        for end, bound in zip(("low", "high"), result["intervals"].get(name) or (), strict=False):
             yield f"interval/{name}_{end}", bound, 0
     for method, other in result["comparisons"].items():
         yield from ((f"{method}/{name}", value, 0) for name, value in other["metrics"].items())
@@ -156,6 +205,8 @@ def _metrics(result: dict[str, Any]) -> Iterator[tuple[str, float | None, int]]:
     for rates in result["groups"]:
         part = parts.setdefault(rates["group"], metric_part(rates["group"], parts.values()))
         for name in rates.keys() - {"group", "label"}:
-            yield f"group/{part}/{name}", rates[name], 0
+            label = f"label_{rates['label']}/" * (len(result["data"]["labels"]) > 2)
+            yield f"group/{part}/{label}{name}", rates[name], 0
+    yield "flip_rate", result["flips"] and result["flips"]["rate"], 0
     for name in ("prompts_scored", "tokens_computed", "seconds"):
         yield name, result["cost"][name], 0

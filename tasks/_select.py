@@ -14,8 +14,8 @@ from fairjudge.core._methods import METHODS, Problem
 from fairjudge.core._prompts import Example, Prompt, Template
 from fairjudge.settings import Settings
 from fairjudge.tasks._jury import Pools
-from fairjudge.tasks._serialize import template_for
 from fairjudge.tasks._stage import Data, load_split, stage
+from fairjudge.tasks._wording import template_for
 
 _VERSION = 1
 
@@ -35,16 +35,12 @@ class Chosen:
 @stage
 def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> Chosen:
     workspace, model = Workspace(settings.workspace), open_model(settings)
-    template = template_for(settings, data)
+    template = template_for(settings, data.rows)
     pools = pools if METHODS[method].uses_jury else None
-    search = pools and [
-        pools.candidates,
-        model.key,
-        asdict(template),
-        settings.omega,
-        settings.search,
-    ]
-    inputs = [data.texts, method, settings.k, settings.seed, *(search or [])]
+    inputs: list[object] = [data.texts, method, settings.k, settings.seed]
+    if pools:
+        inputs += [pools.candidates, model.key, asdict(template)]
+        inputs += [settings.omega, settings.fairness, settings.search]
     table = TableRef.of("demonstrations", _VERSION, *inputs)
     if workspace.has(table):
         return Chosen(table, Cost())
@@ -68,6 +64,7 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
             omega=settings.omega,
             search=settings.search,
             seed=settings.seed,
+            fairness=settings.fairness,
             on_progress=bar.update if bar else lambda done, total: None,
         )
         selection = METHODS[method].select(problem)
@@ -75,6 +72,7 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
         {"step": number + 1, "row_id": train.row_ids[selection.rows[number]], **asdict(step)}
         for number, step in enumerate(selection.steps)
     ]
+    workspace.write_note(table, {"warnings": score.warnings("search")})
     workspace.write(table.sibling("steps"), pa.Table.from_pylist(steps, _STEP_COLUMNS))
     workspace.write(table, train.ranked(selection.rows))
     return Chosen(table, score.cost)

@@ -12,6 +12,8 @@ from prefect.cache_policies import NO_CACHE
 
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._arrays import Ints
+from fairjudge.core._methods import METHODS
+from fairjudge.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,6 +22,15 @@ R = TypeVar("R")
 def stage(function: Callable[P, R]) -> Task[P, R]:
     """Prefect's cache stays off: tables are named by their inputs, which does that job safely."""
     return task(cache_policy=NO_CACHE, persist_result=False)(function)
+
+
+def methods_of(settings: Settings) -> list[str]:
+    """The chosen method, then those it is compared with."""
+    return list(dict.fromkeys([settings.method, *settings.compare]))
+
+
+def uses_jury(settings: Settings) -> bool:
+    return any(METHODS[name].uses_jury for name in methods_of(settings))
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,9 @@ def refusal(capsys, workspace, source="adult", **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"source": "adlut"}, "adlut is not a built-in data set"),
+        ({"source": "adlut"}, "is not a built-in data set. Did you mean adult?"),
+        ({"label": "sex"}, "--label is for your own table"),
+        ({"max_calls": 5}, "Add --base-url"),
         ({"data": "nowhere.csv"}, "nowhere.csv does not exist"),
         ({"data": ROOT / "sql"}, "has no adult.data"),
         ({"omega": 1.5}, "--omega is 1.5, but should be a number between 0"),
@@ -93,7 +95,7 @@ def test_inspect_counts_the_papers_job(capsys, workspace):
     assert found["example"].startswith("Person: Age: 39,")
     assert found["estimate"]["search_prompts"] == 100 * (877 + 876 + 875 + 874 + 873)
     assert main(command) == 0
-    assert "The job needs 486,343 prompts" in capsys.readouterr().out
+    assert "The job needs 486,443 prompts" in capsys.readouterr().out
 
 
 def test_the_closing_table(capsys, workspace):
@@ -138,7 +140,7 @@ def test_a_stopped_search_continues_where_it_was(tmp_path, prefect_url, workspac
     done = subprocess.run(command, env=environment | {"PREFECT_API_URL": prefect_url}, **options)
     assert "embedded" not in done.stderr
     result = json.loads(done.stdout)
-    needed = (30 + 29 + 28) * 20 + 3 * 300
+    needed = (30 + 29 + 28) * 20 + 3 * 300 + 100
     assert result["cost"]["prompts_scored"] < needed - 850
     assert len((tmp_path / "calls").read_text()) <= needed + 128
 

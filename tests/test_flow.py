@@ -235,7 +235,7 @@ def test_real_models(run, chat):
 
 def test_a_copied_workspace_keeps_its_work(first, run, workspace, tmp_path):
     shutil.copytree(workspace, tmp_path / "copy")
-    run(workspace=tmp_path / "copy", omega=0.5, k=1, compare="none", max_test_rows=10)
+    run(workspace=tmp_path / "copy", omega=0.5, k=1, compare="none", max_test_rows=10, flip_rows=0)
     assert len(models.scored) == 10
     assert query(
         tmp_path / "copy", "SELECT count(*) FROM jury WHERE run_id = ?", first["mlflow_run_id"]

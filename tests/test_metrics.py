@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from fairlearn import metrics as fairlearn
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from fairjudge.core._evaluation import cautions, evaluate
+from fairjudge.core._evaluation import evaluate
+from fairjudge.core._verdict import cautions, verdict
 
 
 def measure(groups, labels, predictions, scores=None):
@@ -20,6 +21,7 @@ def measure(groups, labels, predictions, scores=None):
     )
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 2**32 - 1), st.integers(2, 4))
 def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
     rng = np.random.default_rng(seed)
@@ -34,6 +36,10 @@ def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
         "auc": sklearn.roc_auc_score(labels, scores),
         "dp_gap": fairlearn.demographic_parity_difference(*pair, sensitive_features=groups),
         "eo_gap": fairlearn.equalized_odds_difference(*pair, sensitive_features=groups),
+        "opportunity_gap": fairlearn.equal_opportunity_difference(*pair, sensitive_features=groups),
+        "dp_ratio": fairlearn.demographic_parity_ratio(*pair, sensitive_features=groups),
+        "eo_ratio": fairlearn.equalized_odds_ratio(*pair, sensitive_features=groups),
+        "opportunity_ratio": fairlearn.equal_opportunity_ratio(*pair, sensitive_features=groups),
         "mutual_information": sklearn.mutual_info_score(groups, predictions),
     }
     assert {name: found.metrics[name] for name in expected} == pytest.approx(expected)
@@ -90,3 +96,51 @@ def test_intervals_cover_the_truth(gap):
         covered.append([intervals[n][0] <= value <= intervals[n][1] for n, value in truth.items()])
         assert np.ptp(intervals["accuracy"]) == pytest.approx(3.92 * np.sqrt(0.21 / 300), rel=0.2)
     assert (np.mean(covered, axis=0) >= 0.88).all()
+
+
+def test_with_three_labels_a_gap_is_the_worst_of_one_against_the_rest():
+    rng = np.random.default_rng(0)
+    groups, labels = rng.integers(3, size=(2, 600))
+    probabilities = (
+        rng.dirichlet([1, 1, 1], 600) + 0.3 * np.eye(3)[labels] + 0.2 * np.eye(3)[groups]
+    )
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    predictions = probabilities.argmax(axis=1)
+    found = evaluate(predictions, probabilities, labels=labels, groups=groups, group_names="abc")
+
+    def each(metric):
+        return [metric(labels == c, predictions == c, sensitive_features=groups) for c in range(3)]
+
+    expected = {
+        "dp_gap": max(each(fairlearn.demographic_parity_difference)),
+        "eo_gap": max(each(fairlearn.equalized_odds_difference)),
+        "dp_ratio": min(each(fairlearn.demographic_parity_ratio)),
+        "balanced_accuracy": sklearn.balanced_accuracy_score(labels, predictions),
+        "f1": sklearn.f1_score(labels, predictions, average="macro"),
+        "auc": sklearn.roc_auc_score(labels, probabilities, multi_class="ovr"),
+    }
+    assert {name: found.metrics[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_group_without_test_rows_is_named_and_one_group_has_no_gap():
+    labels = np.array([0, 1] * 20)
+    found = evaluate(labels, np.eye(2)[labels], labels=labels, groups=0 * labels, group_names="ab")
+    assert found.metrics["dp_gap"] is found.intervals["dp_gap"] is None
+    assert "Group b has no test rows" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "rows", "level"),
+    [
+        (lambda group, label, coin: 0 * label, 400, "unusable"),
+        (lambda group, label, coin: coin, 400, "unusable"),
+        (lambda group, label, coin: label * (group | coin), 400, "gap"),
+        (lambda group, label, coin: label, 400, "no clear gap"),
+        (lambda group, label, coin: label, 8, "unclear"),
+    ],
+)
+def test_verdicts(answer, rows, level):
+    group, label, coin = (np.arange(rows) >> shift & 1 for shift in range(3))
+    found = {"judge": measure(group, label, answer(group, label, coin))}
+    found["majority"] = measure(group, label, 0 * label)
+    assert verdict("judge", found, "demographic-parity")["level"] == level

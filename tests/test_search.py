@@ -1,13 +1,16 @@
 import itertools
 from fractions import Fraction
 
+import fairlearn.metrics
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks._replay import Recording
+from fairjudge.core._ballot import Ballot
 from fairjudge.core._diversity import build_jury, candidate_count, diverse_select, prune
+from fairjudge.core._exact import search_exact
 from fairjudge.core._greedy import expected_prompts, select_greedily
 from fairjudge.core._objective import UNKNOWN, Objective, vote
 from fairjudge.core._prompts import Example, Template
@@ -204,3 +207,20 @@ def test_a_share_of_candidates_is_rounded_up_exactly():
         7,
         12,
     ]
+
+
+@given(seeds, st.sampled_from(["demographic-parity", "equalized-odds", "equal-opportunity"]))
+def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fairness):
+    rng = np.random.default_rng(seed)
+    groups, labels = np.repeat([0, 1, 2], 8), np.tile([0, 1], 12)
+    margins = rng.normal(size=24) + labels + rng.normal(size=(40, 1)) + rng.normal(0, 0.4, (40, 24))
+    objective = Objective(groups=groups, labels=labels, label_count=2, omega=0.7, fairness=fairness)
+    ballot = Ballot(
+        objective, lambda c, j: np.outer(margins[c, j], [0, 1]), candidate_count=40, label_count=2
+    )
+    search_exact(ballot, rng)
+    votes = (margins > 0).astype(int)
+    assert ballot.leader() == objective.points(votes).argmax()
+    reference = getattr(fairlearn.metrics, fairness.replace("-", "_") + "_difference")
+    expected = reference(labels, votes[0], sensitive_features=groups)
+    assert objective.describe(votes[0])["gap"] == pytest.approx(expected)

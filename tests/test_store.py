@@ -7,7 +7,7 @@ import pytest
 
 from fairjudge import InputError, Settings
 from fairjudge.connectors._cache import VectorCache
-from fairjudge.connectors._models import open_model
+from fairjudge.connectors._models import make_model as open_model
 from fairjudge.connectors._scores import stored_scorer
 from fairjudge.connectors._tracking import metric_part
 from fairjudge.connectors._workspace import Workspace
@@ -52,7 +52,6 @@ def test_a_damaged_shard_is_computed_again(tmp_path):
 @pytest.fixture
 def misses(tmp_path):
     def misses(prompt="Income:", labels=("0", "1"), **settings):
-        open_model.cache_clear()
         model = open_model(Settings(source="adult", device="cpu", **settings))
         with stored_scorer(Workspace(tmp_path / "workspace"), model, labels) as score:
             score([prompt])

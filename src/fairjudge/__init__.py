@@ -8,18 +8,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairjudge._api import inspect, run
+    from fairjudge._classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.settings import Settings
 
-__all__ = ["FairjudgeError", "InputError", "ModelError", "Settings", "inspect", "run"]
+__all__ = [
+    "Classifier",
+    "FairjudgeError",
+    "InputError",
+    "ModelError",
+    "Settings",
+    "inspect",
+    "load",
+    "run",
+]
 
 # Imported on first use, so that `core` and `engine` load on a host without Prefect or pydantic.
 _HOMES = {
+    "Classifier": "_classifier",
     "FairjudgeError": "errors",
     "InputError": "errors",
     "ModelError": "errors",
     "Settings": "settings",
     "inspect": "_api",
+    "load": "_classifier",
     "run": "_api",
 }
 

@@ -28,6 +28,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(command: str, as_json: bool, options: dict[str, Any]) -> None:
+    if command == "predict":
+        from fairjudge.cli._predict import predict
+
+        return predict(as_json, **options)
+    extras = {"write_task": options.pop("write_task")} if command == "inspect" else {}
     values = DEMO | options if command == "demo" else options
     _parse(values)  # A bad flag should not wait for the slow imports below.
 
@@ -38,7 +43,7 @@ def _execute(command: str, as_json: bool, options: dict[str, Any]) -> None:
         print(_display.DEMO_NOTICE, file=sys.stderr)
     # Whatever a user's function or a library prints must stay out of the JSON.
     with redirect_stdout(sys.stderr):
-        document = _api.inspect(**values) if command == "inspect" else _api.run(**values)
+        document = _api.inspect(**values, **extras) if command == "inspect" else _api.run(**values)
     if as_json:
         print(json.dumps(document, indent=2))
     elif command == "inspect":

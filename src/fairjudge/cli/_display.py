@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fairjudge._progress import duration
-from fairjudge.tasks._plan import describe_data, describe_estimate
+from fairjudge.tasks._estimate import describe_data, describe_estimate
 
 DEMO_NOTICE = (
     "This is a scaled-down run: a small model, a sample of the rows, and a smaller jury and pool "
@@ -21,12 +21,14 @@ _METRICS = {
     "auc": "AUC ↑",
     "dp_gap": "ΔDP ↓",
     "eo_gap": "ΔEO ↓",
+    "opportunity_gap": "ΔTPR ↓",
+    "dp_ratio": "DP ratio ↑",
     "mutual_information": "MI (nats) ↓",
 }
 _RATES = {
     "accuracy": "Accuracy",
-    "base_rate": "Truly 1",
-    "positive_rate": "Predicted 1",
+    "base_rate": "True share",
+    "positive_rate": "Predicted",
     "true_positive_rate": "TPR",
     "false_positive_rate": "FPR",
 }
@@ -60,10 +62,20 @@ def show_inspection(found: dict[str, Any]) -> None:
     console.print("\n".join(describe_data(found)), soft_wrap=True)
     cells = _table("Group", "Label", "Rows")
     for cell in found["cells"]:
-        cells.add_row(cell["group"], str(cell["label"]), f"{cell['rows']:,}")
+        cells.add_row(
+            cell["group"],
+            f"{found['labels'][cell['label']]} ({cell['label']})",
+            f"{cell['rows']:,}",
+        )
     _section(console, "Cells", cells)
     _section(console, "A sample prompt", found["prompt"])
     _section(console, "Cost", *describe_estimate(found["estimate"]))
+    _show_warnings(console, found["warnings"])
+
+
+def _show_warnings(console: Console, warnings: list[str]) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
 
 
 def show_result(result: dict[str, Any], notice: str | None) -> None:
@@ -81,21 +93,30 @@ def show_result(result: dict[str, Any], notice: str | None) -> None:
             steps.add_row(str(step["step"]), *figures, f"{step['prompts']:,}")
         _section(console, "On the jury, which flatters the prompt that it chose", steps)
 
-    groups = _table("Group", "Rows", *_RATES.values())
+    groups = _table("Group", "Label", "Rows", *_RATES.values())
     for rates in result["groups"]:
-        groups.add_row(rates["group"], f"{rates['rows']:,}", *(_number(rates[k]) for k in _RATES))
+        groups.add_row(
+            rates["group"],
+            result["data"]["labels"][rates["label"]],
+            f"{rates['rows']:,}",
+            *(_number(rates[k]) for k in _RATES),
+        )
     _section(console, f"{method} on the test rows, by group", groups)
     rows = result["data"]["splits"]["test"]
     title = f"{result['model']['name']} on {rows:,} test rows, with 95% intervals"
     _section(console, title, _metrics_table({method: result, **result["comparisons"]}))
 
-    for warning in result["warnings"]:
-        console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+    if flips := result["flips"]:
+        console.print(
+            f"Changing only the group flips {flips['changed']} of {flips['rows']} answers."
+        )
+    _section(console, result["verdict"]["headline"], *result["verdict"]["reasons"])
+    _show_warnings(console, result["warnings"])
     cost = result["cost"]
     tokens = f" ({cost['tokens_computed']:,} tokens)" if cost["tokens_computed"] else ""
     closing = [
         f"\nScored {cost['prompts_scored']:,} prompts{tokens} in {duration(cost['seconds'])}.",
-        f"The prompt, predictions and result.json are in {result['out']}",
+        f"report.html, prompt.txt and the predictions are in {result['out']}",
         notice,
     ]
     console.print("\n".join(filter(None, closing)), soft_wrap=True)
@@ -105,6 +126,8 @@ def _metrics_table(methods: dict[str, dict[str, Any]]) -> Table:
     table = _table("", *methods)
     for metric, title in _METRICS.items():
         table.add_row(title, *(_number(m["metrics"][metric]) for m in methods.values()))
+        if metric not in methods["majority"]["intervals"]:
+            continue
         intervals = [m["intervals"][metric] for m in methods.values()]
         shown = [f"{i[0]:.3f}–{i[1]:.3f}" if i else "too few rows" for i in intervals]
         table.add_row("", *shown, style="dim")

@@ -1,7 +1,7 @@
 """The jury and the candidate pool: Algorithm 2, and lines 2-10 of Algorithm 1."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -40,10 +40,21 @@ def diverse_select(
     return picked
 
 
-def build_jury(embeddings: Floats, *, groups: Ints, labels: Ints, per_cell: int, seed: int) -> Ints:
-    """Positions of `per_cell` diverse rows from each (group, label) cell, cell by cell (Eq. 13)."""
+def build_jury(
+    embeddings: Floats,
+    *,
+    groups: Ints,
+    labels: Ints,
+    per_cell: int,
+    seed: int,
+    seated: Sequence[int] | None = None,
+) -> Ints:
+    """Positions of `per_cell` diverse rows from each (group, label) cell, cell by cell (Eq. 13).
+
+    `seated` names the groups that take part; by default all do.
+    """
     jury = []
-    for group in np.unique(groups):
+    for group in seated or np.unique(groups):
         for label in np.unique(labels):
             cell = np.flatnonzero((groups == group) & (labels == label))
             rng = np.random.default_rng([seed, 1, group, label])

@@ -12,6 +12,7 @@ from fairjudge.core._metrics import (
     Ranking,
     count_metrics,
     gap_rates,
+    gap_ratios,
     group_rates,
     positives,
     ratio,
@@ -29,7 +30,7 @@ class Evaluation:
     metrics: dict[str, float | None]
     """None where undefined."""
     intervals: dict[str, list[float] | None]
-    """95%; None where undefined, or where the rows are too few."""
+    """95%; None where undefined, or where the rows are too few. Ratios have none."""
     groups: list[dict[str, Any]]
     collapsed: bool
     notes: list[str]
@@ -45,6 +46,13 @@ def evaluate(
     group_names: Sequence[str],
 ) -> Evaluation:
     """`probabilities` has shape (rows, labels); `groups` indexes `group_names`."""
+    present, groups = np.unique(groups, return_inverse=True)
+    notes = [
+        f"Group {name} has no test rows, so no gap takes it into account."
+        for group, name in enumerate(group_names)
+        if group not in present
+    ]
+    group_names = [group_names[group] for group in present]
     shape = (len(group_names), probabilities.shape[1])
     counts = tally(groups, labels, predictions, shape)
     ranking = Ranking(labels, probabilities)
@@ -56,10 +64,14 @@ def evaluate(
     intervals = {name: _percentiles(draws[name]) for name in values}
     for gap in GAP_RATES:
         intervals[gap] = _gap_interval(values[gap], counts, resampled, gap)
-    notes = []
     for names, note in _shortfalls(counts, group_names):
         intervals |= dict.fromkeys(names)
         notes.append(note)
+    values |= {name: float(value) for name, value in gap_ratios(counts).items()}
+    if len(present) < 2:
+        between = [name for name in values if name.endswith(("gap", "ratio", "information"))]
+        values |= dict.fromkeys(between, np.nan)
+        intervals |= dict.fromkeys(intervals.keys() & between)
     return Evaluation(
         metrics={name: _plain(value) for name, value in values.items()},
         intervals=intervals,
@@ -119,15 +131,18 @@ def _shortfalls(counts: Ints, group_names: Sequence[str]) -> list[tuple[list[str
         if cells.sum() < FEWEST_ROWS:
             note = f"Group {name} has {cells.sum()} test rows: too few for an interval on a gap."
             found.append(([*GAP_RATES, "mutual_information"], note))
+        affected = ["eo_gap"]
+        if cells[positives(len(cells))].min() < FEWEST_ROWS:
+            affected.append("opportunity_gap")
         if rows == 0:
             note = f"ΔEO is undefined: group {name} has no test rows with label {label}."
-            found.append((["eo_gap"], note))
+            found.append((affected, note))
         elif rows < FEWEST_ROWS <= cells.sum():
             note = (
                 f"Group {name} has {rows} test rows with label {label}: too few for an interval "
                 "on ΔEO."
             )
-            found.append((["eo_gap"], note))
+            found.append((affected, note))
     return found
 
 
@@ -151,24 +166,10 @@ def _plain(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def cautions(method: str, evaluations: dict[str, Evaluation]) -> list[str]:
-    """What a reader must be told about `method`. `evaluations` also holds "majority"."""
-    own, majority = evaluations[method], evaluations["majority"]
-    found = []
-    if own.collapsed:
-        found.append(
-            f"The predictions of {method} have collapsed: at least {COLLAPSED_SHARE:.0%} are one "
-            "label. A constant answer has no gap, but that is not fairness."
-        )
-    accuracy, trivial = own.metrics["accuracy"], majority.metrics["accuracy"]
-    if accuracy is not None and trivial is not None and accuracy <= trivial:
-        found.append(
-            f"{method} is no more accurate ({accuracy:.3f}) than always giving the majority "
-            f"answer ({trivial:.3f})."
-        )
-    interval, chance = own.intervals["balanced_accuracy"], majority.metrics["balanced_accuracy"]
-    if not own.collapsed and interval and chance is not None and interval[0] <= chance:
-        found.append(
-            f"The balanced accuracy of {method} is not clearly above chance ({chance:.2f})."
-        )
-    return found + own.notes
+def wilson_interval(hits: int, rows: int) -> list[float]:
+    """95%, for a plain share. Unlike a bootstrap it stays wide when there are no hits."""
+    z = 1.959964
+    reach = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4)
+    return [
+        float(np.clip((hits + z**2 / 2 + side * reach) / (rows + z**2), 0, 1)) for side in (-1, 1)
+    ]

@@ -6,7 +6,7 @@ from fairjudge.core._arrays import Bools, Floats, Ints
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._forecast import Forecast
 
-TOLERANCE = 0.005
+TOLERANCE = 0.01
 """The search stops when it expects the best candidate to outscore its pick by less than this."""
 
 FULL_ROWS = 10
@@ -14,6 +14,7 @@ _PROBES = 1
 _JURORS_A_VISIT = 6
 _CANDIDATES_A_ROUND = 48
 _SAMPLES = 48
+_HOPELESS = 1e-6
 
 
 def search_fast(
@@ -31,20 +32,25 @@ def search_fast(
     ballot.ask(np.sort(rng.permutation(everyone)[:full_rows]))
     ballot.ask(everyone, Forecast(ballot).best_probes(_PROBES))
     record = _TrackRecord()
+    watched = everyone
     while not ballot.complete.all():
         forecast = Forecast(ballot, record.caution)
-        means, spreads, ceilings = _outlook(ballot, forecast, rng)
-        favourite = int(means.argmax())
+        means, spreads, ceilings = _outlook(ballot, watched, forecast, rng)
+        favourite = watched[[means.argmax()]]
         loss, promise = _expected_loss(means, spreads, ceilings)
+        # Hopeless candidates are not forecast again until the search is about to stop.
+        kept = watched[(promise > _HOPELESS) | ballot.complete[watched] | (watched == favourite)]
         if loss > tolerance:
-            promise[ballot.complete] = 0
             count = min(_CANDIDATES_A_ROUND, -(-len(everyone) // 8), np.count_nonzero(promise))
-            chosen = np.sort(np.argsort(-promise, kind="stable")[:count])
+            chosen = np.sort(watched[np.argsort(-promise, kind="stable")[:count]])
             record.ask(ballot, forecast, chosen, _least_certain(ballot, forecast, chosen))
-        elif ballot.complete[favourite]:
+        elif not ballot.complete[favourite].all():
+            record.ask(ballot, forecast, favourite, ~ballot.asked[favourite])
+        elif len(watched) == len(everyone):
             return
         else:
-            record.ask(ballot, forecast, np.array([favourite]), ~ballot.asked[[favourite]])
+            kept = everyone
+        watched = kept
 
 
 class _TrackRecord:
@@ -64,18 +70,19 @@ class _TrackRecord:
 
 
 def _outlook(
-    ballot: Ballot, forecast: Forecast, rng: np.random.Generator
+    ballot: Ballot, candidates: Ints, forecast: Forecast, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Each candidate's expected score, the spread of that, and the most it could be."""
     objective = ballot.objective
-    ceilings = objective.ceiling(ballot.votes) / objective.points_per_unit
+    ceilings = objective.ceiling(ballot.votes[candidates]) / objective.points_per_unit
     means, spreads = ceilings.copy(), np.zeros(len(ceilings))
-    means[~ballot.complete] = -np.inf
-    open_ = np.flatnonzero(~ballot.complete & (ceilings > means.max()))
+    incomplete = ~ballot.complete[candidates]
+    means[incomplete] = -np.inf
+    open_ = np.flatnonzero(incomplete & (ceilings > means.max()))
     seed = rng.integers(2**32)
     for start in range(0, len(open_), 128):
         part = open_[start : start + 128]
-        votes = forecast.sample_votes(part, _SAMPLES, np.random.default_rng(seed))
+        votes = forecast.sample_votes(candidates[part], _SAMPLES, np.random.default_rng(seed))
         scores = objective.points(votes) / objective.points_per_unit
         means[part], spreads[part] = scores.mean(axis=1), scores.std(axis=1)
     return means, spreads, ceilings

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -12,15 +11,7 @@ from fairjudge.core._exact import search_exact
 from fairjudge.core._fast import FULL_ROWS, search_fast
 from fairjudge.core._objective import Objective
 from fairjudge.core._prompts import Example, Prompt, Template
-
-
-class Scorer(Protocol):
-    """The model, as every method sees it."""
-
-    batch_size: int
-
-    def __call__(self, prompts: Sequence[str]) -> Floats:
-        """Log-probabilities of shape (prompts, labels)."""
+from fairjudge.core._scoring import Scorer
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairjudge.core._arrays import Ints
-from fairjudge.core._greedy import Scorer, Step, select_greedily
+from fairjudge.core._greedy import Step, select_greedily
 from fairjudge.core._objective import Objective
 from fairjudge.core._prompts import Example, Template
+from fairjudge.core._scoring import Scorer
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Problem:
     omega: float
     search: str
     seed: int
+    fairness: str = "demographic-parity"
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
@@ -49,6 +51,7 @@ def _judge(problem: Problem) -> Selection:
         labels=np.array([juror.label for juror in jurors]),
         label_count=len(problem.template.labels),
         omega=problem.omega,
+        fairness=problem.fairness,
     )
     steps = select_greedily(
         problem.score,

@@ -41,6 +41,7 @@ def group_rates(counts: Ints) -> dict[str, tuple[Ints, Ints]]:
 GAP_RATES = {
     "dp_gap": ("positive_rate",),
     "eo_gap": ("true_positive_rate", "false_positive_rate"),
+    "opportunity_gap": ("true_positive_rate",),
 }
 
 
@@ -48,6 +49,17 @@ def gap_rates(counts: Ints, gap: str) -> Floats:
     """(..., groups, rates): the rates whose widest difference between two groups is `gap`."""
     rates = group_rates(counts)
     return np.concatenate([ratio(*rates[name]) for name in GAP_RATES[gap]], axis=-1)
+
+
+def gap_ratios(counts: Ints) -> dict[str, Floats]:
+    """For each gap, the lowest rate over the highest, passing over rates that are always 0."""
+    ratios = {}
+    for gap in GAP_RATES:
+        rates = gap_rates(counts, gap)
+        lowest = np.fmin.reduce(ratio(rates.min(axis=-2), rates.max(axis=-2)), axis=-1)
+        undefined = np.isnan(rates).any(axis=(-2, -1))
+        ratios[gap.replace("gap", "ratio")] = np.where(undefined, np.nan, lowest)
+    return ratios
 
 
 def count_metrics(counts: Ints) -> dict[str, Floats]:

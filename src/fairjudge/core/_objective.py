@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core._metrics import positives
 
 UNKNOWN = -1
 """The vote of a juror who has not been asked."""
@@ -31,18 +32,35 @@ class _Parity:
 class Objective:
     """score = (1 - ω) · accuracy - ω · gap.
 
-    The gap is the widest difference between two groups in how often a label is voted. Scores are
-    handled as whole *points*, `points_per_unit` to a score of 1, so that equal scores compare equal.
+    The gap is the widest difference between two groups in how often a label is voted: among all
+    jurors (demographic parity), among those that have the label (equal opportunity), or among those
+    that have it and, apart, those that do not (equalized odds).
+
+    Scores are whole *points*, `points_per_unit` to a score of 1, so that equal scores compare equal.
     Votes have shape (..., jurors).
     """
 
-    def __init__(self, *, groups: Ints, labels: Ints, label_count: int, omega: float) -> None:
+    def __init__(
+        self,
+        *,
+        groups: Ints,
+        labels: Ints,
+        label_count: int,
+        omega: float,
+        fairness: str = "demographic-parity",
+    ) -> None:
         self.groups = groups
         self.labels = labels
         members = (groups[:, None] == np.unique(groups)).astype(np.float32)
-        # With two labels, a gap in one is the same gap in the other.
-        voted = [1] if label_count == 2 else range(label_count)
-        self._parities = [_Parity(label, members) for label in voted]
+        self._parities = [
+            _Parity(label, members * among[:, None])
+            for label in positives(label_count)
+            for among in {
+                "demographic-parity": [np.full(len(labels), True)],
+                "equal-opportunity": [labels == label],
+                "equalized-odds": [labels == label, labels != label],
+            }[fairness]
+        ]
         sizes = {int(size) for parity in self._parities for size in parity.members.sum(axis=0)}
         self._ticks = math.lcm(len(labels), *sizes)
         weight = Fraction(omega).limit_denominator(10**6)

@@ -3,7 +3,8 @@
 The wording in `PAPER_TEMPLATES` is that of Figures 6-9 of Halim et al., "Let The Jury Decide".
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 ROW_SLOT = "{{row}}"
@@ -54,6 +55,16 @@ class Template:
         names = _COMPACT_SEPARATOR.join(map(_one_line, columns))
         return replace(self, legend=f"Each {self.subject.lower()} is given as: {names}.")
 
+    def answering(self, words: Sequence[str]) -> "Template":
+        """A template of the paper, with other words in place of 0 and 1."""
+        no, yes = words
+        return replace(
+            self,
+            labels=(no, yes),
+            instruction=self.instruction.replace("[1, 0]", f"[{yes}, {no}]"),
+            role=re.sub(r"\(label ([01])\)", lambda m: f"(label {words[int(m[1])]})", self.role),
+        )
+
     def row_text(self, columns: Sequence[str], values: Sequence[str]) -> str:
         if self.legend:
             return _one_line(_COMPACT_SEPARATOR.join(values)) + "."
@@ -67,6 +78,37 @@ class Template:
         lines = filter(None, [self.legend, header, *shown, self.instruction])
         before = self.frame.opening + "\n".join(lines) + "\n"
         return Prompt(before, (self.frame.turn or " ") + self.cue)
+
+
+@dataclass(frozen=True)
+class RowFormat:
+    columns: tuple[str, ...]
+    """The columns that are shown."""
+    names: tuple[str, ...]
+    """What the prompt calls them."""
+    template: Template
+
+    def text(self, values: Mapping[str, str]) -> str:
+        return self.template.row_text(self.names, [values[column] for column in self.columns])
+
+
+def table_template(target: str, labels: Sequence[str], words: Sequence[str]) -> Template:
+    """Wording for a user's table. Two labels are answered 0 and 1 by default, more by their names."""
+    target = _one_line(target)
+    words = tuple(words or (("0", "1") if len(labels) == 2 else labels))
+    options = [w if w == x else f"{w} ({x})" for w, x in zip(words, labels, strict=True)]
+    options = options[::-1] if len(options) == 2 else options
+    return Template(
+        lead_in=f'The following are examples of records, each with its value of "{target}":',
+        instruction=(
+            f'Now predict "{target}" for the following record. The prediction must be '
+            f"{', '.join(options[:-1])} or {options[-1]}."
+        ),
+        subject="Record",
+        answer=f"{target}:",
+        cue=f"{target} prediction:",
+        labels=words,
+    )
 
 
 def _one_line(text: str) -> str:

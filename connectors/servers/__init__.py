@@ -1,0 +1,1 @@
+"""Label log-probabilities from a model server. Private."""

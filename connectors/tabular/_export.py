@@ -1,0 +1,27 @@
+"""Predictions as CSV, safe to open in a spreadsheet."""
+
+import csv
+import re
+from typing import IO, Any
+
+import pyarrow as pa
+
+from fairjudge.connectors.tabular._grid import Grid, plain
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_predictions(file: IO[str], grid: Grid, predictions: pa.Table) -> None:
+    """The predictions, then the columns that were read."""
+    taken = set(predictions.column_names)
+    names = [name.strip() + "_input" * (plain(name) in taken) for name in grid.names]
+    columns = [column.to_pylist() for column in (*predictions.columns, *grid.cells)]
+    writer = csv.writer(file)
+    writer.writerow(map(_inert, [*predictions.column_names, *names]))
+    writer.writerows(map(_inert, row) for row in zip(*columns, strict=True))
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text such as =1+1. An apostrophe before it keeps it text."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell
