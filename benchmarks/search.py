@@ -9,48 +9,29 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import synthetic
+from benchmarks._instant import FIRST_WORLD, Counting, pools, problem
 from benchmarks._replay import RECORDED, Recording
 from benchmarks._rows import Split, load_split
 from fairjudge.connectors._scores import stored_scorer
 from fairjudge.connectors._workspace import Workspace
 from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._diversity import build_jury, candidate_count, prune
 from fairjudge.core._greedy import SEARCHES
-from fairjudge.core._methods import METHODS, Problem, Selection
 from fairjudge.core._metrics import count_metrics, tally
-
-# The search was tuned on worlds below this one.
-_FIRST_WORLD = 1000
-
-
-@dataclass
-class _Scorer:
-    function: Callable[[Sequence[str]], Floats]
-    batch_size: int = 4096
-
-    def __call__(self, prompts: Sequence[str]) -> Floats:
-        return self.function(prompts)
+from fairjudge.methods._problem import Selection
+from fairjudge.methods._table import METHODS
 
 
-def _pools(train: Split, seed: int) -> tuple[Ints, Ints]:
-    vectors = synthetic.embed([example.text for example in train.examples])[:, :96].copy()
-    jury = build_jury(vectors, groups=train.groups, labels=train.labels, per_cell=25, seed=seed)
-    count = candidate_count("3%", len(vectors) - len(jury))
-    return jury, prune(vectors, jury=jury, count=count, seed=seed)
-
-
-def _judge(score: Any, train: Split, pools: tuple[Ints, Ints], search: str, seed: int) -> Selection:
-    problem = Problem(
-        score, train.template, train.examples, train.groups, *pools, 5, 0.7, search, seed
-    )
-    return METHODS["judge"].select(problem)
+def _judge(
+    score: Any, train: Split, chosen: tuple[Ints, Ints], search: str, seed: int
+) -> Selection:
+    return METHODS["judge"].select(problem(score, train, train, chosen, search=search, seed=seed))
 
 
 def _prompts(selection: Selection) -> int:
@@ -100,14 +81,14 @@ def _held_out(model: Any, train: Split, selection: Selection, rows: Split) -> di
 
 def on_synthetic(seeds: int) -> None:
     train, validation = load_split("adult", "train"), load_split("adult", "validation")
-    pools = [_pools(train, seed) for seed in range(seeds)]
+    drawn = [pools(train, seed) for seed in range(seeds)]
     for name in ("additive", "interacting"):
         prompts: dict[str, list[int]] = {search: [] for search in SEARCHES}
         quality: dict[str, list[dict[str, float]]] = {search: [] for search in SEARCHES}
         same = 0
         for seed in range(seeds):
-            model = replace(getattr(synthetic, name), world=_FIRST_WORLD + seed)
-            runs = {s: _judge(_Scorer(model), train, pools[seed], s, seed) for s in SEARCHES}
+            model = replace(getattr(synthetic, name), world=FIRST_WORLD + seed)
+            runs = {s: _judge(Counting(model), train, drawn[seed], s, seed) for s in SEARCHES}
             same += runs["exact"].rows == runs["exhaustive"].rows
             for search, selection in runs.items():
                 prompts[search].append(_prompts(selection))
@@ -169,7 +150,7 @@ class _DryModel:
 
 def _dry_run(rows: Split, paper: Split, search: str, seed: int) -> tuple[int, int, int, float]:
     """Prompts, tokens computed, tokens sent and seconds. Both templates get the same votes."""
-    voter = replace(synthetic.additive, world=_FIRST_WORLD + seed)
+    voter = replace(synthetic.additive, world=FIRST_WORLD + seed)
     spelled_out = {a.text: b.text for a, b in zip(rows.examples, paper.examples, strict=True)}
 
     def expand(line: str) -> str:
@@ -179,11 +160,11 @@ def _dry_run(rows: Split, paper: Split, search: str, seed: int) -> tuple[int, in
     def votes(prompts: Sequence[str]) -> Floats:
         return voter(["\n".join(map(expand, prompt.split("\n")[1:])) for prompt in prompts])
 
-    model, pools = _DryModel(voter if rows is paper else votes), _pools(paper, seed)
+    model, chosen = _DryModel(voter if rows is paper else votes), pools(paper, seed)
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         with stored_scorer(Workspace(Path(folder)), model, rows.template.labels) as score:
-            asked = _prompts(_judge(score, rows, pools, search, seed))
+            asked = _prompts(_judge(score, rows, chosen, search, seed))
         seconds = time.perf_counter() - start - model.voting_seconds
     return asked, model.tokens_computed, model.tokens_sent, seconds
 

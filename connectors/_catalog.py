@@ -23,8 +23,18 @@ def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef
     records = workspace.root / "records"
     files = {table.name: table.file for table in tables}
     write_json(records / f"{run['run_id']}.json", {"run": run, "tables": files})
+    rebuild(workspace)
+
+
+def read_records(workspace: Workspace) -> list[dict[str, Any]]:
+    """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
+    return [json.loads(path.read_bytes()) for path in (workspace.root / "records").glob("*.json")]
+
+
+def rebuild(workspace: Workspace) -> None:
     with FileLock(workspace.root / "catalog.lock"):
-        _rebuild(workspace, [json.loads(path.read_bytes()) for path in records.glob("*.json")])
+        if records := read_records(workspace):
+            _rebuild(workspace, records)
 
 
 def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:

@@ -75,10 +75,15 @@ def _refusing_bad_values() -> Iterator[None]:
 
 
 def split_rows(
-    connection: Connection, *, test_share: float, caps: Mapping[str, int | None]
+    connection: Connection,
+    *,
+    test_share: float,
+    caps: Mapping[str, int | None],
+    stable: bool = False,
 ) -> tuple[pa.Table, list[dict[str, object]]]:
     """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
-    connection.execute(statement("split"), {"test": test_share, "validation": _VALIDATION_SHARE})
+    shares = {"test": test_share, "validation": _VALIDATION_SHARE}
+    connection.execute(statement("split_stable" if stable else "split"), shares)
     for split, size in caps.items():
         if size is not None:
             reason = f"beyond --max-{split}-rows"

@@ -37,6 +37,7 @@ class Dataset:
     """What labels 0 and 1 stand for."""
     protected: str
     """The field of the prompt that shows the group."""
+    privileged: str
     jury_size: int
     """The paper's m (section 5.4)."""
     find: Callable[[Path], list[Path]]
@@ -167,6 +168,7 @@ DATASETS = {
         label_column="income",
         labels=("<=50K", ">50K"),
         protected="Gender",
+        privileged="Male",
         columns=_names(
             "age workclass fnlwgt education education-num marital-status occupation relationship "
             "race sex capital-gain capital-loss hours-per-week native-country income"
@@ -182,6 +184,7 @@ DATASETS = {
         label_column="two_year_recid",
         labels=("no recidivism", "recidivism"),
         protected="Race",
+        privileged="Caucasian",
         columns=_names(
             "age c_charge_degree priors_count days_b_screening_arrest decile_score juv_fel_count "
             "juv_misd_count juv_other_count sex race two_year_recid"
@@ -195,6 +198,7 @@ DATASETS = {
         label_column="pass_bar",
         labels=("fail", "pass"),
         protected="Race",
+        privileged="white",
         columns=_names(
             "lsat ugpa zgpa decile1 fam_inc fulltime parttime tier cluster index6040 DOB_yr "
             "gender race1 pass_bar"
@@ -208,6 +212,7 @@ DATASETS = {
         label_column="income",
         labels=("<=50K", ">50K"),
         protected="Gender",
+        privileged="Male",
         columns=_names("AGEP COW SCHL MAR OCCP POBP RELP WKHP SEX RAC1P"),
         optional_columns=(*_ACS_INCOMES, "PWGTP"),
         jury_size=50,

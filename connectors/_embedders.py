@@ -1,11 +1,14 @@
 """Sentence embedders: texts in, one vector for each out."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
+from fairjudge.connectors._cache import VectorCache
 from fairjudge.connectors._files import digest
 from fairjudge.connectors._sources import (
     PYTHON_PREFIX,
@@ -13,8 +16,11 @@ from fairjudge.connectors._sources import (
     hub_revision,
     import_function,
 )
+from fairjudge.connectors._workspace import Workspace
 from fairjudge.core._arrays import Floats
 from fairjudge.errors import InputError, ModelError
+
+_BATCH_SIZE = 256
 
 
 class Embedder:
@@ -35,6 +41,18 @@ class Embedder:
         self._name = name
         self.description = {"name": name, "revision": revision}
         self.key = digest(name if self._function or self._commit else None, revision)
+
+    def stored(
+        self,
+        workspace: Workspace,
+        texts: list[str],
+        on_progress: Callable[[int], None] = lambda n: None,
+    ) -> Floats:
+        """Embeds only texts that are not stored. A second worker waits, and finds them there."""
+        folder = workspace.root / "cache" / "embeddings" / self.key
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")), VectorCache(folder, np.float32) as cache:
+            return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
 
     def __call__(self, texts: list[str]) -> Floats:
         if self._function:
@@ -70,3 +88,17 @@ class Embedder:
                 f"Cannot load --embedder {self._name}: {str(error).splitlines()[0]} "
                 "Give a sentence-transformers model, such as all-MiniLM-L6-v2."
             ) from error
+
+
+_open: dict[tuple[str, str], Embedder] = {}
+
+
+def open_embedder(name: str, device: str) -> Embedder:
+    """Shared by stages and runs until `close_embedders`."""
+    if (name, device) not in _open:
+        _open[name, device] = Embedder(name, device)
+    return _open[name, device]
+
+
+def close_embedders() -> None:
+    _open.clear()

@@ -25,18 +25,28 @@ if TYPE_CHECKING:
     from fairjudge.engine._engine import Engine
 
 _SCORING_VERSION = 1
+MODEL_SETTINGS = {
+    *("model", "revision", "device", "dtype", "chat"),
+    *("base_url", "server", "concurrency", "max_calls"),
+}
 
 
 class Model(Protocol):
-    description: dict[str, str]
-    """Its name, its revision and, where they apply, its device and dtype."""
-    key: str
-    """Differs between any two models that may score a prompt differently."""
-    batch_size: int
-    """Prompts in a call. Their scores are stored together."""
     frame: ChatFrame
     tokens_computed: int
     warnings: list[str]
+
+    @property
+    def description(self) -> dict[str, str]:
+        """Its name, its revision and, where they apply, its device and dtype."""
+
+    @property
+    def key(self) -> str:
+        """Differs between any two models that may score a prompt differently."""
+
+    @property
+    def batch_size(self) -> int:
+        """Prompts in a call. Their scores are stored together."""
 
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
         """Shape (prompts, labels). A further column, if any, is 1 where a score is a bound."""
@@ -79,41 +89,69 @@ class FunctionModel:
 
 
 class LocalModel:
-    """A Hugging Face model. Its weights load when the first prompt has to be scored."""
+    """A Hugging Face model. Its weights load when the first prompt has to be scored.
+
+    Its device is looked for only when needed, so that a CPU worker can plan a GPU worker's job.
+    """
 
     def __init__(self, name: str, settings: Settings) -> None:
-        is_folder = Path(name).is_dir()
-        if is_folder:
-            revision = folder_revision(Path(name))
+        self._is_folder = Path(name).is_dir()
+        if self._is_folder:
+            self._revision = folder_revision(Path(name))
         else:
-            revision = hub_revision(name, settings.revision, "--model")
+            self._revision = hub_revision(name, settings.revision, "--model")
 
         from fairjudge.engine._checkpoint import Checkpoint
-        from fairjudge.engine._devices import call_size, pick_device, pick_dtype
 
-        self.checkpoint = Checkpoint(name, None if is_folder else revision, settings.chat)
+        self._settings = settings
+        self.checkpoint = Checkpoint(
+            name, None if self._is_folder else self._revision, settings.chat
+        )
         self.window = self.checkpoint.window
-        self.device = pick_device(settings.device)
-        self.dtype = pick_dtype(self.device, settings.dtype)
-        self.description = {
-            "name": name,
-            "revision": revision,
-            "device": self.device,
-            "dtype": self.dtype,
-        }
-        self.key = digest(_SCORING_VERSION, None if is_folder else name, revision, self.dtype)
-        self.batch_size = call_size(self.device)
         self.frame = self.checkpoint.frame
         self.tokens_computed = 0
         self.warnings: list[str] = []
 
+    @cached_property
+    def device(self) -> str:
+        from fairjudge.engine._devices import pick_device
+
+        return pick_device(self._settings.device)
+
+    @cached_property
+    def dtype(self) -> str:
+        from fairjudge.engine._devices import pick_dtype
+
+        return pick_dtype(self.device, self._settings.dtype)
+
+    @property
+    def description(self) -> dict[str, str]:
+        name = self.checkpoint.name
+        return {
+            "name": name,
+            "revision": self._revision,
+            "device": self.device,
+            "dtype": self.dtype,
+        }
+
+    @property
+    def key(self) -> str:
+        name = None if self._is_folder else self.checkpoint.name
+        return digest(_SCORING_VERSION, name, self._revision, self.dtype)
+
+    @property
+    def batch_size(self) -> int:
+        from fairjudge.engine._devices import call_size
+
+        return call_size(self.device)
+
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
-        scores = self._engine(prompts, labels)
-        self.tokens_computed = self._engine.tokens_computed
+        scores = self.engine(prompts, labels)
+        self.tokens_computed = self.engine.tokens_computed
         return scores
 
     @cached_property
-    def _engine(self) -> "Engine":
+    def engine(self) -> "Engine":
         say(f"Loading {self.checkpoint.name} on {self.device} in {self.dtype}")
         engine = self.checkpoint.load(self.device, self.dtype)
         if engine.fallback_reason:
@@ -143,12 +181,17 @@ _open: dict[str, Model] = {}
 
 
 def open_model(settings: Settings) -> Model:
-    """The run's model, shared by its stages until `close_model`."""
-    key = settings.model_dump_json()
+    """The model that these settings name, shared by stages and runs until `close_models`."""
+    key = settings.model_dump_json(include=MODEL_SETTINGS)
     if key not in _open:
         _open[key] = make_model(settings)
     return _open[key]
 
 
-def close_model(settings: Settings) -> None:
-    _open.pop(settings.model_dump_json(), None)
+def close_models() -> None:
+    had_weights = any("engine" in vars(model) for model in _open.values())
+    _open.clear()
+    if had_weights:
+        from fairjudge.engine._devices import release_memory
+
+        release_memory()

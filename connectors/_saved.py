@@ -25,6 +25,7 @@ class SavedClassifier:
     prompt: Prompt
     row_format: RowFormat
     labels: list[str]
+    offsets: list[float]
     reading: dict[str, Any]
     """The decimal mark, and each column's words and number style."""
     model_settings: dict[str, Any]
@@ -43,6 +44,7 @@ class SavedClassifier:
                 "legend": template.legend,
             },
             "labels": self.labels,
+            "offsets": self.offsets,
             "label_words": template.labels,
             "reading": self.reading,
             "model_settings": self.model_settings,
@@ -54,9 +56,10 @@ class SavedClassifier:
     def read(cls, folder: Path) -> "SavedClassifier":
         path = folder / FILE
         if not path.is_file():
-            raise InputError(
-                f"{folder} has no {FILE}. Give the folder that a run wrote its files to."
-            )
+            fix = "Give the folder that a run wrote its files to."
+            if (folder / "result.json").is_file():
+                fix = "Its method has no single prompt to apply. Use one that has, such as judge."
+            raise InputError(f"{folder} has no {FILE}. {fix}")
         try:
             saved = json.loads(path.read_bytes())
             if saved["format"] != FORMAT:
@@ -72,6 +75,7 @@ class SavedClassifier:
                 Prompt(**saved["prompt"]),
                 RowFormat(tuple(row["columns"]), tuple(row["names"]), template),
                 saved["labels"],
+                saved["offsets"],
                 saved["reading"],
                 saved["model_settings"],
                 saved["model_revision"],

@@ -1,6 +1,6 @@
 """A model whose scores are stored as they are made, and never computed twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -19,7 +19,8 @@ class StoredScorer:
         self._model = model
         self._labels = labels
         self._cache = cache
-        self._asked = self._bounded = 0
+        self.asked = self._bounded = 0
+        self.on_asked: Callable[[int], None] = lambda count: None
         self.batch_size = model.batch_size
         self.cost = Cost()
 
@@ -32,13 +33,14 @@ class StoredScorer:
                     list(done), lambda some: np.array([done[p] for p in some]), batch_size=len(done)
                 )
             raise
-        self._asked += len(prompts)
+        self.asked += len(prompts)
+        self.on_asked(len(prompts))
         self._bounded += int(stored[:, len(self._labels) :].sum())
         return stored[:, : len(self._labels)]
 
     def warnings(self, stage: str) -> list[str]:
         text = (
-            f"For {self._bounded:,} of the {self._asked:,} prompts of the {stage}, a label was missing "
+            f"For {self._bounded:,} of the {self.asked:,} prompts of the {stage}, a label was missing "
             "from the server's list of likeliest tokens. Their predictions stand; their "
             "probabilities are bounds."
         )

@@ -5,7 +5,7 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,18 +36,27 @@ class UserFunction:
             ) from error
 
 
+_folders: list[str] = []
+
+
+def look_in(folders: Sequence[str]) -> list[str]:
+    """Add places to import `python:` modules from. Returns all so far, to pass on to a worker."""
+    _folders.extend(folder for folder in folders if folder not in _folders)
+    sys.path.extend(folder for folder in folders if folder not in sys.path)
+    return list(_folders)
+
+
 def import_function(name: str, flag: str) -> UserFunction:
     module_name, _, function_name = name.removeprefix(PYTHON_PREFIX).partition(":")
     if not module_name or not function_name:
         raise InputError(f"{flag} {name} is incomplete. Write it as python:module:function.")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
+    look_in([str(Path.cwd())])
     try:
         module = importlib.import_module(module_name)
     except Exception as error:  # Importing runs the user's code, which may raise anything.
         raise InputError(
             f"{flag} {name} cannot be imported: {error!r}. The module must be in the current "
-            "folder or on PYTHONPATH."
+            "folder, beside the task file, or on PYTHONPATH."
         ) from error
     function = getattr(module, function_name, None)
     if not callable(function):

@@ -7,8 +7,9 @@ from typing import Any
 import yaml
 
 from fairjudge.connectors._files import write_text
+from fairjudge.connectors._sources import look_in
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings
+from fairjudge.settings import Settings, _plain_name
 
 SUFFIXES = (".yaml", ".yml")
 _ALWAYS_WRITTEN = ("label", "positive", "group", "feature", "instruction", "label_words", "model")
@@ -28,33 +29,37 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_task(path: Path) -> dict[str, Any]:
-    """Paths in the file are relative to the file's own folder."""
+def read_yaml(path: Path, kind: str) -> Any:
     try:
         content = path.read_bytes()
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-        document = yaml.load(text, _TextLoader)
+        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return yaml.load(content.decode("utf-16" if utf16 else "utf-8-sig"), _TextLoader)
     except (OSError, UnicodeError, yaml.YAMLError) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise InputError(f"Cannot read the task file {path}: {reason}. Correct it.") from error
+        raise InputError(f"Cannot read the {kind} file {path}: {reason}. Correct it.") from error
+
+
+def read_task(path: Path) -> dict[str, Any]:
+    document = read_yaml(path, "task")
     if not isinstance(document, dict) or not isinstance(document.get("source"), str):
         raise InputError(
             f"The task file {path} names no data. Add a line such as `source: loans.csv`."
         )
+    return {"name": _plain_name(path.stem)} | settings_in(document, path.resolve().parent)
+
+
+def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
+    """Paths and `python:` modules in a file are found from the file's own folder."""
+    look_in([str(folder)])
     values = {
         str(name).replace("-", "_"): value for name, value in document.items() if value is not None
     }
-    for name in ("source", "data", "model", "embedder", "workspace", "out"):
+    for name in ("source", "data", "model", "embedder", "fairicl_model", "workspace", "out"):
         if isinstance(values.get(name), str):
-            target = path.parent / Path(values[name]).expanduser()
+            target = folder / Path(values[name]).expanduser()
             is_file = name == "source" and re.search(r"[./\\]", values[name])
-            if (
-                is_file
-                or name in ("data", "workspace", "out")
-                or (target.is_file if name == "source" else target.is_dir)()
-            ):
+            exists = target.is_file() if name == "source" else target.is_dir()
+            if is_file or exists or name in ("data", "workspace", "out"):
                 values[name] = str(target)
     return values
 
@@ -73,18 +78,9 @@ def write_task(path: Path, settings: Settings, found: dict[str, Any]) -> None:
     parts = ["# A fairjudge task. Flags on the command line override what is set here.\n"]
     for name, field in Settings.model_fields.items():
         value = values[name] if name in chosen else field.default
-        line = yaml.safe_dump(
-            {
-                name: list(value)
-                if isinstance(value, tuple)
-                else str(value)
-                if isinstance(value, Path)
-                else value
-            },
-            allow_unicode=True,
-            sort_keys=False,
-            width=100,
-        )
+        value = str(value) if isinstance(value, Path) else value
+        entry = {name: list(value) if isinstance(value, tuple) else value}
+        line = yaml.safe_dump(entry, allow_unicode=True, sort_keys=False, width=100)
         line = line if name in chosen else "".join(f"# {part}\n" for part in line.splitlines())
         parts.append(f"## {field.description}\n{line}")
     write_text(path, "\n".join(parts))

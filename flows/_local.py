@@ -2,8 +2,6 @@
 
 import atexit
 import logging
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,25 +14,23 @@ from prefect import Flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import PrefectConsoleHandler
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import (
+    PREFECT_API_URL,
+    PREFECT_UI_URL,
+    get_current_settings,
+    temporary_settings,
+)
 
 from fairjudge._progress import say
+from fairjudge.connectors._processes import watchdog
 from fairjudge.errors import InputError
 
 R = TypeVar("R")
 
 _STARTUP_SECONDS = 180
 _SETTLE_SECONDS = 10
-# Stops the server when its standard input closes, which happens even if this process is killed.
-_WATCHDOG = """
-import os, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.stdin.read()
-try:
-    os.kill(int(sys.argv[1]), signal.SIGTERM)
-except OSError:
-    pass
-"""
+# Where `fairjudge up` later shows the runs of an embedded server.
+_USUAL_UI = "http://127.0.0.1:4200"
 
 
 def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
@@ -42,11 +38,14 @@ def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
         stack.enter_context(_quiet_console())
         embedded = not get_current_settings().api.url
         if embedded:
-            stack.enter_context(temporary_settings({PREFECT_API_URL: _embedded_server()}))
+            stack.enter_context(
+                temporary_settings({PREFECT_API_URL: _embedded_server(), PREFECT_UI_URL: _USUAL_UI})
+            )
         else:
-            _check_server()
+            require_server()
         call: Callable[..., Any] = flow
         state = call(*arguments, return_state=True)
+        EventsWorker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
         if embedded:
             _settle(state.state_details.flow_run_id)
         result: R = state.result()
@@ -59,26 +58,32 @@ def _embedded_server() -> str:
     from prefect.server.api.server import SubprocessASGIServer
 
     say("Starting an embedded Prefect server")
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
     server = SubprocessASGIServer()
-    # Two servers that migrate a new database at once collide.
-    with FileLock(home / "fairjudge-startup.lock"):
+    with startup_lock():
         server.start(timeout=_STARTUP_SECONDS)
     assert server.server_process is not None
-    command = [sys.executable, "-I", "-c", _WATCHDOG, str(server.server_process.pid)]
-    watchdog = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    guard = watchdog(server.server_process.pid)
 
     @atexit.register
     def stop() -> None:
-        watchdog.kill()
+        guard.kill()
         with _quiet_console():
             server.stop()
 
     return server.api_url
 
 
-def _check_server() -> None:
+def startup_lock() -> FileLock:
+    """Two servers that migrate a new database at once collide."""
+    return FileLock(get_current_settings().home / "fairjudge-startup.lock")
+
+
+def require_server() -> None:
+    if not get_current_settings().api.url:
+        raise InputError(
+            "This needs a Prefect server. Start one with `fairjudge up`, and set PREFECT_API_URL to "
+            "the address that it prints."
+        )
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:
             raise InputError(
@@ -89,7 +94,6 @@ def _check_server() -> None:
 
 def _settle(flow_run_id: UUID) -> None:
     """Task records reach the server as events, and are lost if it stops before storing them."""
-    EventsWorker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
     this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id]))
     deadline, seen = time.monotonic() + _SETTLE_SECONDS, None
     with get_client(sync_client=True) as client:

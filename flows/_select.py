@@ -1,45 +1,82 @@
 """The main job: ingest → serialize → embed → jury → prune → select → evaluate → record."""
 
-import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from prefect import flow
 from prefect.runtime import flow_run
 
-from fairjudge.connectors._tracking import tracked_run
+from fairjudge.connectors._sources import look_in
+from fairjudge.connectors._tracking import run_page, tracked_run
 from fairjudge.connectors._workspace import Workspace
+from fairjudge.flows._gpu import ModelStages
+from fairjudge.flows._pools import run_name
 from fairjudge.settings import Settings
 from fairjudge.tasks._embed import embed
 from fairjudge.tasks._evaluate import evaluate
 from fairjudge.tasks._ingest import ingest
 from fairjudge.tasks._jury import build_jury, prune
+from fairjudge.tasks._monitor import flow_run_tags, show_link
 from fairjudge.tasks._plan import plan
-from fairjudge.tasks._record import Outcome, record
-from fairjudge.tasks._select import select
+from fairjudge.tasks._record import record
+from fairjudge.tasks._result import Outcome
+from fairjudge.tasks._select import select_each
 from fairjudge.tasks._serialize import serialize
-from fairjudge.tasks._stage import methods_of, uses_jury
+from fairjudge.tasks._stage import Data, uses_jury, working_in
+from fairjudge.tasks._tune import tune
 
 
-def _run_name(settings: Settings | None = None) -> str:
-    settings = settings or flow_run.parameters["settings"]
-    # Prefect refuses names that hold any of these.
-    return re.sub(r"[/%&><{}]", "_", f"{settings.method} on {Path(settings.source).name}")
+def _title(settings: Settings) -> str:
+    return f"{settings.method} on {Path(settings.source).name}"
 
 
-@flow(name="fairjudge-select", flow_run_name=_run_name, persist_result=False)
-def select_flow(settings: Settings) -> Path:
-    """Choose demonstrations, evaluate them, and return the path of `result.json`."""
-    started = time.time()
-    data = serialize(settings, ingest(settings))
-    job = plan(settings, data)
-    name, tags = _run_name(settings), {"prefect_flow_run_id": str(flow_run.id)}
-    with tracked_run(Workspace(settings.workspace), name, tags) as run_id:
-        pools = None
+@flow(
+    name="fairjudge-select",
+    flow_run_name=lambda: run_name(
+        _title(Settings.model_validate(flow_run.parameters["settings"]))
+    ),
+    persist_result=False,
+)
+def select_flow(
+    settings: Settings, pooled: bool = False, module_folders: Sequence[str] = ()
+) -> Path:
+    """Choose demonstrations, evaluate them, and return the path of `result.json`.
+
+    With `pooled`, the model's stages run on the GPU pool.
+    """
+    look_in(module_folders)
+    with working_in(settings):
+        started = time.time()
+        return chain(settings, serialize(settings, ingest(settings)), started, pooled=pooled)
+
+
+def chain(
+    settings: Settings,
+    data: Data,
+    started: float,
+    *,
+    pooled: bool = False,
+    cell: tuple[str, str] | None = None,
+) -> Path:
+    """The stages after `serialize`. `cell` is a study's MLflow run, and this run's name in it."""
+    workspace, on_gpu = Workspace(settings.workspace), ModelStages(pooled)
+    sizes = plan(settings, data).sizes
+    tags = flow_run_tags() | ({"mlflow.parentRunId": cell[0]} if cell else {})
+    with tracked_run(workspace, cell[1] if cell else _title(settings), tags) as run_id:
+        show_link("mlflow-run", "Open this run in MLflow", run_page(workspace, run_id))
+        pools = tuned = None
         if uses_jury(settings):
-            embeddings = embed(settings, data)
-            jury = build_jury(settings, data, embeddings, job.sizes)
-            pools = prune(settings, data, embeddings, jury, job.sizes.candidates)
-        chosen = {method: select(settings, data, method, pools) for method in methods_of(settings)}
-        measured = evaluate(settings, data, {name: c.demonstrations for name, c in chosen.items()})
-        return record(settings, Outcome(run_id, started, data, job, pools, chosen, measured))
+            embeddings = on_gpu(embed, settings, data)
+            if settings.tune:
+                tuned = on_gpu(tune, settings, data, embeddings)
+                best = {"omega": tuned.best.omega, "jury_size": tuned.best.jury_size}
+                settings = settings.model_copy(update=best)
+                sizes = plan(settings, data).sizes
+            jury = build_jury(settings, data, embeddings, sizes)
+            pools = prune(settings, data, embeddings, jury, sizes.candidates)
+        chosen = on_gpu(select_each, settings, data, pools)
+        tables = {name: one.demonstrations for name, one in chosen.items()}
+        measured = on_gpu(evaluate, settings, data, tables)
+        outcome = Outcome(run_id, started, data, sizes, tuned, pools, chosen, measured)
+        return record(settings, outcome, register=cell is None)

@@ -1,17 +1,14 @@
 """What a job will cost, and saying so."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fairjudge._progress import duration
 from fairjudge.connectors._models import LocalModel
-from fairjudge.core._greedy import expected_prompts
-from fairjudge.core._methods import METHODS
-from fairjudge.core._prompts import Template
-from fairjudge.settings import Settings
-from fairjudge.tasks._sizes import Sizes
-from fairjudge.tasks._stage import Split, methods_of
+from fairjudge.methods._problem import Setup, Work
+from fairjudge.methods._table import METHODS
 
 # Between what GPT-2's and SmolLM2's tokenizers give on the four data sets.
 _CHARACTERS_A_TOKEN = 3.4
@@ -20,44 +17,44 @@ _EFFICIENCY = 0.6
 
 
 def estimate_cost(
-    settings: Settings,
+    setup: Setup,
+    work: Mapping[str, Work],
     model: LocalModel | None,
-    template: Template,
-    train: Split,
     test_rows: int,
-    flip_rows: int,
-    sizes: Sizes,
+    extra_rows: int,
 ) -> dict[str, Any]:
-    """Counts all the work, including any that the workspace has already stored."""
-    candidates, jurors = sizes.candidates, sizes.jurors
+    """Counts all the work, including any that the workspace has already stored.
+
+    `work` has each method's search. The chosen method also answers `extra_rows`.
+    """
+    template, train, k = setup.template, setup.train, setup.settings.k
     bare = template.prompt([])
-    sample = [text + bare.after + " " for text in train.texts[:: -(-len(train.texts) // 200)]]
+    sample = [text + bare.after + " " for text in train.texts[:: -(-len(train) // 200)]]
     texts = [bare.before, template.lead_in, *sample]
     if model:
         lengths = np.array(model.checkpoint.encoder.count(texts), float)
     else:
         lengths = np.array([len(text) for text in texts]) / _CHARACTERS_A_TOKEN
-    wording, row, k = lengths[:2].sum(), lengths[2:].mean(), settings.k
+    wording, row = lengths[:2].sum(), lengths[2:].mean()
 
-    search = most = 0
-    if candidates:
-        search = expected_prompts(settings.search, candidates, jurors, k)
-        most = expected_prompts("exhaustive", candidates, jurors, k)
-    shots = [k * METHODS[name].uses_demonstrations for name in methods_of(settings)]
-    evaluation = test_rows * len(shots) + flip_rows
-    shared = (search + evaluation) * row + candidates * k * (row + lengths[0])
-    plain = most * (wording + row * (k + 3) / 2)
-    plain += sum(test_rows * (wording + row * (count + 1)) for count in shots)
-    seconds = None
-    if model:
-        from fairjudge.engine._devices import matmul_rate
-
-        operations = 2 * model.checkpoint.parameters[1] * shared
-        seconds = round(operations / (_EFFICIENCY * matmul_rate(model.device, model.dtype)))
+    search = sum(one.prompts for one in work.values())
+    most = sum(one.at_most or one.prompts for one in work.values())
+    shared = (search + sum(one.other_rows for one in work.values())) * row
+    plain, evaluation = most * (wording + row * (k + 3) / 2), 0
+    for name in work:
+        method = METHODS[name]
+        rows = method.uses_model * (test_rows + extra_rows * (name == setup.settings.method))
+        whole = wording + row * (k * method.shots + 1)
+        evaluation += rows
+        plain += rows * whole
+        shared += rows * (
+            whole if method.per_query and not method.has_prompt(setup.settings) else row
+        )
+    embedded = max(one.embedded for one in work.values())
     return {
-        "jurors": jurors,
-        "candidates": candidates,
-        "rows_to_embed": len(train.texts) if candidates else 0,
+        "jurors": setup.juror_count,
+        "candidates": setup.candidate_count,
+        "rows_to_embed": len(train) if setup.candidate_count else embedded,
         "prompts": search + evaluation,
         "prompts_at_most": most + evaluation,
         "search_prompts": search,
@@ -65,8 +62,19 @@ def estimate_cost(
         "tokens": round(shared),
         "plain_loop_tokens": round(plain),
         "tokenizer_used": model is not None,
-        "device": model.device if model else None,
-        "seconds": seconds,
+        "device": None,
+        "seconds": None,
+    }
+
+
+def time_here(model: LocalModel, tokens: int) -> dict[str, Any]:
+    """The device that this machine would use, and about how long it would take."""
+    from fairjudge.engine._devices import matmul_rate
+
+    rate = _EFFICIENCY * matmul_rate(model.device, model.dtype)
+    return {
+        "device": model.device,
+        "seconds": round(2 * model.checkpoint.parameters[1] * tokens / rate),
     }
 
 

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fairjudge._progress import progress
-from fairjudge.connectors._models import open_model
-from fairjudge.connectors._scores import stored_scorer
+from fairjudge.connectors._models import LocalModel, open_model
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core import _evaluation, _verdict
 from fairjudge.core._arrays import Bools, Floats, Ints
+from fairjudge.core._confirm import confirm
 from fairjudge.core._cost import Cost
-from fairjudge.core._scoring import classify, reported_probability
+from fairjudge.core._metrics import tally
+from fairjudge.core._scoring import reported_probability
+from fairjudge.methods._problem import Problem, Selection
+from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
-from fairjudge.tasks._select import prompt_of
+from fairjudge.tasks._problem import problem_for, setup_for
+from fairjudge.tasks._select import selection_in
 from fairjudge.tasks._stage import Data, Split, load_split, stage
-from fairjudge.tasks._wording import template_for
 
 _VERSION = 1
 
@@ -38,30 +40,32 @@ class Measured:
 def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]) -> Measured:
     """`demonstrations` has a table for each method, the chosen one first."""
     workspace, model = Workspace(settings.workspace), open_model(settings)
-    template = template_for(settings, data.rows)
-    prompts = {name: prompt_of(workspace, template, ref) for name, ref in demonstrations.items()}
-    inputs = [(name, asdict(prompt)) for name, prompt in prompts.items()], template.labels
-    extras = settings.flip_rows, settings.fairness
-    table = TableRef.of("metrics", _VERSION, data.texts, model.key, inputs, extras)
+    chosen = [(name, table.key) for name, table in demonstrations.items()]
+    extras = settings.model_dump(include={"flip_rows", "fairness", "max_gap", "confidence", "tune"})
+    table = TableRef.of("metrics", _VERSION, model.key, model.description["name"], chosen, extras)
     if workspace.has(table):
         return Measured(table, Cost())
 
-    test = load_split(workspace, data, "test")
+    setup, test = setup_for(settings, data), load_split(workspace, data, "test")
+    selections = {name: selection_in(workspace, table) for name, table in demonstrations.items()}
     flip_rows, flipped = rows_to_flip(settings, workspace, data)
-    with (
-        stored_scorer(workspace, model, template.labels) as score,
-        progress("Evaluating", len(prompts) * len(test.texts) + len(flipped)) as bar,
-    ):
-        outputs = {name: classify(score, p, test.texts, bar.advance) for name, p in prompts.items()}
-        flips = None
+    prompts = (
+        len(test) * len(chosen) + len(flipped) + len(setup.validation) * is_confirmed(settings)
+    )
+    own, flips, confirmation = selections[settings.method], None, None
+    with problem_for(setup, data, "Evaluating", prompts) as (problem, score):
+        if is_confirmed(settings):
+            counts = validation_counts(problem, own)
+            confirmation = confirm(counts, setup.gap, setup.limit, settings.confidence)
+        outputs = {name: METHODS[name].answers(problem, s, test) for name, s in selections.items()}
         if flipped:
-            answers, _ = classify(score, prompts[settings.method], flipped, bar.advance)
+            answers, _ = problem.classify(own.prompt(problem), flipped, own.offsets)
             flips = _flip_summary(answers != outputs[settings.method][0][flip_rows])
 
     _write_predictions(workspace, table, test, outputs)
-    commonest = np.bincount(load_split(workspace, data, "train").labels).argmax()
+    commonest = np.bincount(setup.train.labels).argmax()
     constant = np.full_like(test.labels, commonest)
-    outputs["majority"] = constant, np.eye(len(template.labels))[constant]
+    outputs["majority"] = constant, np.eye(setup.shape[1])[constant]
     evaluations = {
         name: _evaluation.evaluate(
             *output, labels=test.labels, groups=test.groups, group_names=test.group_names
@@ -70,13 +74,50 @@ def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]
     }
     note = {
         "methods": {name: asdict(evaluation) for name, evaluation in evaluations.items()},
-        "verdict": _verdict.verdict(settings.method, evaluations, settings.fairness),
+        "verdict": _verdict.verdict(settings.method, evaluations, settings.fairness, confirmation),
+        "confirmation": confirmation,
         "flips": flips,
-        "warnings": _verdict.cautions(settings.method, evaluations) + score.warnings("evaluation"),
+        "model": model.description,
+        "model_settings": _model_settings(settings),
+        "warnings": [
+            *_verdict.cautions(settings.method, evaluations),
+            *_reuse_of_validation(settings),
+            *score.warnings("evaluation"),
+            *model.warnings,
+        ],
     }
     workspace.write_note(table, note)
     workspace.write(table, _metrics_table(evaluations))
     return Measured(table, score.cost)
+
+
+def is_confirmed(settings: Settings) -> bool:
+    """Whether the run has a limit on its gap to check."""
+    return settings.max_gap is not None or settings.method == "judge-plus"
+
+
+def validation_counts(problem: Problem, selection: Selection) -> Ints:
+    """The chosen method's answers on the validation rows, as (groups, labels, predictions)."""
+    rows, method = problem.validation, METHODS[problem.settings.method]
+    answers = method.answers(problem, selection, rows)[0] if len(rows) else rows.labels
+    return tally(rows.groups, rows.labels, answers, problem.shape)
+
+
+def _reuse_of_validation(settings: Settings) -> list[str]:
+    text = (
+        "The validation rows helped to choose this prompt, so the verdict on its gap flatters it."
+    )
+    return [text] * (is_confirmed(settings) and (settings.tune or settings.method == "fcg"))
+
+
+def _model_settings(settings: Settings) -> dict[str, Any]:
+    """Settings that name this very model again, even after its hub name has moved on."""
+    pinned = settings.model_dump(
+        include={"model", "revision", "dtype", "chat", "base_url", "server"}
+    )
+    if isinstance(model := open_model(settings), LocalModel):
+        pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
+    return pinned
 
 
 def rows_to_flip(settings: Settings, workspace: Workspace, data: Data) -> tuple[Ints, list[str]]:
@@ -84,9 +125,8 @@ def rows_to_flip(settings: Settings, workspace: Workspace, data: Data) -> tuple[
     texts, flipped = (
         load_split(workspace, data, "test", text).texts for text in ("text", "flipped")
     )
-    rows = np.random.default_rng(0).permutation(len(texts))[
-        : settings.flip_rows * (texts != flipped)
-    ]
+    wanted = texts != flipped and METHODS[settings.method].has_prompt(settings)
+    rows = np.random.default_rng(0).permutation(len(texts))[: settings.flip_rows * wanted]
     return rows, [flipped[row] for row in rows]
 
 
@@ -102,7 +142,7 @@ def _write_predictions(
     rows = test.table(np.arange(len(test.texts)))
     parts = {
         name: rows.append_column("prediction", pa.array(predictions)).append_column(
-            "probability", pa.array(reported_probability(probabilities))
+            "probability", pa.array(reported_probability(predictions, probabilities))
         )
         for name, (predictions, probabilities) in outputs.items()
     }

@@ -112,13 +112,15 @@ def _store(
     test_share: float,
     clean: Callable[[Connection], None],
 ) -> TableRef:
-    caps = {"train": settings.max_train_rows, "test": settings.max_test_rows}
-    table = TableRef.of("rows", _VERSION, note, caps, settings.model_dump(include=_TABLE_SETTINGS))
+    caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
+    stable = settings.split == "stable" or (settings.split == "auto" and "reading" in note)
+    task = settings.model_dump(include=_TABLE_SETTINGS)
+    table = TableRef.of("rows", _VERSION, note, caps, stable, task)
     if workspace.has(table):
         return table
     with connect() as connection:
         clean(connection)
-        rows, dropped = split_rows(connection, test_share=test_share, caps=caps)
+        rows, dropped = split_rows(connection, test_share=test_share, caps=caps, stable=stable)
     if not len(rows):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
         raise InputError(

@@ -23,7 +23,13 @@ class Pools:
 def build_jury(settings: Settings, data: Data, embeddings: TableRef, sizes: Sizes) -> TableRef:
     workspace = Workspace(settings.workspace)
     table = TableRef.of(
-        "jury", _VERSION, embeddings, sizes.jury_size, sizes.jury_groups, settings.seed
+        "jury",
+        _VERSION,
+        embeddings,
+        sizes.jury_size,
+        sizes.jury_groups,
+        settings.seed,
+        settings.jury_sampling,
     )
     if not workspace.has(table):
         train = load_split(workspace, data, "train", text="description")
@@ -34,6 +40,7 @@ def build_jury(settings: Settings, data: Data, embeddings: TableRef, sizes: Size
             per_cell=sizes.jury_size,
             seated=[train.group_names.index(name) for name in sizes.jury_groups],
             seed=settings.seed,
+            sampling=settings.jury_sampling,
         )
         workspace.write(table, train.ranked(jury))
     return table

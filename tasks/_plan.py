@@ -1,21 +1,24 @@
 """Check that a job can run, and work out its size. No weights are loaded and no server is asked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fairjudge.connectors._models import LocalModel, open_model
 from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._methods import METHODS
 from fairjudge.core._prompts import Example, Template
+from fairjudge.core._rows import Rows
 from fairjudge.errors import InputError
+from fairjudge.methods._problem import Setup, Work
+from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
 from fairjudge.tasks._estimate import estimate_cost
-from fairjudge.tasks._evaluate import rows_to_flip
+from fairjudge.tasks._evaluate import is_confirmed, rows_to_flip
+from fairjudge.tasks._problem import setup_for
 from fairjudge.tasks._sizes import Sizes, choose_sizes
-from fairjudge.tasks._stage import Data, Split, load_split, methods_of, stage, uses_jury
-from fairjudge.tasks._wording import template_for
+from fairjudge.tasks._stage import Data, load_split, methods_of, stage, uses_jury
+from fairjudge.tasks._tune import sizes_to_try
 
 
 @dataclass(frozen=True)
@@ -25,36 +28,47 @@ class Plan:
 
 
 @stage
-def plan(settings: Settings, data: Data) -> Plan:
+def plan(settings: Settings, data: Data, *, with_model: bool = True) -> Plan:
+    """Without the model, tokens are judged by the text's length and no window is checked."""
     workspace = Workspace(settings.workspace)
-    train, test = (load_split(workspace, data, name) for name in ("train", "test"))
-    template = template_for(settings, data.rows)
-    if len(train.group_names) < 2:
+    setup, test = setup_for(settings, data), load_split(workspace, data, "test")
+    train, labels = setup.train, workspace.read_note(data.rows)["labels"]
+    sizes, tuning = Sizes(), 0
+    if settings.tune:
+        tried = sizes_to_try(setup, labels)
+        sizes, tuning = tried[min(1, len(tried) - 1)], len(tried) + len(settings.tune_omegas) - 1
+    elif uses_jury(settings):
+        sizes = choose_sizes(settings, train, labels)
+    setup = replace(setup, juror_count=sizes.jurors, candidate_count=sizes.candidates)
+    shown = settings.k * any(METHODS[name].shots for name in methods_of(settings))
+    if shown > len(train):
         raise InputError(
-            f"Every row is in the group {train.group_names[0]}, so there is no gap to measure. "
-            "Use data with at least two groups."
+            f"-k is {settings.k}, but there are only {len(train)} training rows. Lower -k."
         )
-    if not test.texts or not train.texts:
-        raise InputError("There are too few rows for a training and a test split. Use more data.")
-    sizes = Sizes()
-    if uses_jury(settings):
-        sizes = choose_sizes(settings, train, workspace.read_note(data.rows)["labels"])
-    shown = settings.k * any(METHODS[name].uses_demonstrations for name in methods_of(settings))
-    if shown > len(train.texts):
-        raise InputError(
-            f"-k is {settings.k}, but there are only {len(train.texts)} training rows. Lower -k."
-        )
-    model = open_model(settings) if settings.model and not settings.base_url else None
+    work = {name: METHODS[name].plan(setup) for name in methods_of(settings)}
+    if tuning:
+        work[settings.method] = _repeated(work[settings.method], setup, tuning)
+
+    model = (
+        open_model(settings) if with_model and settings.model and not settings.base_url else None
+    )
     local = model if isinstance(model, LocalModel) else None
     if local:
-        _check_window(local, template, shown, train, test)
-    flips = len(rows_to_flip(settings, workspace, data)[0])
-    return Plan(
-        sizes, estimate_cost(settings, local, template, train, len(test.texts), flips, sizes)
-    )
+        _check_window(local, setup.template, shown, train, test)
+    extra = len(rows_to_flip(settings, workspace, data)[0])
+    extra += len(setup.validation) * is_confirmed(settings)
+    return Plan(sizes, estimate_cost(setup, work, local, len(test), extra))
 
 
-def _check_window(model: LocalModel, template: Template, k: int, train: Split, test: Split) -> None:
+def _repeated(one: Work, setup: Setup, times: int) -> Work:
+    """A search for each setting that tuning tries, each checked on the validation rows."""
+    checks = len(setup.validation)
+    most = (one.at_most or one.prompts) * max(setup.settings.tune_jury_sizes)
+    most //= min(setup.settings.tune_jury_sizes)
+    return Work(times * (one.prompts + checks), times * (most + checks), times * one.other_rows)
+
+
+def _check_window(model: LocalModel, template: Template, k: int, train: Rows, test: Rows) -> None:
     """Any training row may become a demonstration, so the longest possible prompt must fit."""
     texts, row_ids = train.texts + test.texts, np.concatenate([train.row_ids, test.row_ids])
     label = max(range(len(template.labels)), key=lambda index: len(template.labels[index]))

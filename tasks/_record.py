@@ -1,157 +1,109 @@
-"""Stage 8: write the run's files, and enter it in the catalog and in MLflow."""
+"""Stage 8: write the run's files, and enter it in the catalog, in MLflow and in Prefect."""
 
 import json
 import shutil
-import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from fairjudge.connectors import _registry
 from fairjudge.connectors._catalog import publish
 from fairjudge.connectors._files import replacing, write_json, write_text
-from fairjudge.connectors._models import LocalModel, open_model
 from fairjudge.connectors._saved import FILE as CLASSIFIER_FILE
 from fairjudge.connectors._saved import OVERRIDES, SavedClassifier
 from fairjudge.connectors._tracking import log_model, log_run, metric_part
 from fairjudge.connectors._workspace import TableRef, Workspace
-from fairjudge.core._cost import Cost
-from fairjudge.core._prompts import ROW_SLOT
+from fairjudge.core._prompts import ROW_SLOT, Prompt
 from fairjudge.report._page import render
-from fairjudge.settings import Settings
-from fairjudge.tasks._evaluate import Measured
-from fairjudge.tasks._ingest import summary_of
-from fairjudge.tasks._jury import Pools
-from fairjudge.tasks._plan import Plan
-from fairjudge.tasks._select import Chosen, prompt_of
-from fairjudge.tasks._stage import Data, stage
-from fairjudge.tasks._wording import row_format, template_for
+from fairjudge.settings import Settings, _plain_name
+from fairjudge.tasks._monitor import show_table
+from fairjudge.tasks._result import Outcome, result_of
+from fairjudge.tasks._stage import stage
+from fairjudge.tasks._wording import row_format
 
-RESULT_FORMAT = 1
+_FILES = (
+    *("prompt.txt", CLASSIFIER_FILE, "demonstrations.json"),
+    *("predictions.parquet", "report.html", "result.json"),
+)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """All that the earlier stages made."""
-
-    run_id: str
-    started: float
-    data: Data
-    plan: Plan
-    pools: Pools | None
-    chosen: dict[str, Chosen]
-    measured: Measured
+def registry_name(settings: Settings) -> str:
+    return settings.name or _plain_name(Path(settings.source).stem)
 
 
 @stage
-def record(settings: Settings, outcome: Outcome) -> Path:
+def record(settings: Settings, outcome: Outcome, *, register: bool = True) -> Path:
     """Returns the path of `result.json`, which is written after the other files."""
-    workspace = Workspace(settings.workspace)
-    out = settings.out or workspace.root / "runs" / outcome.run_id
+    workspace, run_id = Workspace(settings.workspace), outcome.run_id
+    out = settings.out or workspace.root / "runs" / run_id
     demonstrations = outcome.chosen[settings.method].demonstrations
-    predictions = outcome.measured.metrics.sibling("predictions")
-    result = _result(settings, workspace, outcome, out)
+    result = result_of(settings, outcome, out)
+    classifier = _classifier(settings, outcome, result)
+    prompt = classifier.prompt.fill(ROW_SLOT)
 
-    prompt = prompt_of(workspace, template_for(settings, outcome.data.rows), demonstrations)
-    note = workspace.read_note(outcome.data.rows)
-    shown = row_format(settings, note)
-    classifier = SavedClassifier(
-        source=settings.source if "reading" not in note else f"./{note['name']}",
-        prompt=prompt,
-        row_format=shown,
-        labels=note["labels"],
-        reading=note.get("reading", {}),
-        model_settings=result["model_settings"],
-        model_revision=result["model"]["revision"],
-    )
-    classifier.write(out)
-    write_text(out / "report.html", render(result, prompt.fill(ROW_SLOT), shown.template.labels))
-    write_text(out / "prompt.txt", prompt.fill(ROW_SLOT))
+    if result["has_prompt"]:
+        classifier.write(out)
+        write_text(out / "prompt.txt", prompt)
+        log_model(workspace, run_id, out / CLASSIFIER_FILE, OVERRIDES)
+        if register and len(prompt) > _registry.LONGEST_PROMPT:
+            result["warnings"].append(
+                "The prompt is too long for MLflow's registry, so it is not there."
+            )
+        elif register:
+            version = _registry.register(workspace, registry_name(settings), prompt, run_id)
+            result["registry"] = asdict(version)
+    else:
+        for stale in _FILES[:2]:  # An earlier run's prompt must not pass for this one's.
+            (out / stale).unlink(missing_ok=True)
+    write_text(out / "report.html", render(result, prompt, classifier.row_format.template.labels))
     write_json(out / "demonstrations.json", result["demonstrations"])
     with replacing(out / "predictions.parquet") as partial:
+        predictions = outcome.measured.metrics.sibling("predictions")
         shutil.copyfile(workspace.root / predictions.file, partial)
     write_json(out / "result.json", result)
 
     publish(workspace, _catalog_entry(result), _tables(outcome, demonstrations))
-    files = (
-        "prompt.txt",
-        "demonstrations.json",
-        "predictions.parquet",
-        "report.html",
-        "result.json",
-    )
     log_run(
         workspace,
-        outcome.run_id,
+        run_id,
         params=_params(result),
         metrics=_metrics(result),
         data=result["data"],
-        files=[out / name for name in files],
+        files=[out / name for name in _FILES if (out / name).exists()],
     )
-    log_model(workspace, outcome.run_id, out / CLASSIFIER_FILE, OVERRIDES)
+    _show(result)
     return out / "result.json"
 
 
-def _result(
-    settings: Settings, workspace: Workspace, outcome: Outcome, out: Path
-) -> dict[str, Any]:
-    model, pools, sizes = open_model(settings), outcome.pools, outcome.plan.sizes
-    measured = workspace.read_note(outcome.measured.metrics)
-    own = measured["methods"].pop(settings.method)
-    demonstrations = outcome.chosen[settings.method].demonstrations
-    stages = {"evaluate": outcome.measured.cost}
-    stages["select"] = sum((chosen.cost for chosen in outcome.chosen.values()), Cost())
-    return {
-        "format": RESULT_FORMAT,
-        "version": version("fairjudge"),
-        "settings": settings.model_dump(mode="json")
-        | (
-            {"jury_size": sizes.jury_size, "candidates": settings.candidates or sizes.candidates}
-            if pools
-            else {}
-        ),
-        "mlflow_run_id": outcome.run_id,
-        "out": str(out),
-        "verdict": measured["verdict"],
-        "data": summary_of(workspace, outcome.data.rows),
-        "model": model.description,
-        "model_settings": _model_settings(settings),
-        "embedder": pools and workspace.read_note(pools.embeddings),
-        "jury": workspace.read(pools.jury)["row_id"].to_pylist() if pools else [],
-        "candidates": workspace.read(pools.candidates)["row_id"].to_pylist() if pools else [],
-        "steps": workspace.read(demonstrations.sibling("steps")).to_pylist(),
-        "demonstrations": workspace.read(demonstrations).drop_columns("position").to_pylist(),
-        **_shown(own),
-        "flips": measured["flips"],
-        "comparisons": {name: _shown(other) for name, other in measured["methods"].items()},
-        "cost": {
-            **asdict(stages["select"] + stages["evaluate"]),
-            "seconds": round(time.time() - outcome.started, 1),
-            "stages": {name: asdict(cost) for name, cost in stages.items()},
-        },
-        "warnings": [
-            *measured["warnings"],
-            *workspace.read_note(outcome.data.texts)["warnings"],
-            *sizes.warnings,
-            *workspace.read_note(demonstrations)["warnings"],
-            *model.warnings,
-        ],
-    }
-
-
-def _model_settings(settings: Settings) -> dict[str, Any]:
-    """Settings that name this very model again, even after its hub name has moved on."""
-    pinned = settings.model_dump(
-        include={"model", "revision", "dtype", "chat", "base_url", "server"}
+def _classifier(settings: Settings, outcome: Outcome, result: dict[str, Any]) -> SavedClassifier:
+    workspace = Workspace(settings.workspace)
+    note = workspace.read_note(outcome.data.rows)
+    chosen = workspace.read_note(outcome.chosen[settings.method].demonstrations)
+    return SavedClassifier(
+        source=settings.source if "reading" not in note else f"./{note['name']}",
+        prompt=Prompt(**chosen["prompt"]),
+        row_format=row_format(settings, note),
+        labels=note["labels"],
+        offsets=result["offsets"],
+        reading=note.get("reading", {}),
+        model_settings=result["model_settings"],
+        model_revision=result["model"]["revision"],
     )
-    if isinstance(model := open_model(settings), LocalModel):
-        pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
-    return pinned
 
 
-def _shown(evaluation: dict[str, Any]) -> dict[str, Any]:
-    return {key: evaluation[key] for key in ("metrics", "intervals", "groups", "collapsed")}
+def _show(result: dict[str, Any]) -> None:
+    show_table("demonstrations", result["demonstrations"])
+    names = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap", "mutual_information")
+    methods = {result["settings"]["method"]: result, **result["comparisons"]}
+    rows = [
+        {
+            "method": method,
+            **{n: found["metrics"][n] and round(found["metrics"][n], 3) for n in names},
+        }
+        for method, found in methods.items()
+    ]
+    show_table("metrics", rows)
 
 
 def _tables(outcome: Outcome, demonstrations: TableRef) -> list[TableRef]:
@@ -159,7 +111,8 @@ def _tables(outcome: Outcome, demonstrations: TableRef) -> list[TableRef]:
     return [
         outcome.data.rows,
         outcome.data.texts,
-        *([pools.embeddings, pools.jury, pools.candidates] if pools else []),
+        *([pools.embeddings, pools.candidates] if pools else []),
+        demonstrations.sibling("jury"),
         demonstrations.sibling("steps"),
         demonstrations,
         metrics.sibling("predictions"),
@@ -185,6 +138,7 @@ def _catalog_entry(result: dict[str, Any]) -> dict[str, Any]:
 def _params(result: dict[str, Any]) -> dict[str, Any]:
     params: dict[str, Any] = result["settings"] | {"data_digest": result["data"]["digest"]}
     params["verdict"] = result["verdict"]["level"]
+    params["gap_verdict"] = result["confirmation"] and result["confirmation"]["verdict"]
     params["compare"] = ",".join(params["compare"]) or "none"
     for role in ("model", "embedder"):
         params |= {f"{role}_{k}": v for k, v in (result[role] or {}).items() if k != "name"}
@@ -208,5 +162,8 @@ def _metrics(result: dict[str, Any]) -> Iterator[tuple[str, float | None, int]]:
             label = f"label_{rates['label']}/" * (len(result["data"]["labels"]) > 2)
             yield f"group/{part}/{label}{name}", rates[name], 0
     yield "flip_rate", result["flips"] and result["flips"]["rate"], 0
-    for name in ("prompts_scored", "tokens_computed", "seconds"):
+    yield "threshold", result["threshold"], 0
+    for name in ("gap", "high", "balanced_accuracy") if result["confirmation"] else ():
+        yield f"validation/{name}", result["confirmation"][name], 0
+    for name in ("prompts_scored", "tokens_computed", "seconds", "search_prompts"):
         yield name, result["cost"][name], 0

@@ -1,26 +1,26 @@
 """Stage 6: choose the demonstrations."""
 
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
-from fairjudge._progress import progress
+from fairjudge.connectors._embedders import open_embedder
 from fairjudge.connectors._models import open_model
-from fairjudge.connectors._scores import stored_scorer
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._cost import Cost
-from fairjudge.core._methods import METHODS, Problem
-from fairjudge.core._prompts import Example, Prompt, Template
+from fairjudge.methods._problem import Problem, Selection
+from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
 from fairjudge.tasks._jury import Pools
-from fairjudge.tasks._stage import Data, load_split, stage
+from fairjudge.tasks._problem import concept_model, problem_for, setup_for
+from fairjudge.tasks._stage import Data, load_split, methods_of, stage
 from fairjudge.tasks._wording import template_for
 
 _VERSION = 1
 
+_ROW_COLUMNS = [("row_id", pa.int64()), ("group", pa.string()), ("label", pa.int64())]
 _STEP_COLUMNS = pa.schema(
-    [(name, pa.int64()) for name in ("step", "row_id")]
+    [("step", pa.int64()), *_ROW_COLUMNS]
     + [(name, pa.float64()) for name in ("score", "accuracy", "gap", "positive_rate")]
     + [("prompts", pa.int64())]
 )
@@ -29,55 +29,81 @@ _STEP_COLUMNS = pa.schema(
 @dataclass(frozen=True)
 class Chosen:
     demonstrations: TableRef
+    """Its siblings are `steps` and `jury`; its note has the prompt and the whole selection."""
     cost: Cost
 
 
 @stage
 def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> Chosen:
-    workspace, model = Workspace(settings.workspace), open_model(settings)
-    template = template_for(settings, data.rows)
-    pools = pools if METHODS[method].uses_jury else None
-    inputs: list[object] = [data.texts, method, settings.k, settings.seed]
-    if pools:
-        inputs += [pools.candidates, model.key, asdict(template)]
-        inputs += [settings.omega, settings.fairness, settings.search]
-    table = TableRef.of("demonstrations", _VERSION, *inputs)
+    workspace, pools = Workspace(settings.workspace), pools if METHODS[method].uses_jury else None
+    table = _name(settings, data, method, pools)
     if workspace.has(table):
         return Chosen(table, Cost())
 
-    train = load_split(workspace, data, "train")
+    setup = setup_for(settings, data)
     jury, candidates = (
-        train.positions(workspace.read(pool)["row_id"] if pool else [])
+        setup.train.positions(workspace.read(pool)["row_id"] if pool else [])
         for pool in ((pools.jury, pools.candidates) if pools else (None, None))
     )
-    with ExitStack() as stack:
-        score = stack.enter_context(stored_scorer(workspace, model, template.labels))
-        bar = stack.enter_context(progress("Searching", 0)) if pools else None
-        problem = Problem(
-            score,
-            template,
-            examples=list(map(Example, train.texts, train.labels.tolist())),
-            groups=train.groups,
-            jury=jury,
-            candidates=candidates,
-            k=settings.k,
-            omega=settings.omega,
-            search=settings.search,
-            seed=settings.seed,
-            fairness=settings.fairness,
-            on_progress=bar.update if bar else lambda done, total: None,
-        )
+    setup = replace(setup, juror_count=len(jury), candidate_count=len(candidates))
+    expected = METHODS[method].plan(setup).prompts
+    with problem_for(setup, data, f"Choosing with {method}", expected) as (problem, score):
+        problem = replace(problem, jury=jury, candidates=candidates)
         selection = METHODS[method].select(problem)
-    steps = [
-        {"step": number + 1, "row_id": train.row_ids[selection.rows[number]], **asdict(step)}
-        for number, step in enumerate(selection.steps)
-    ]
-    workspace.write_note(table, {"warnings": score.warnings("search")})
-    workspace.write(table.sibling("steps"), pa.Table.from_pylist(steps, _STEP_COLUMNS))
-    workspace.write(table, train.ranked(selection.rows))
+    note = {
+        "selection": asdict(replace(selection, steps=[])),
+        "prompt": asdict(selection.prompt(problem)),
+        "prompts_asked": score.asked + selection.other_prompts,
+        "warnings": score.warnings("search"),
+    }
+    workspace.write_note(table, note)
+    _write(workspace, table, data, problem, selection)
     return Chosen(table, score.cost)
 
 
-def prompt_of(workspace: Workspace, template: Template, demonstrations: TableRef) -> Prompt:
-    rows = workspace.read(demonstrations).to_pylist()
-    return template.prompt([Example(row["text"], row["label"]) for row in rows])
+def select_each(settings: Settings, data: Data, pools: Pools | None) -> dict[str, Chosen]:
+    return {method: select(settings, data, method, pools) for method in methods_of(settings)}
+
+
+def selection_in(workspace: Workspace, demonstrations: TableRef) -> Selection:
+    return Selection(**workspace.read_note(demonstrations)["selection"])
+
+
+def _name(settings: Settings, data: Data, name: str, pools: Pools | None) -> TableRef:
+    method = METHODS[name]
+    own = {
+        k: v for k, v in settings.model_dump(mode="json").items() if k.startswith(method.depends_on)
+    }
+    return TableRef.of(
+        "demonstrations",
+        _VERSION,
+        data.texts,
+        [name, settings.k, settings.seed, own, asdict(template_for(settings, data.rows))],
+        open_model(settings).key,
+        pools and pools.candidates,
+        method.uses_embedder and open_embedder(settings.embedder, settings.device).key,
+        own.get("fairicl_model") and concept_model(settings).key,
+    )
+
+
+def _write(
+    workspace: Workspace, table: TableRef, data: Data, problem: Problem, selection: Selection
+) -> None:
+    train = load_split(workspace, data, "train")
+    added = train.table(
+        [problem.candidates[step.candidate] for step in selection.steps]
+    ).to_pylist()
+    steps = [
+        {"step": number, **row, **asdict(step)}
+        for number, (row, step) in enumerate(zip(added, selection.steps, strict=True), 1)
+    ]
+    workspace.write(table.sibling("steps"), pa.Table.from_pylist(steps, _STEP_COLUMNS))
+    workspace.write(table.sibling("jury"), train.ranked(selection.jurors or problem.jury))
+    rows, shown = train.ranked(selection.rows), selection.shown(problem)
+    as_shown = {
+        "text": [example.text for example, _ in shown],
+        "group": [train.group_names[group] for _, group in shown],
+    }
+    for name, values in as_shown.items():
+        rows = rows.set_column(rows.column_names.index(name), name, pa.array(values, pa.string()))
+    workspace.write(table, rows)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +30,7 @@ def serialize(settings: Settings, rows: TableRef) -> Data:
     if workspace.has(table):
         return Data(rows, table)
 
-    spelled_out = replace(shown, template=replace(shown.template, legend=""))
+    spelled_out = shown.spelled_out()
     stored = workspace.read(rows)
     stand_ins = _stand_ins(stored, note["protected"])
     others = {group: [stand_ins[g] for g in stand_ins if g != group] for group in stand_ins}
@@ -49,7 +48,7 @@ def serialize(settings: Settings, rows: TableRef) -> Data:
     )
     own = settings.source not in DATASETS
     warnings = _doubts(stored, texts["text"], shown.columns) if own else []
-    workspace.write_note(table, {"warnings": note["warnings"] + warnings})
+    workspace.write_note(table, {"warnings": note["warnings"] + warnings, "stand_ins": stand_ins})
     workspace.write(table, texts)
     return Data(rows, table)
 

@@ -9,9 +9,9 @@ import numpy as np
 from fairjudge.connectors._datasets import DATASETS
 from fairjudge.core._arrays import Ints
 from fairjudge.core._diversity import candidate_count
+from fairjudge.core._rows import Rows
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
-from fairjudge.tasks._stage import Split
 
 _USUAL_JURY_SIZE = 25
 _SMALLEST_CELL = 5
@@ -28,7 +28,7 @@ class Sizes:
     warnings: list[str] = field(default_factory=list)
 
 
-def choose_sizes(settings: Settings, train: Split, labels: list[str]) -> Sizes:
+def choose_sizes(settings: Settings, train: Rows, labels: list[str]) -> Sizes:
     """A built-in data set gets the paper's sizes or an error. A user's table gets what fits."""
     dataset = DATASETS.get(settings.source)
     cells = np.zeros((len(train.group_names), len(labels)), np.int64)

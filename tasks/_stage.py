@@ -1,7 +1,10 @@
 """What all stages share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, wraps
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -10,18 +13,58 @@ import pyarrow.compute as pc
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 
+from fairjudge.connectors._activity import holding
+from fairjudge.connectors._embedders import close_embedders
+from fairjudge.connectors._faults import is_transient
+from fairjudge.connectors._models import close_models
+from fairjudge.connectors._relocation import settle_in
 from fairjudge.connectors._workspace import TableRef, Workspace
-from fairjudge.core._arrays import Ints
-from fairjudge.core._methods import METHODS
+from fairjudge.core._rows import Rows
+from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
+from fairjudge.tasks._monitor import showing_progress
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
+RETRY_SECONDS = [2.0, 20.0]
+
 
 def stage(function: Callable[P, R]) -> Task[P, R]:
     """Prefect's cache stays off: tables are named by their inputs, which does that job safely."""
-    return task(cache_policy=NO_CACHE, persist_result=False)(function)
+
+    @wraps(function)
+    def watched(*arguments: P.args, **options: P.kwargs) -> R:
+        with showing_progress():
+            return function(*arguments, **options)
+
+    name = function.__name__.replace("_", " ")
+    return task(
+        name=name,
+        task_run_name=f"{name} {{method}}" if "method" in signature(function).parameters else name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_may_pass,
+    )(watched)
+
+
+def _may_pass(task: Any, run: Any, state: Any) -> bool:
+    return isinstance(state.data, BaseException) and is_transient(state.data)
+
+
+@contextmanager
+def working_in(settings: Settings) -> Iterator[None]:
+    """Around a whole job: keeps `fairjudge disk` off its workspace, and frees its models after."""
+    workspace = Workspace(settings.workspace)
+    try:
+        with holding(workspace):
+            settle_in(workspace)
+            yield
+    finally:
+        close_models()
+        close_embedders()
 
 
 def methods_of(settings: Settings) -> list[str]:
@@ -41,19 +84,8 @@ class Data:
     texts: TableRef
 
 
-@dataclass(frozen=True)
-class Split:
-    """One split's rows, in order of row id."""
-
-    row_ids: Ints
-    texts: list[str]
-    labels: Ints
-    groups: Ints
-    group_names: list[str]
-    """Of all splits, sorted. `groups` indexes them."""
-
-    def positions(self, row_ids: Any) -> Ints:
-        return np.searchsorted(self.row_ids, np.asarray(row_ids, np.int64))
+class Split(Rows):
+    """Rows that can be saved as a table."""
 
     def table(self, positions: Any) -> pa.Table:
         positions = np.asarray(positions, np.int64)
@@ -77,11 +109,19 @@ def load_split(workspace: Workspace, data: Data, name: str, text: str = "text") 
     rows = workspace.read(data.rows, ["row_id", "split", "group", "label"])
     group_names = sorted(rows["group"].unique().to_pylist())
     rows = rows.append_column("text", workspace.read(data.texts, [text])[text])
-    rows = rows.filter(pc.equal(rows["split"], name))
+    within = pc.equal(rows["split"], name)
+    rows = rows.filter(within)
+
+    @cache
+    def features() -> list[dict[str, str]]:
+        column = workspace.read(data.rows, ["features"])["features"].filter(within)
+        return [dict(pairs) for pairs in column.to_pylist()]
+
     return Split(
         row_ids=rows["row_id"].to_numpy(),
         texts=rows["text"].to_pylist(),
         labels=rows["label"].to_numpy().astype(np.int64),
         groups=pc.index_in(rows["group"], pa.array(group_names)).to_numpy().astype(np.int64),
         group_names=group_names,
+        features=features,
     )

@@ -55,6 +55,16 @@ def model(prompts, labels):
     return scores
 
 
+def reluctant(prompts, labels):
+    """Ranks as well, but never says yes."""
+    return np.array(model(prompts, labels)) - [0, 4]
+
+
+def careless(prompts, labels):
+    noise = [zlib.crc32(prompt.encode()) / 2**32 - 0.5 for prompt in prompts]
+    return np.array(model(prompts, labels)) + np.outer(noise, [0, 12])
+
+
 def delimited(rows, separator=",", **options):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, **options).writerows(rows)

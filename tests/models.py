@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,25 @@ def flat(prompts, labels):
     return [0.0] * len(prompts)
 
 
+def flaky(prompts, labels):
+    if len(scored) > 200 and "dropped" not in scored:
+        scored.append("dropped")
+        raise ConnectionResetError
+    return counted(prompts, labels)
+
+
+def slow(prompts, labels):
+    time.sleep(0.005 * len(prompts))
+    return counted(prompts, labels)
+
+
+def stuck(prompts, labels):
+    Path(os.environ["CALLS"]).write_text(str(os.getpid()))
+    time.sleep(600)
+
+
 def raising(prompts, labels):
+    scored.append("blew")
     raise RuntimeError("the fuse blew")
 
 

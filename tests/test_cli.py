@@ -11,7 +11,7 @@ from huggingface_hub import constants
 from fairjudge import Settings
 from fairjudge.cli import main
 from fairjudge.core._greedy import SEARCHES
-from fairjudge.core._methods import METHODS
+from fairjudge.methods._table import METHODS
 from tests import models
 from tests.models import SMALL, flags
 from tests.server import serve

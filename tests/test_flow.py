@@ -123,8 +123,9 @@ def test_the_stages_are_prefect_tasks(first, workspace, prefect_url):
     with SyncPrefectClient(prefect_url) as client:
         tasks = [task for task in client.read_task_runs() if str(task.flow_run_id) == flow_run]
     assert all(task.state.is_completed() for task in tasks)
-    assert " ".join(t.name.split("-")[0] for t in sorted(tasks, key=lambda t: t.start_time)) == (
-        "ingest serialize plan embed build_jury prune select select select evaluate record"
+    assert ", ".join(task.name for task in sorted(tasks, key=lambda task: task.start_time)) == (
+        "ingest, serialize, plan, embed, build jury, prune, select judge, select random, "
+        "select zero-shot, evaluate, record"
     )
 
 

@@ -32,7 +32,8 @@ def groups(found):
 
 def test_a_table_needs_three_flags(look):
     found, first = look(), loans.table()[1]
-    assert found["splits"] == {"train": 280, "validation": 40, "test": 80}
+    assert look(split="stratified")["splits"] == {"train": 280, "validation": 40, "test": 80}
+    assert found["splits"] == pytest.approx({"train": 280, "validation": 40, "test": 80}, abs=20)
     assert (found["labels"], groups(found), found["warnings"]) == (
         ["no", "yes"],
         ["Female", "Male"],
@@ -129,7 +130,7 @@ def test_the_jury_shrinks_to_fit_a_small_table(look):
 
 def test_groups_of_500_and_2_name_the_shortfall(look):
     rows = with_column("sex", lambda n, row: "b" if n < 2 else "a", loans.table(502))
-    with pytest.raises(InputError, match="The jury needs 5 .* group b with label"):
+    with pytest.raises(InputError, match=r"The jury needs 5 .* group b with label"):
         look(rows)
 
 

@@ -103,11 +103,11 @@ def test_the_prompt_works_without_the_library(result):
 
 
 def test_predict_refuses_what_it_cannot_use(result, unlabelled, tmp_path, capsys):
-    with pytest.raises(InputError, match="no column income .* Did you mean incme"):
+    with pytest.raises(InputError, match=r"no column income .* Did you mean incme"):
         fairjudge.load(result["out"]).predict(
             pd.read_csv(unlabelled).rename(columns={"income": "incme"})
         )
-    with pytest.raises(InputError, match="has no classifier.json"):
+    with pytest.raises(InputError, match=r"has no classifier.json"):
         fairjudge.load(tmp_path)
     (tmp_path / "classifier.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="has format 2"):
@@ -128,7 +128,7 @@ def test_the_flip_test_changes_only_the_group(run, result):
     flipped = [re.sub("Male|Female", lambda word: swap[word[0]], text) for text in own["text"]]
     scores = loans.model([prompt.replace("{{row}}", text) for text in flipped], ["0", "1"])
     changed = (np.argmax(scores, axis=1) != own["prediction"]).sum()
-    assert (result["flips"]["rows"], result["flips"]["changed"]) == (80, changed)
+    assert (result["flips"]["rows"], result["flips"]["changed"]) == (len(own), changed)
     assert changed > 0
     assert run(loans.table(), hide_group=True, compare="none")["flips"] is None
 

@@ -1,6 +1,7 @@
-"""Predictions as CSV, safe to open in a spreadsheet."""
+"""Tables as CSV, safe to open in a spreadsheet."""
 
 import csv
+import io
 import re
 from typing import IO, Any
 
@@ -19,6 +20,14 @@ def write_predictions(file: IO[str], grid: Grid, predictions: pa.Table) -> None:
     writer = csv.writer(file)
     writer.writerow(map(_inert, [*predictions.column_names, *names]))
     writer.writerows(map(_inert, row) for row in zip(*columns, strict=True))
+
+
+def records_as_csv(records: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in records for name in row)))
+    writer.writeheader()
+    writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in records)
+    return text.getvalue()
 
 
 def _inert(cell: Any) -> Any:

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjudge._api import inspect, run
+    from fairjudge._api import inspect, refresh, run, study
     from fairjudge._classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.settings import Settings
@@ -20,7 +20,9 @@ __all__ = [
     "Settings",
     "inspect",
     "load",
+    "refresh",
     "run",
+    "study",
 ]
 
 # Imported on first use, so that `core` and `engine` load on a host without Prefect or pydantic.
@@ -32,7 +34,9 @@ _HOMES = {
     "Settings": "settings",
     "inspect": "_api",
     "load": "_classifier",
+    "refresh": "_api",
     "run": "_api",
+    "study": "_api",
 }
 
 

@@ -93,15 +93,16 @@ class Classifier:
             if texts:
                 words = saved.row_format.template.labels
                 score = stack.enter_context(stored_scorer(Workspace(root), self._model, words))
-                with progress("Predicting", len(texts)) as bar:
-                    predictions, probabilities = classify(score, saved.prompt, texts, bar.advance)
+                with progress("Predicting", len(set(texts))) as bar:
+                    score.on_asked = bar.advance
+                    predictions, probabilities = classify(score, saved.prompt, texts, saved.offsets)
                 for warning in score.warnings("prediction"):
                     say(f"Warning: {warning}")
         return pa.table(
             {
                 "row_id": np.arange(len(texts)),
                 "prediction": predictions,
-                "probability": reported_probability(probabilities),
+                "probability": reported_probability(predictions, probabilities),
                 "answer": pa.array(saved.labels).take(predictions),
             }
         )

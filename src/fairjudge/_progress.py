@@ -1,8 +1,9 @@
 """Progress on standard error: live bars on a terminal, an occasional line anywhere else."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -10,6 +11,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 _LINE_EVERY_SECONDS = 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+Watcher = Callable[[str, float], None]
+watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+"""Also told each bar's title and share done."""
 
 
 def say(text: str) -> None:
@@ -33,10 +38,12 @@ class Bar:
         self._last_line = time.monotonic()
 
     def advance(self, amount: float) -> None:
-        self.update(self._done + amount, self._total)
+        self.update(self._done + amount, self._total and max(self._total, self._done + amount))
 
     def update(self, done: float, total: float) -> None:
         self._done, self._total = done, total
+        if total and (watch := watcher.get()):
+            watch(self._title, min(done / total, 0.99))
         self._display.update(self._task, completed=done, total=total or None)
         seconds = self._display.tasks[0].time_remaining
         left = "" if seconds is None else f"about {duration(seconds)} left"
@@ -64,4 +71,6 @@ def progress(title: str, total: float) -> Iterator[Bar]:
     start = time.monotonic()
     with display:
         yield Bar(display, title, total)
+    if watch := watcher.get():
+        watch(title, 1)
     say(f"{title}: done in {duration(time.monotonic() - start)}")

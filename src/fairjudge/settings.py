@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,46 +14,43 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    FiniteFloat,
     ValidationError,
     field_validator,
 )
 
+from fairjudge._field_types import (
+    Codes,
+    Counts,
+    Edges,
+    Names,
+    Shares,
+    Text,
+    Words,
+    comma_separated,
+    pairs,
+)
 from fairjudge.errors import InputError
 
 __all__ = ["Settings"]
 
 _BUILT_IN = ("adult", "compas", "law_school", "acs_income")
-_MethodName = Literal["judge", "random", "zero-shot"]
-
-
-def _as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, bool | int | float | Path) else value
-
-
-def _one_or_more(value: Any) -> Any:
-    return (value,) if isinstance(value, str) else value
-
-
-def _comma_separated(value: Any) -> Any:
-    return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else value
-
-
-def _pairs(value: Any, mark: str = "=") -> Any:
-    """A mapping as it is, or one made from the command line's NAME=VALUE texts."""
-    if not isinstance(value, str | list | tuple):
-        return value
-    parts = [str(entry).partition(mark) for entry in _one_or_more(value)]
-    if not all(name.strip() and text.strip() for name, _, text in parts):
-        raise ValueError(f"should have the form NAME{mark}VALUE")
-    return {name.strip(): text.strip() for name, _, text in parts}
-
-
-_Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-_Names = Annotated[tuple[_Text, ...], BeforeValidator(_one_or_more)]
-_Words = Annotated[tuple[_Text, ...], BeforeValidator(_comma_separated)]
-_Edges = Annotated[tuple[FiniteFloat, ...], BeforeValidator(_comma_separated), Field(min_length=1)]
-_Codes = Annotated[dict[_Text, _Text], BeforeValidator(lambda v: _pairs(_comma_separated(v), ":"))]
+_MethodName = Literal[
+    "judge",
+    "judge-plus",
+    "random",
+    "balanced",
+    "counterfactual",
+    "instruct",
+    "fcg",
+    "fairicl",
+    "fads",
+    "top-k",
+    "top-k-balanced",
+    "zero-shot",
+    "random-threshold",
+    "threshold-optimizer",
+    "logistic",
+]
 
 
 class Settings(BaseModel):
@@ -60,7 +58,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 
-    source: _Text = Field(description=f"a data file, a task file, or one of {', '.join(_BUILT_IN)}")
+    source: Text = Field(description=f"a data file, a task file, or one of {', '.join(_BUILT_IN)}")
     data: Path | None = Field(
         default=None,
         description="a built-in data set's raw file or folder (default: its folder under "
@@ -69,50 +67,58 @@ class Settings(BaseModel):
     max_train_rows: int | None = Field(
         default=None, ge=1, description="use a stratified sample of this many training rows"
     )
+    max_validation_rows: int | None = Field(
+        default=None, ge=1, description="use a stratified sample of this many validation rows"
+    )
     max_test_rows: int | None = Field(
         default=None, ge=1, description="use a stratified sample of this many test rows"
     )
+    split: Literal["auto", "stratified", "stable"] = Field(
+        default="auto",
+        description="stratified keeps each cell's share exact; stable keeps a row in its split as "
+        "the file changes; auto is stable for your own table and for a refresh",
+    )
 
-    label: _Text | None = Field(default=None, description="the column to predict")
-    positive: _Text | None = Field(
+    label: Text | None = Field(default=None, description="the column to predict")
+    positive: Text | None = Field(
         default=None,
         description="the label that counts as 1; leave it out to predict several labels",
     )
-    group: _Names = Field(
+    group: Names = Field(
         default=(), description="the protected column; repeat it for intersections"
     )
-    bins: Annotated[dict[_Text, _Edges], BeforeValidator(_pairs)] = Field(
+    bins: Annotated[dict[Text, Edges], BeforeValidator(pairs)] = Field(
         default={}, description="cut a numeric group column into ranges, as in age=30,50"
     )
-    decode: Annotated[dict[_Text, _Codes], BeforeValidator(_pairs)] = Field(
+    decode: Annotated[dict[Text, Codes], BeforeValidator(pairs)] = Field(
         default={}, description="replace a column's codes by words, as in sex=1:male,2:female"
     )
-    split_column: _Text | None = Field(
+    split_column: Text | None = Field(
         default=None, description="a column that says train, validation or test for each row"
     )
-    table: _Text | None = Field(
+    table: Text | None = Field(
         default=None, description="the sheet of a workbook, or table of a DuckDB file"
     )
     decimal: Literal["auto", "comma", "point"] = Field(
         default="auto", description="the decimal mark of a text file"
     )
-    missing: _Words = Field(
+    missing: Words = Field(
         default=("NA", "N/A", "#N/A", "NaN", "null", "?"),
         description="what, besides an empty cell, means that a label or group is missing",
     )
 
-    feature: _Names = Field(
+    feature: Names = Field(
         default=(), description="show the model only these columns; repeat it for each"
     )
-    drop: _Names = Field(default=(), description="keep this column from the model; may be repeated")
-    rename: Annotated[dict[_Text, _Text], BeforeValidator(_pairs)] = Field(
+    drop: Names = Field(default=(), description="keep this column from the model; may be repeated")
+    rename: Annotated[dict[Text, Text], BeforeValidator(pairs)] = Field(
         default={}, description="what the prompt calls a column, as in dti=Debt to income"
     )
     hide_group: bool = Field(default=False, description="keep the protected columns from the model")
-    instruction: _Text | None = Field(
+    instruction: Text | None = Field(
         default=None, description="the sentence before the row to predict"
     )
-    label_words: _Words = Field(
+    label_words: Words = Field(
         default=(),
         description="what the model answers for each label, negative first, as in no,yes",
     )
@@ -120,11 +126,11 @@ class Settings(BaseModel):
         default="paper", description="names beside every value, or names once and then values only"
     )
 
-    model: _Text | None = Field(
+    model: Text | None = Field(
         default=None,
         description="a hub name, a folder, python:module:function, or a name on a server",
     )
-    revision: _Text | None = Field(
+    revision: Text | None = Field(
         default=None,
         description="a hub model's branch, tag or commit; for a function or a server, any text "
         "that marks a new version",
@@ -138,12 +144,12 @@ class Settings(BaseModel):
     chat: bool = Field(
         default=False, description="put each prompt through the model's chat template"
     )
-    embedder: _Text = Field(
+    embedder: Text = Field(
         default="sentence-transformers/all-mpnet-base-v2",
         description="a hub name, a folder, or python:module:function",
     )
 
-    base_url: _Text | None = Field(
+    base_url: Text | None = Field(
         default=None,
         description="score --model on this server; its key is read from $FAIRJUDGE_API_KEY",
     )
@@ -174,6 +180,9 @@ class Settings(BaseModel):
         description="jurors in each group-label cell (default: 25; 50 for law_school and "
         "acs_income; fewer if your table's cells are smaller)",
     )
+    jury_sampling: Literal["diverse", "random-balanced", "random"] = Field(
+        default="diverse", description="how jurors are drawn"
+    )
     candidates: int | str | None = Field(
         default=None,
         description="a count, or a share of the training rows outside the jury (default: 3%, and "
@@ -181,6 +190,119 @@ class Settings(BaseModel):
     )
     seed: int = Field(
         default=0, ge=0, description="the selection seed; splits and caps do not use it"
+    )
+    tune: bool = Field(
+        default=False, description="choose --jury-size and --omega on the validation rows"
+    )
+    tune_omegas: Shares = Field(
+        default=(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), description="the values of ω that --tune tries"
+    )
+    tune_jury_sizes: Counts = Field(
+        default=(15, 20, 25, 50), description="the jury sizes that --tune tries"
+    )
+
+    max_gap: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="the largest acceptable gap; judge-plus searches within it, and any method is "
+        "checked against it on the validation rows (default: 0.05 for judge-plus)",
+    )
+    confidence: float = Field(
+        default=0.95, ge=0.5, lt=1, description="how sure a verdict on that limit must be"
+    )
+    budget: int | None = Field(
+        default=None,
+        ge=1,
+        description="prompts that judge-plus may spend on its search (default: a fifth of an "
+        "exhaustive search, and at least 1000)",
+    )
+
+    privileged: Text | None = Field(
+        default=None,
+        description="counterfactual and fcg: the privileged group (default: the paper's, or the one "
+        "with the most positive labels)",
+    )
+    instruct_text: Text | None = Field(
+        default=None, description="instruct: the plea; {attribute} stands for the protected column"
+    )
+    fcg_clusters: int = Field(default=8, ge=1, description="fcg: clusters in each cell")
+    fcg_neighbours: int = Field(default=5, ge=1, description="fcg: rows kept near each centroid")
+    fcg_rounds: int = Field(default=10, ge=1, description="fcg: draws from each cell")
+    fcg_alpha: float = Field(
+        default=0.5, ge=0, le=1, description="fcg: weight of performance against fairness"
+    )
+    fcg_floor: float = Field(default=0.05, gt=0, le=1, description="fcg: the least score, p")
+    fcg_performance: Literal["f1", "accuracy"] = Field(
+        default="f1", description="fcg: the measure of performance"
+    )
+    fcg_fairness: Literal["equalized-odds", "demographic-parity"] = Field(
+        default="equalized-odds", description="fcg: the ratio that measures fairness"
+    )
+    fcg_cells: Literal["minority", "all"] = Field(
+        default="minority", description="fcg: the groups that demonstrations come from"
+    )
+    fcg_rows: int | None = Field(
+        default=None, ge=1, description="fcg: validation rows to score (default: all)"
+    )
+    fairicl_model: Text | None = Field(
+        default=None, description="fairicl: the model that learns the concept (default: --model)"
+    )
+    fairicl_share: float = Field(
+        default=1.0, ge=0, le=10, description="fairicl: synthetic rows for each real one"
+    )
+    fairicl_proxies: Words = Field(
+        default=(),
+        description="fairicl: columns drawn together with the group (default: relationship and "
+        "marital status for adult and acs_income)",
+    )
+    fairicl_tokens: int = Field(default=10, ge=1, description="fairicl: concept tokens")
+    fairicl_shots: int = Field(default=2, ge=0, description="fairicl: demonstrations in training")
+    fairicl_epochs: int = Field(default=5, ge=1, description="fairicl: passes over the rows")
+    fairicl_batch_size: int = Field(
+        default=32, ge=1, description="fairicl: rows in a gradient step"
+    )
+    fairicl_learning_rate: float = Field(
+        default=1e-4, gt=0, le=10, description="fairicl: the peak learning rate"
+    )
+    fairicl_rows: int | None = Field(
+        default=None,
+        ge=1,
+        description="fairicl: training rows to learn from and rank (default: all)",
+    )
+    fairicl_pool: int = Field(default=100, ge=1, description="fairicl: best rows to draw from")
+    fairicl_fixed: bool = Field(
+        default=False, description="fairicl: draw once for all queries, which gives a single prompt"
+    )
+    fads_clusters: int = Field(default=64, ge=1, description="fads: clusters of training rows")
+    fads_data_clusters: int = Field(
+        default=16, ge=1, description="fads: clusters kept by the data-bias filter"
+    )
+    fads_model_clusters: int = Field(
+        default=8, ge=1, description="fads: clusters kept by the model-bias filter"
+    )
+    fit_rows: int = Field(
+        default=2000,
+        ge=1,
+        description="random-threshold and threshold-optimizer: training rows to fit on",
+    )
+
+    name: Text | None = Field(
+        default=None,
+        description="the prompt's name in MLflow's registry (default: the task file's or source's)",
+    )
+    schedule: Text | None = Field(
+        default=None, description="when a deployed task is refreshed: a cron expression, in UTC"
+    )
+    max_shrink: float = Field(
+        default=0.05,
+        ge=0,
+        le=1,
+        description="a refresh takes its source for half-written if it has lost more than this "
+        "share of its rows",
+    )
+    worker_wait: float = Field(
+        default=600, ge=0, description="seconds that a deployed run waits for a worker to be online"
     )
 
     compare: tuple[_MethodName, ...] = Field(
@@ -210,7 +332,7 @@ class Settings(BaseModel):
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().resolve()
 
-    @field_validator("model", "embedder")
+    @field_validator("model", "embedder", "fairicl_model")
     @classmethod
     def _absolute_folder(cls, name: str | None) -> str | None:
         folder = name and Path(name).expanduser()
@@ -227,6 +349,25 @@ class Settings(BaseModel):
                 "should hold no password or key, since it is logged; set $FAIRJUDGE_API_KEY"
             )
         return url
+
+    @field_validator("name")
+    @classmethod
+    def _registry_name(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+            raise ValueError("should be up to 100 letters, digits, dots, dashes or underscores")
+        return name
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, text: str | None) -> str | None:
+        if text:
+            from cronsim import CronSim, CronSimError
+
+            try:
+                CronSim(text, datetime.now(UTC))
+            except CronSimError:
+                raise ValueError("should be a cron expression, such as 0 3 * * *") from None
+        return text
 
     @field_validator("bins")
     @classmethod
@@ -258,11 +399,16 @@ class Settings(BaseModel):
     @field_validator("compare", "missing", mode="before")
     @classmethod
     def _listed_or_none(cls, value: Any) -> Any:
-        return () if value == "none" else _comma_separated(value)
+        return () if value == "none" else comma_separated(value)
 
 
 def _flag(name: str) -> str:
     return "-k" if name == "k" else "--" + name.replace("_", "-")
+
+
+def _plain_name(text: str) -> str:
+    """A file's name as one that MLflow's registry and Prefect accept."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-_.")[:100] or "task"
 
 
 def _parse(values: Mapping[str, Any]) -> Settings:

@@ -1,5 +1,6 @@
 """Results as a person reads them in a terminal."""
 
+from itertools import groupby
 from typing import Any
 
 from rich import box
@@ -8,11 +9,6 @@ from rich.table import Table
 
 from fairjudge._progress import duration
 from fairjudge.tasks._estimate import describe_data, describe_estimate
-
-DEMO_NOTICE = (
-    "This is a scaled-down run: a small model, a sample of the rows, and a smaller jury and pool "
-    "than the paper's. It shows how the method works; its figures are not the paper's."
-)
 
 _METRICS = {
     "accuracy": "Accuracy ↑",
@@ -87,11 +83,17 @@ def show_result(result: dict[str, Any], notice: str | None) -> None:
         ]
         _section(console, f"Demonstrations chosen by {method}", *lines)
     if result["steps"]:
-        steps = _table("Step", "Score", "Accuracy", "Gap", "Predicted 1", "Prompts")
+        accuracy = "Bal. accuracy" if method == "judge-plus" else "Accuracy"
+        steps = _table("Step", "Score", accuracy, "Gap", "Predicted 1", "Prompts")
         for step in result["steps"]:
             figures = [_number(step[k]) for k in ("score", "accuracy", "gap", "positive_rate")]
             steps.add_row(str(step["step"]), *figures, f"{step['prompts']:,}")
         _section(console, "On the jury, which flatters the prompt that it chose", steps)
+    if result["tuning"]:
+        _section(console, "Tuning, on the validation rows", _tuning_table(result))
+    if result["details"].get("tradeoff"):
+        title = f"What each threshold would give, on {result['details']['rows']:,} training rows"
+        _section(console, title, _tradeoff_table(result["details"]["tradeoff"]))
 
     groups = _table("Group", "Label", "Rows", *_RATES.values())
     for rates in result["groups"]:
@@ -110,16 +112,59 @@ def show_result(result: dict[str, Any], notice: str | None) -> None:
         console.print(
             f"Changing only the group flips {flips['changed']} of {flips['rows']} answers."
         )
+    if result["threshold"] is not None:
+        console.print(f"The answer is 1 when its probability is above {result['threshold']:.4f}.")
     _section(console, result["verdict"]["headline"], *result["verdict"]["reasons"])
     _show_warnings(console, result["warnings"])
     cost = result["cost"]
     tokens = f" ({cost['tokens_computed']:,} tokens)" if cost["tokens_computed"] else ""
+    files = "report.html, prompt.txt" if result["has_prompt"] else "report.html"
     closing = [
         f"\nScored {cost['prompts_scored']:,} prompts{tokens} in {duration(cost['seconds'])}.",
-        f"report.html, prompt.txt and the predictions are in {result['out']}",
+        f"{files} and the predictions are in {result['out']}",
         notice,
     ]
     console.print("\n".join(filter(None, closing)), soft_wrap=True)
+
+
+def _tuning_table(result: dict[str, Any]) -> Table:
+    table, settings = _table("Jury size", "ω", "Accuracy", "Gap", ""), result["settings"]
+    for trial in result["tuning"]:
+        chosen = all(trial[name] == settings[name] for name in ("jury_size", "omega"))
+        notes = ", ".join(["chosen"] * chosen + ["collapsed"] * trial["collapsed"])
+        figures = _number(trial["accuracy"]), _number(trial["gap"])
+        table.add_row(str(trial["jury_size"]), str(trial["omega"]), *figures, notes)
+    return table
+
+
+def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
+    table, every = _table("Gap", "Bal. accuracy", "Threshold", ""), -(-len(points) // 6)
+    for place, point in enumerate(points):
+        if point["chosen"] or (len(points) - 1 - place) % every == 0:
+            threshold = "" if point["threshold"] is None else _number(point["threshold"])
+            figures = _number(point["gap"]), _number(point["balanced_accuracy"])
+            table.add_row(*figures, threshold, "chosen" * point["chosen"])
+    return table
+
+
+def show_study(study: dict[str, Any]) -> None:
+    console = _console()
+    for title, rows in groupby(study["rows"], lambda r: f"{r['part']}: {r['dataset']}, k={r['k']}"):
+        names = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap")
+        table = _table("Method", *(_METRICS[name] for name in names), "Prompts")
+        for model, block in groupby(rows, lambda row: row["model"]):
+            if model:
+                table.add_row(model, style="dim")
+            for row in block:
+                figures = (_number(row[name]) for name in names)
+                table.add_row(row["method"], *figures, f"{row['search_prompts']:,}")
+        _section(console, title, table)
+    if study["failed"]:
+        _section(console, "Failed cells", *(f"{f['cell']}: {f['error']}" for f in study["failed"]))
+    closing = f"These are means over seeds. For what is within noise, see {study['out']}/tables.md"
+    console.print(
+        f"\nScored {study['cost']['prompts_scored']:,} prompts. {closing}", soft_wrap=True
+    )
 
 
 def _metrics_table(methods: dict[str, dict[str, Any]]) -> Table:

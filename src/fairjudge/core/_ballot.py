@@ -14,16 +14,22 @@ Poll = Callable[[Ints, Ints], Floats]
 """Candidates and jurors, pair by pair, to log-probabilities of shape (pairs, labels)."""
 
 
-class Ballot:
-    def __init__(
-        self, objective: Objective, poll: Poll, *, candidate_count: int, label_count: int
-    ) -> None:
-        self.objective = objective
+def margins_of(log_probs: Floats) -> Floats:
+    """Each label's log-probability less that of label 0."""
+    bounded = np.maximum(log_probs, log_probs.max(axis=1, keepdims=True) - _WIDEST_MARGIN)
+    margins: Floats = bounded[:, 1:] - bounded[:, :1]
+    return margins
+
+
+class Answers:
+    """`groups` and `labels` are the jurors'; `shape` is the number of candidates and of labels."""
+
+    def __init__(self, poll: Poll, *, groups: Ints, labels: Ints, shape: tuple[int, int]) -> None:
         self._poll = poll
-        shape = (candidate_count, len(objective.labels))
-        self.votes = np.full(shape, UNKNOWN, np.int16)
-        self.margins = np.zeros((*shape, label_count - 1))
-        """Each label's log-probability less that of label 0; zero where the vote is unknown."""
+        self.groups, self.labels = groups, labels
+        self.votes = np.full((shape[0], len(labels)), UNKNOWN, np.int16)
+        self.margins = np.zeros((*self.votes.shape, shape[1] - 1))
+        """Zero where the vote is unknown."""
 
     @property
     def asked(self) -> Bools:
@@ -42,9 +48,18 @@ class Ballot:
         if len(rows):
             log_probs = self._poll(candidates[rows], columns)
             self.votes[candidates[rows], columns] = vote(log_probs)
-            floor = log_probs.max(axis=1, keepdims=True) - _WIDEST_MARGIN
-            bounded = np.maximum(log_probs, floor)
-            self.margins[candidates[rows], columns] = bounded[:, 1:] - bounded[:, :1]
+            self.margins[candidates[rows], columns] = margins_of(log_probs)
+
+
+class Ballot(Answers):
+    """Answers, judged by the paper's objective."""
+
+    def __init__(
+        self, objective: Objective, poll: Poll, *, candidate_count: int, label_count: int
+    ) -> None:
+        shape = candidate_count, label_count
+        super().__init__(poll, groups=objective.groups, labels=objective.labels, shape=shape)
+        self.objective = objective
 
     def leader(self) -> int:
         """The best candidate that every juror has voted on; of equals, the first."""

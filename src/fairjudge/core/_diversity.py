@@ -48,18 +48,30 @@ def build_jury(
     per_cell: int,
     seed: int,
     seated: Sequence[int] | None = None,
+    sampling: str = "diverse",
 ) -> Ints:
     """Positions of `per_cell` diverse rows from each (group, label) cell, cell by cell (Eq. 13).
 
-    `seated` names the groups that take part; by default all do.
+    `seated` names the groups that take part; by default all do. The other kinds of `sampling` are
+    those of section 5.8. A `random` jury is as large, and ignores the cells but for one row of each.
     """
     jury = []
     for group in seated or np.unique(groups):
         for label in np.unique(labels):
             cell = np.flatnonzero((groups == group) & (labels == label))
             rng = np.random.default_rng([seed, 1, group, label])
-            jury.append(cell[diverse_select(embeddings[cell], per_cell, rng)])
-    return np.concatenate(jury)
+            if sampling == "diverse":
+                jury.append(cell[diverse_select(embeddings[cell], per_cell, rng)])
+            else:
+                jury.append(
+                    rng.choice(cell, 1 if sampling == "random" else per_cell, replace=False)
+                )
+    rows = np.concatenate(jury)
+    if sampling == "random":
+        others = np.setdiff1d(np.flatnonzero(np.isin(groups, groups[rows])), rows)
+        rest = np.random.default_rng([seed, 1]).choice(others, len(rows) * (per_cell - 1), False)
+        return np.concatenate([rows, rest])
+    return rows
 
 
 def prune(

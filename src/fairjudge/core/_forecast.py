@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairjudge.core._arrays import Bools, Floats, Ints
-from fairjudge.core._ballot import Ballot
+from fairjudge.core._ballot import Answers
 
 _MAX_LEARNED_FACTORS = 6
 _PRIOR_ROUNDS = 3
@@ -37,7 +37,7 @@ class Prediction:
 class Forecast:
     """Fitted to the ballot as it stands. `caution` scales the variance of the noise."""
 
-    def __init__(self, ballot: Ballot, caution: float = 1.0) -> None:
+    def __init__(self, ballot: Answers, caution: float = 1.0) -> None:
         self._ballot = ballot
         full = _flat(ballot.margins[ballot.complete])
         self._mean = full.mean(axis=0)
@@ -129,9 +129,9 @@ def _flat(array: Floats) -> Floats:
     return array.reshape(len(array), -1)
 
 
-def _known_moves(ballot: Ballot, mean: Floats) -> Floats:
+def _known_moves(ballot: Answers, mean: Floats) -> Floats:
     """Orthonormal directions: shift, stretch, and a tilt for each group and true label."""
-    groups, labels = ballot.objective.groups, ballot.objective.labels
+    groups, labels = ballot.groups, ballot.labels
     width = ballot.margins.shape[2]
     sides = [np.ones(len(groups))]
     sides += [codes == code for codes in (groups, labels) for code in np.unique(codes)[1:]]

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairjudge.core._arrays import Floats, Ints
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._exact import search_exact
 from fairjudge.core._fast import FULL_ROWS, search_fast
 from fairjudge.core._objective import Objective
-from fairjudge.core._prompts import Example, Prompt, Template
-from fairjudge.core._scoring import Scorer
+from fairjudge.core._prompts import Example, Template
+from fairjudge.core._scoring import Scorer, poll_of
 
 
 @dataclass(frozen=True)
@@ -56,37 +55,27 @@ def select_greedily(
     k: int,
     search: str,
     seed: int,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    on_step: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Step]:
     """Add the candidate that the jury scores highest, `k` times. Ties go to the earliest.
 
-    `on_progress` gets the prompts asked for so far, and the total now expected.
+    `on_step` gets the prompts asked for so far, and the total now expected.
     """
     steps: list[Step] = []
     remaining = list(range(len(candidates)))
-    done, total = 0, expected_prompts(search, len(candidates), len(jurors), k)
-    prompts: list[Prompt] = []
-
-    def poll(rows: Ints, columns: Ints) -> Floats:
-        nonlocal done
-        parts = []
-        for start in range(0, len(rows), score.batch_size):
-            batch = slice(start, start + score.batch_size)
-            pairs = zip(rows[batch].tolist(), columns[batch].tolist(), strict=True)
-            parts.append(score([prompts[row].fill(jurors[column]) for row, column in pairs]))
-            done += len(parts[-1])
-            on_progress(done, max(total, done + len(rows) - start))
-        return np.concatenate(parts)
-
     for number in range(1, k + 1):
         chosen = [candidates[step.candidate] for step in steps]
         prompts = [template.prompt([*chosen, candidates[index]]) for index in remaining]
         ballot = Ballot(
-            objective, poll, candidate_count=len(remaining), label_count=len(template.labels)
+            objective,
+            poll_of(score, prompts, jurors),
+            candidate_count=len(remaining),
+            label_count=len(template.labels),
         )
         SEARCHES[search](ballot, np.random.default_rng([seed, 3, number]))
         leader = ballot.leader()
         outcome = objective.describe(ballot.votes[leader])
         steps.append(Step(remaining.pop(leader), **outcome, prompts=int(ballot.asked.sum())))
-        total = done * k // number
+        done = sum(step.prompts for step in steps)
+        on_step(done, done * k // number)
     return steps

@@ -25,7 +25,7 @@ def ratio(above: np.ndarray, below: np.ndarray) -> Floats:
     return quotient
 
 
-def group_rates(counts: Ints) -> dict[str, tuple[Ints, Ints]]:
+def group_rates(counts: np.ndarray) -> dict[str, tuple[Ints, Ints]]:
     """Each rate as (hits, rows), both of shape (..., groups, positive labels)."""
     kept = positives(counts.shape[-1])
     rows = counts.sum(axis=(-2, -1))[..., None]
@@ -45,7 +45,7 @@ GAP_RATES = {
 }
 
 
-def gap_rates(counts: Ints, gap: str) -> Floats:
+def gap_rates(counts: np.ndarray, gap: str) -> Floats:
     """(..., groups, rates): the rates whose widest difference between two groups is `gap`."""
     rates = group_rates(counts)
     return np.concatenate([ratio(*rates[name]) for name in GAP_RATES[gap]], axis=-1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
 from fairjudge.core._metrics import positives
+from fairjudge.errors import InputError
 
 UNKNOWN = -1
 """The vote of a juror who has not been asked."""
@@ -67,6 +68,11 @@ class Objective:
         self._per_gap_tick = weight.numerator
         self._per_correct = (weight.denominator - weight.numerator) * self._ticks // len(labels)
         self.points_per_unit = weight.denominator * self._ticks
+        if self.points_per_unit > _NEVER // 64:
+            raise InputError(
+                "The jury's groups have too many different sizes to be scored exactly. Use "
+                "--jury-sampling random-balanced."
+            )
 
     def points(self, votes: Ints) -> Ints:
         correct = np.count_nonzero(votes == self.labels, axis=-1)

@@ -91,6 +91,11 @@ class RowFormat:
     def text(self, values: Mapping[str, str]) -> str:
         return self.template.row_text(self.names, [values[column] for column in self.columns])
 
+    def spelled_out(self, without: Sequence[str] = ()) -> "RowFormat":
+        """With a name beside every value, under any template."""
+        kept = {c: n for c, n in zip(self.columns, self.names, strict=True) if c not in without}
+        return RowFormat(tuple(kept), tuple(kept.values()), replace(self.template, legend=""))
+
 
 def table_template(target: str, labels: Sequence[str], words: Sequence[str]) -> Template:
     """Wording for a user's table. Two labels are answered 0 and 1 by default, more by their names."""

@@ -1,11 +1,12 @@
-"""The model as every method sees it, and putting many rows through one prompt."""
+"""The model as every method sees it, and putting many rows through it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core._ballot import Poll
 from fairjudge.core._metrics import softmax
 from fairjudge.core._objective import vote
 from fairjudge.core._prompts import Prompt
@@ -18,21 +19,38 @@ class Scorer(Protocol):
         """Log-probabilities of shape (prompts, labels)."""
 
 
-def classify(
-    score: Scorer, prompt: Prompt, texts: Sequence[str], on_progress: Callable[[float], None]
-) -> tuple[Ints, Floats]:
-    """Each row's prediction, and its probabilities of shape (rows, labels)."""
+def log_probs_of(score: Scorer, prompt: Prompt, texts: Sequence[str]) -> Floats:
     # In sorted order, rows that begin alike are scored together and share those tokens.
     distinct = sorted(set(texts))
     scored: dict[str, Floats] = {}
     for start in range(0, len(distinct), score.batch_size):
         batch = distinct[start : start + score.batch_size]
         scored |= dict(zip(batch, score([prompt.fill(text) for text in batch]), strict=True))
-        on_progress(len(batch) * len(texts) / len(distinct))
-    log_probs = np.array([scored[text] for text in texts])
-    return vote(log_probs), softmax(log_probs)
+    return np.array([scored[text] for text in texts])
 
 
-def reported_probability(probabilities: Floats) -> Floats:
+def classify(
+    score: Scorer, prompt: Prompt, texts: Sequence[str], offsets: Sequence[float] = ()
+) -> tuple[Ints, Floats]:
+    """Each row's prediction, and the model's own probabilities of shape (rows, labels)."""
+    log_probs = log_probs_of(score, prompt, texts)
+    return vote(log_probs + (offsets or 0)), softmax(log_probs)
+
+
+def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
+    def poll(rows: Ints, columns: Ints) -> Floats:
+        parts = []
+        for start in range(0, len(rows), score.batch_size):
+            batch = slice(start, start + score.batch_size)
+            pairs = zip(rows[batch].tolist(), columns[batch].tolist(), strict=True)
+            parts.append(score([prompts[row].fill(jurors[column]) for row, column in pairs]))
+        return np.concatenate(parts)
+
+    return poll
+
+
+def reported_probability(predictions: Ints, probabilities: Floats) -> Floats:
     """Of label 1 if there are two labels, else of the predicted one."""
-    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
+    label = 1 if probabilities.shape[1] == 2 else predictions
+    reported: Floats = probabilities[np.arange(len(predictions)), label]
+    return reported

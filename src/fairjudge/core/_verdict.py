@@ -42,7 +42,13 @@ def cautions(method: str, evaluations: dict[str, Evaluation]) -> list[str]:
     return found + own.notes
 
 
-def verdict(method: str, evaluations: dict[str, Evaluation], fairness: str) -> dict[str, Any]:
+def verdict(
+    method: str,
+    evaluations: dict[str, Evaluation],
+    fairness: str,
+    confirmation: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """With a limit on the gap, the headline begins with the validation rows' verdict on it."""
     own, gap = evaluations[method], GAP_OF[fairness]
     interval = own.intervals[gap]
     if own.collapsed:
@@ -68,7 +74,14 @@ def verdict(method: str, evaluations: dict[str, Evaluation], fairness: str) -> d
             "This prompt beats guessing. It shows no clear gap between the groups, though one of "
             f"up to {100 * interval[1]:.0f} points cannot be ruled out."
         )
-    return {"level": level, "headline": headline, "reasons": _reasons(method, evaluations, gap)}
+    reasons = _reasons(method, evaluations, gap)
+    if confirmation:
+        limit = confirmation["max_gap"]
+        headline = f"Gap limit of {limit:g}: {confirmation['verdict']}. {headline}"
+        reasons.insert(0, confirmation["reason"])
+        if interval and interval[0] > limit:
+            reasons.insert(1, "On the test rows the gap is clearly above the limit.")
+    return {"level": level, "headline": headline, "reasons": reasons}
 
 
 def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[str]:

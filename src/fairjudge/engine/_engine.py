@@ -25,6 +25,7 @@ class Engine:
     def __init__(
         self, model: Any, encoder: PromptEncoder, *, pass_tokens: int | None = None
     ) -> None:
+        self.model = model
         self._encoder = encoder
         self._window = context_window(model.config)
         self._vocabulary = min(

@@ -1,1 +1,1 @@
-"""`report.html`, one self-contained page. Private."""
+"""What people read: a run's `report.html`, and a study's tables and plots. Private."""

@@ -1,5 +1,6 @@
 """Fill the page's template from a run's result. Every value is escaped."""
 
+import math
 import shlex
 from importlib import resources
 from typing import Any
@@ -65,10 +66,33 @@ def render(result: dict[str, Any], prompt: str, label_words: tuple[str, ...]) ->
         methods={"This prompt": result, **others},
         measures={name: words for name, words in _MEASURES.items() if name in shown},
         other_measures=_OTHER_MEASURES,
+        chart=_chart(result),
         prompt=prompt,
         label_words=label_words,
         command=_command(result),
     )
+
+
+def _chart(result: dict[str, Any]) -> dict[str, Any] | None:
+    """The trade-off's points, the limit and the axes' ticks, placed in a box of 100 by 100."""
+    if not (points := result["details"].get("tradeoff")):
+        return None
+    limit, heights = result["settings"]["max_gap"], [p["balanced_accuracy"] for p in points]
+    width = math.ceil(20 * 1.05 * max(limit or 0, *(p["gap"] for p in points), 0.01)) / 20
+    low, high = math.floor(20 * min(heights)) / 20, math.floor(20 * max(heights) + 1) / 20
+    return {
+        "points": [
+            {
+                **p,
+                "x": 100 * p["gap"] / width,
+                "y": 100 * (high - p["balanced_accuracy"]) / (high - low),
+            }
+            for p in points
+        ],
+        "limit": limit and 100 * limit / width,
+        "across": [(x, x / 100 * width) for x in (0, 50, 100)],
+        "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],
+    }
 
 
 def _command(result: dict[str, Any]) -> str:
@@ -77,7 +101,7 @@ def _command(result: dict[str, Any]) -> str:
     defaults = Settings(source="adult").model_dump(mode="json")
     words = ["fairjudge", "run", settings["source"]]
     for name, value in settings.items():
-        if name in ("source", "workspace", "out") or value == defaults[name]:
+        if name in ("source", "workspace", "out", "tune") or value == defaults[name]:
             continue
         for text in _flag_values(name, value):
             words += [_flag(name)] if value is True else [_flag(name), text]
@@ -94,5 +118,7 @@ def _flag_values(name: str, value: Any) -> list[str]:
             f"{k}={v if isinstance(v, str) else ','.join(map(str, v))}" for k, v in value.items()
         ]
     if isinstance(value, list):
-        return value if name in ("group", "feature", "drop") else [",".join(value) or "none"]
+        return (
+            value if name in ("group", "feature", "drop") else [",".join(map(str, value)) or "none"]
+        )
     return [str(value)]

@@ -1,0 +1,28 @@
+"""Telling kinds of failure apart, whichever library raised them."""
+
+import errno
+from collections.abc import Iterator
+
+from fairjudge.errors import InputError
+
+_FULL = ("no space left on device", "disk is full", "disk quota exceeded")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return any(phrase in str(cause).lower() for cause in _causes(error) for phrase in _FULL)
+
+
+def is_transient(error: BaseException) -> bool:
+    """A dropped connection, a timeout, a busy database or a stale network mount."""
+    return not isinstance(error, InputError) and any(
+        isinstance(cause, ConnectionError | TimeoutError)
+        or getattr(cause, "errno", None) == errno.ESTALE
+        or "database is locked" in str(cause)
+        for cause in _causes(error)
+    )

@@ -1,0 +1,168 @@
+"""`fairjudge up`: Prefect's server, MLflow's UI and the pools' workers, on loopback."""
+
+import os
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import requests
+from prefect import get_client
+from prefect.client.schemas.objects import WorkerStatus
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from fairjudge._progress import say
+from fairjudge.connectors._processes import Service
+from fairjudge.connectors._relocation import settle_in
+from fairjudge.connectors._tracking import open_experiment, tracking_uri
+from fairjudge.connectors._workspace import Workspace
+from fairjudge.errors import FairjudgeError, InputError
+from fairjudge.flows._deploy import deploy
+from fairjudge.flows._local import require_server, startup_lock
+
+_HOST = "127.0.0.1"
+_STARTUP_SECONDS = 300
+_CPU_POOL, _GPU_POOL = "fairjudge-cpu", "fairjudge-gpu"
+
+
+def up(
+    root: Path,
+    port: int,
+    mlflow_port: int,
+    gpu_workers: int,
+    ready: Callable[[dict[str, str]], None],
+) -> None:
+    """Run until interrupted. A server that the environment already names is used, not started."""
+    workspace, own_api = Workspace(root), f"http://{_HOST}:{port}/api"
+    api = (get_current_settings().api.url or own_api).rstrip("/")
+    own_mlflow = not tracking_uri(workspace).startswith(("http", "databricks"))
+    for wanted, number, flag in (
+        (api == own_api, port, "--port"),
+        (own_mlflow, mlflow_port, "--mlflow-port"),
+    ):
+        if wanted:
+            _require_free(number, flag)
+    if api != own_api:
+        require_server()
+    devices = _devices(gpu_workers)
+    settle_in(workspace)
+    open_experiment(workspace)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    servers: list[Service] = []
+    workers: list[Service] = []
+    logs, mlflow = root / "logs", f"http://{_HOST}:{mlflow_port}"
+    shared = {"PREFECT_API_URL": api, **({"FAIRJUDGE_MLFLOW_UI": mlflow} if own_mlflow else {})}
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        stack.callback(_stop, servers)
+        stack.callback(_stop, workers)  # First, so that their runs can still report how they ended.
+        stack.enter_context(temporary_settings({PREFECT_API_URL: api}))
+        say(f"Starting. Logs are in {logs}")
+        if own_mlflow:
+            command = [
+                "mlflow",
+                "server",
+                "--host",
+                _HOST,
+                "--port",
+                str(mlflow_port),
+                "--workers",
+                "1",
+            ]
+            store = {
+                "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
+                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            }
+            servers.append(Service("mlflow", [*command, "--no-serve-artifacts"], store, logs))
+        if api == own_api:
+            command = ["prefect", "server", "start", "--host", _HOST, "--port", str(port)]
+            with startup_lock():
+                servers.append(Service("prefect", command, shared, logs))
+                _await(lambda: _answers(f"{api}/health"), servers)
+        deploy(None, {})
+        wanted_workers = {f"gpu-{n}": (_GPU_POOL, d) for n, d in enumerate(devices)}
+        wanted_workers["cpu"] = _CPU_POOL, {}
+        names = {name: f"{socket.gethostname()}-{os.getpid()}-{name}" for name in wanted_workers}
+        for name, (pool, device) in wanted_workers.items():
+            command = ["prefect", "worker", "start", "--pool", pool, "--name", names[name]]
+            limit = ["--limit", "1"] * (pool == _GPU_POOL)
+            polling = {
+                "PREFECT_WORKER_QUERY_SECONDS": os.environ.get("PREFECT_WORKER_QUERY_SECONDS", "2")
+            }
+            workers.append(
+                Service(f"worker-{name}", command + limit, shared | polling | device, logs)
+            )
+        _await(lambda: set(names.values()) <= _online(), servers + workers)
+        _await(lambda: not own_mlflow or _answers(f"{mlflow}/health"), servers)
+        ready(
+            {
+                "prefect": api.removesuffix("/api"),
+                "api": api,
+                "mlflow": mlflow if own_mlflow else "$MLFLOW_TRACKING_URI",
+            }
+        )
+        _await(lambda: False, servers + workers, float("inf"))
+
+
+def _devices(workers: int) -> list[dict[str, str]]:
+    """Each GPU worker's environment. A single worker sees every GPU, so that a large model fits."""
+    import torch
+
+    count = torch.cuda.device_count()
+    if not count and not torch.backends.mps.is_available():
+        say("No GPU was found, so the GPU pool's work will run on the CPU.")
+    if workers == 1 or not count:
+        return [{}] * workers
+    if workers > count:
+        raise InputError(f"--gpu-workers is {workers}, but there are {count} GPUs. Lower it.")
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return [{"CUDA_VISIBLE_DEVICES": device} for device in visible[:workers]]
+
+
+def _require_free(port: int, flag: str) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Port {port} is in use or not allowed. Choose another with {flag}."
+        ) from error
+
+
+def _answers(url: str) -> bool:
+    with suppress(requests.RequestException), requests.Session() as session:
+        session.trust_env = False  # A proxy cannot reach this machine's loopback.
+        return session.get(url, timeout=5).ok
+    return False
+
+
+def _online() -> set[str]:
+    with get_client(sync_client=True) as client:
+        found = [
+            w for pool in (_CPU_POOL, _GPU_POOL) for w in client.read_workers_for_work_pool(pool)
+        ]
+    return {worker.name for worker in found if worker.status == WorkerStatus.ONLINE}
+
+
+def _await(
+    done: Callable[[], bool], services: list[Service], seconds: float = _STARTUP_SECONDS
+) -> None:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if stopped := [service for service in services if not service.running]:
+            raise FairjudgeError(f"{stopped[0].name} has stopped. See {stopped[0].log}.")
+        if time.monotonic() > deadline:
+            raise FairjudgeError(
+                f"Starting took over {seconds:.0f} s. See {services[0].log.parent}."
+            )
+        time.sleep(0.5)
+
+
+def _stop(services: list[Service]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for service in services:
+        service.ask_to_stop()
+    for service in services:
+        service.stop()

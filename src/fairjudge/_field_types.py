@@ -1,0 +1,43 @@
+"""Types of settings that accept both Python's values and the command line's text."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, FiniteFloat
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, bool | int | float | Path) else value
+
+
+def _one_or_more(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else value
+
+
+def comma_separated(value: Any) -> Any:
+    return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else value
+
+
+def pairs(value: Any, mark: str = "=") -> Any:
+    """A mapping as it is, or one made from the command line's NAME=VALUE texts."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    parts = [str(entry).partition(mark) for entry in _one_or_more(value)]
+    if not all(name.strip() and text.strip() for name, _, text in parts):
+        raise ValueError(f"should have the form NAME{mark}VALUE")
+    return {name.strip(): text.strip() for name, _, text in parts}
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
+Words = Annotated[tuple[Text, ...], BeforeValidator(comma_separated)]
+Edges = Annotated[tuple[FiniteFloat, ...], BeforeValidator(comma_separated), Field(min_length=1)]
+Codes = Annotated[dict[Text, Text], BeforeValidator(lambda v: pairs(comma_separated(v), ":"))]
+Shares = Annotated[
+    tuple[Annotated[float, Field(ge=0, le=1)], ...],
+    BeforeValidator(comma_separated),
+    Field(min_length=1),
+]
+Counts = Annotated[
+    tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(comma_separated), Field(min_length=1)
+]

@@ -1,0 +1,106 @@
+"""The content of `result.json`."""
+
+import time
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fairjudge.connectors._workspace import TableRef, Workspace
+from fairjudge.core._cost import Cost
+from fairjudge.core._threshold import positive_threshold
+from fairjudge.methods._table import METHODS
+from fairjudge.settings import Settings
+from fairjudge.tasks._evaluate import Measured
+from fairjudge.tasks._ingest import summary_of
+from fairjudge.tasks._jury import Pools
+from fairjudge.tasks._select import Chosen
+from fairjudge.tasks._sizes import Sizes
+from fairjudge.tasks._stage import Data
+from fairjudge.tasks._tune import Tuned
+
+RESULT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that the stages before `record` made."""
+
+    run_id: str
+    started: float
+    data: Data
+    sizes: Sizes
+    tuned: Tuned | None
+    pools: Pools | None
+    chosen: dict[str, Chosen]
+    measured: Measured
+
+
+def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]:
+    workspace, pools, tuned = Workspace(settings.workspace), outcome.pools, outcome.tuned
+    measured = workspace.read_note(outcome.measured.metrics)
+    own = measured["methods"].pop(settings.method)
+    demonstrations = outcome.chosen[settings.method].demonstrations
+    note = workspace.read_note(demonstrations)
+    selection, method = note["selection"], METHODS[settings.method]
+    worked_out: dict[str, Any] = {}
+    if pools:
+        sizes = outcome.sizes
+        worked_out = {
+            "jury_size": sizes.jury_size,
+            "candidates": settings.candidates or sizes.candidates,
+        }
+    if confirmation := measured["confirmation"]:
+        worked_out["max_gap"] = confirmation["max_gap"]
+
+    def row_ids(table: TableRef) -> list[int]:
+        ids: list[int] = workspace.read(table)["row_id"].to_pylist()
+        return ids
+
+    stages = {
+        **({"tune": tuned.cost} if tuned else {}),
+        "select": sum((chosen.cost for chosen in outcome.chosen.values()), Cost()),
+        "evaluate": outcome.measured.cost,
+    }
+    return {
+        "format": RESULT_FORMAT,
+        "version": version("fairjudge"),
+        "settings": settings.model_dump(mode="json") | worked_out,
+        "mlflow_run_id": outcome.run_id,
+        "out": str(out),
+        "verdict": measured["verdict"],
+        "confirmation": confirmation,
+        "data": summary_of(workspace, outcome.data.rows),
+        "model": measured["model"],
+        "model_settings": measured["model_settings"],
+        "embedder": pools and workspace.read_note(pools.embeddings),
+        "tuning": [asdict(trial) for trial in tuned.trials] if tuned else [],
+        "jury": row_ids(demonstrations.sibling("jury")),
+        "candidates": row_ids(pools.candidates) if pools and method.uses_jury else [],
+        "steps": workspace.read(demonstrations.sibling("steps")).to_pylist(),
+        "demonstrations": workspace.read(demonstrations).drop_columns("position").to_pylist(),
+        "has_prompt": method.has_prompt(settings),
+        "offsets": selection["offsets"],
+        "threshold": positive_threshold(selection["offsets"]),
+        "details": selection["details"],
+        **_shown(own),
+        "flips": measured["flips"],
+        "comparisons": {name: _shown(other) for name, other in measured["methods"].items()},
+        "registry": None,
+        "cost": {
+            **asdict(sum(stages.values(), Cost())),
+            "seconds": round(time.time() - outcome.started, 1),
+            "search_prompts": tuned.prompts_asked if tuned else note["prompts_asked"],
+            "stages": {name: asdict(cost) for name, cost in stages.items()},
+        },
+        "warnings": [
+            *measured["warnings"],
+            *workspace.read_note(outcome.data.texts)["warnings"],
+            *outcome.sizes.warnings,
+            *note["warnings"],
+        ],
+    }
+
+
+def _shown(evaluation: dict[str, Any]) -> dict[str, Any]:
+    return {key: evaluation[key] for key in ("metrics", "intervals", "groups", "collapsed")}
