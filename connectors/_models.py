@@ -150,6 +150,14 @@ class LocalModel:
         self.tokens_computed = self.engine.tokens_computed
         return scores
 
+    def unload(self) -> None:
+        """Free the weights. They load again if they are needed."""
+        if vars(self).pop("engine", None):
+            from fairjudge.engine._devices import release_memory
+
+            self.tokens_computed = 0
+            release_memory()
+
     @cached_property
     def engine(self) -> "Engine":
         say(f"Loading {self.checkpoint.name} on {self.device} in {self.dtype}")
@@ -189,9 +197,6 @@ def open_model(settings: Settings) -> Model:
 
 
 def close_models() -> None:
-    had_weights = any("engine" in vars(model) for model in _open.values())
-    _open.clear()
-    if had_weights:
-        from fairjudge.engine._devices import release_memory
-
-        release_memory()
+    while _open:
+        if isinstance(model := _open.popitem()[1], LocalModel):
+            model.unload()

@@ -52,7 +52,12 @@ def run_on_pool(deployment: str, jobs: Sequence[Job], wait: float) -> list[Fairj
         try:
             for job in jobs:
                 start: Any = run_deployment
-                run = start(deployment, job.parameters, flow_run_name=run_name(job.name), timeout=0)
+                run = start(
+                    deployment,
+                    parameters=job.parameters,
+                    flow_run_name=run_name(job.name),
+                    timeout=0,
+                )
                 waiting.append(run.id)
             started = list(waiting)
             ended = _wait(client, pool, waiting, wait)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from prefect.artifacts import (
     create_link_artifact,
@@ -13,6 +14,7 @@ from prefect.artifacts import (
 )
 from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 
 from fairjudge._progress import watcher
 
@@ -56,5 +58,7 @@ def show_link(key: str, text: str, url: str) -> None:
 
 def flow_run_tags() -> dict[str, str]:
     """MLflow tags that lead back to this flow run."""
-    link = f"[Open this run in Prefect]({flow_run.ui_url})"
+    page = urlsplit(get_current_settings().ui_url or "")
+    root = f"{page.scheme}://{page.netloc.rpartition('@')[2]}{page.path.rstrip('/')}"
+    link = f"[Open this run in Prefect]({root}/runs/flow-run/{flow_run.id})"
     return {"prefect_flow_run_id": str(flow_run.id), "mlflow.note.content": link}

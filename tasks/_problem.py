@@ -97,6 +97,8 @@ class Services:
         path = self._workspace.root / "cache" / "rankings" / f"{key}.json"
         if not path.exists():
             write_json(path, compute())
+            if (learner := concept_model(self._settings)) is not open_model(self._settings):
+                learner.unload()  # The evaluated model may need the whole device.
         return json.loads(path.read_bytes())
 
     def add_cost(self, cost: Cost) -> None:

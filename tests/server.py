@@ -34,7 +34,7 @@ def serve(answer):
             server.shutdown()
 
 
-def eventually(find, seconds=240):
+def eventually(find, seconds=180):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         assert time.monotonic() < deadline
