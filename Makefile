@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/fairjudge demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

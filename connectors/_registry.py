@@ -1,5 +1,6 @@
 """Chosen prompts in MLflow's registry: the prompt NAME, and the model NAME-model that applies it."""
 
+import json
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Versi
 
     client, model_name = open_client(workspace), f"{name}-model"
     with FileLock(workspace.root / "registry.lock"):
-        # `register_prompt` would also open MLflow's default store, in the working directory.
+        # `register_prompt` and the calls that link one would also open a store in the current folder.
         for create, new in (
             (client.create_prompt, name),
             (client.create_registered_model, model_name),
@@ -42,7 +43,10 @@ def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Versi
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         model = client.create_model_version(model_name, source, run_id)
         tags = {"run_id": run_id, "model_version": str(model.version)}
-        return _version(client.create_prompt_version(name, prompt, tags=tags))
+        registered = client.create_prompt_version(name, prompt, tags=tags)
+    link = [{"name": name, "version": str(registered.version)}]
+    client.set_tag(run_id, "mlflow.linkedPrompts", json.dumps(link))
+    return _version(registered)
 
 
 def _version(prompt: Any) -> Version:

@@ -4,13 +4,14 @@ import atexit
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 from uuid import UUID
 
 from filelock import FileLock
 from prefect import Flow, get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import PrefectConsoleHandler
@@ -32,6 +33,9 @@ _SETTLE_SECONDS = 10
 # Where `fairjudge up` later shows the runs of an embedded server.
 _USUAL_UI = "http://127.0.0.1:4200"
 
+_finished: list[UUID] = []
+"""The last run on the embedded server."""
+
 
 def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
     with ExitStack() as stack:
@@ -47,7 +51,7 @@ def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
         state = call(*arguments, return_state=True)
         EventsWorker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
         if embedded:
-            _settle(state.state_details.flow_run_id)
+            _finished[:] = [state.state_details.flow_run_id]
         result: R = state.result()
         return result
 
@@ -66,8 +70,11 @@ def _embedded_server() -> str:
 
     @atexit.register
     def stop() -> None:
-        guard.kill()
         with _quiet_console():
+            with suppress(Exception):  # The server must stop, whatever becomes of the records.
+                for flow_run_id in _finished:
+                    _settle(server.api_url, flow_run_id)
+            guard.kill()
             server.stop()
 
     return server.api_url
@@ -92,11 +99,11 @@ def require_server() -> None:
             )
 
 
-def _settle(flow_run_id: UUID) -> None:
+def _settle(api_url: str, flow_run_id: UUID) -> None:
     """Task records reach the server as events, and are lost if it stops before storing them."""
     this_run = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run_id]))
     deadline, seen = time.monotonic() + _SETTLE_SECONDS, None
-    with get_client(sync_client=True) as client:
+    with SyncPrefectClient(api_url) as client:
         while time.monotonic() < deadline:
             tasks = client.read_task_runs(flow_run_filter=this_run)
             final = all(task.state and task.state.is_final() for task in tasks)

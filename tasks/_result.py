@@ -73,7 +73,7 @@ def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]
         "data": summary_of(workspace, outcome.data.rows),
         "model": measured["model"],
         "model_settings": measured["model_settings"],
-        "embedder": pools and workspace.read_note(pools.embeddings),
+        "embedder": workspace.read_note(pools.embeddings) if pools else note["embedder"],
         "tuning": [asdict(trial) for trial in tuned.trials] if tuned else [],
         "jury": row_ids(demonstrations.sibling("jury")),
         "candidates": row_ids(pools.candidates) if pools and method.uses_jury else [],

@@ -54,6 +54,9 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
         "selection": asdict(replace(selection, steps=[])),
         "prompt": asdict(selection.prompt(problem)),
         "prompts_asked": score.asked + selection.other_prompts,
+        "embedder": open_embedder(settings.embedder, settings.device).description
+        if METHODS[method].uses_embedder
+        else None,
         "warnings": score.warnings("search"),
     }
     workspace.write_note(table, note)

@@ -78,7 +78,6 @@ def test_kill_9_at_each_stage(calm, tmp_path, prefect_url):
 def test_a_full_disk_or_ctrl_c_at_each_stage(
     calm, tmp_path, monkeypatch, capsys, prefect_url, fault
 ):
-    monkeypatch.setattr("fairjudge.flows._local._settle", lambda run_id: None)
     waiting = ["rows-", "texts-", "cache/embeddings", "embeddings-", "jury-", "candidates-"]
     waiting += ["cache/scores", "demonstrations-", "metrics-", "report.html", "fairjudge.duckdb"]
     replace = Path.replace

@@ -9,6 +9,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 from mlflow import MlflowClient
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fairjudge
@@ -16,6 +17,7 @@ from benchmarks import synthetic
 from fairjudge import InputError, ModelError
 from tests import models, published
 from tests.models import SMALL
+from tests.server import eventually
 from tests.test_search import paper_score
 from tests.tiny import plain_scores
 
@@ -120,9 +122,15 @@ def test_the_run_is_in_mlflow(first, workspace):
 
 def test_the_stages_are_prefect_tasks(first, workspace, prefect_url):
     flow_run = tracking(workspace).get_run(first["mlflow_run_id"]).data.tags["prefect_flow_run_id"]
+    wanted = FlowRunFilter(id={"any_": [flow_run]})
     with SyncPrefectClient(prefect_url) as client:
-        tasks = [task for task in client.read_task_runs() if str(task.flow_run_id) == flow_run]
-    assert all(task.state.is_completed() for task in tasks)
+        eventually(
+            lambda: (
+                sum(t.state.is_completed() for t in client.read_task_runs(flow_run_filter=wanted))
+                == 11
+            )
+        )
+        tasks = client.read_task_runs(flow_run_filter=wanted)
     assert ", ".join(task.name for task in sorted(tasks, key=lambda task: task.start_time)) == (
         "ingest, serialize, plan, embed, build jury, prune, select judge, select random, "
         "select zero-shot, evaluate, record"

@@ -74,7 +74,7 @@ def test_a_panel_measures_the_population_and_not_itself(seed, group_count):
     copies = rng.integers(1, 6, 2 * group_count)[cells]
     shares = np.bincount(cells, copies).reshape(-1, 2)
     curve = Panel(groups, labels, shares).curve(
-        margins[None, :, None], Goal("dp_gap", 0, 1), soft=False
+        margins[None, :, None], Goal("dp_gap", 1), soft=False
     )
     at = rng.integers(curve.gap.shape[1])
     truth, votes, group = (

@@ -72,3 +72,8 @@ def test_installed_outside_the_checkout_it_runs_the_main_job(tmp_path, prefect_u
     )
     assert len(result["demonstrations"]) == 3
     assert (tmp_path / "fairjudge-workspace" / "fairjudge.duckdb").exists()
+    assert not list(tmp_path.glob("ml*"))
+    if route == "wheel":
+        deployed = json.loads(call(site / "bin/fairjudge", "deploy", "--json", **options))
+        assert deployed["pools"] == ["fairjudge-cpu", "fairjudge-gpu"]
+        assert (site / "fairjudge/deployments/studies/paper.yaml").is_file()

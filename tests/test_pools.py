@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ import yaml
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.events.schemas.automations import AutomationCore
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.states import Cancelling
 
@@ -241,6 +243,8 @@ def test_cancelling_the_parent_stops_the_child(stack):
 
 def test_a_dead_machine_fails_the_run(stack):
     [automation] = stack.client.read_automations()
+    automation.trigger.within = timedelta(seconds=45)  # Still longer than between two heartbeats.
+    stack.client.update_automation(automation.id, AutomationCore(**automation.model_dump()))
     with stuck(stack, "threshold-optimizer") as (user, parent, child, process):
         # Frozen, the run and all that watches over it are as silent as on a machine without power.
         frozen = [

@@ -30,6 +30,7 @@ def confirm(counts: Ints, gap: str, limit: float, confidence: float) -> dict[str
     found = measure(counts, gap) | {"max_gap": limit, "confidence": confidence}
     low, high = (0.0, 1.0) if found["gap"] is None else gap_bounds(counts, gap, confidence)
     rows, sure = f"{found['rows']:,} validation rows", f"with {confidence:.0%} confidence"
+    seen = f"On {rows} the gap is {100 * (found['gap'] or 0):.1f} points (the limit is {100 * limit:g})"
     chance = 1 / counts.shape[-1]
     if found["gap"] is None or found["balanced_accuracy"] is None:
         verdict, reason = TOO_FEW, f"A group or label is missing from the {rows}."
@@ -37,16 +38,16 @@ def confirm(counts: Ints, gap: str, limit: float, confidence: float) -> dict[str
         verdict, reason = NOT_MET, f"On {rows} it does no better than a constant answer."
     elif low > limit:
         verdict = NOT_MET
-        reason = f"On {rows} the gap is {found['gap']:.3f}, and at least {low:.3f} {sure}."
+        reason = f"{seen}, and at least {100 * low:.1f} {sure}."
     elif high > limit:
         verdict = TOO_FEW
-        reason = f"On {rows} the gap is {found['gap']:.3f}, but it could be up to {high:.3f}."
+        reason = f"{seen}, but it could be up to {100 * high:.1f}."
     elif found["balanced_accuracy"] - _accuracy_reach(counts, confidence) <= chance:
         verdict = TOO_FEW
         reason = f"On {rows} the gap is small, but the answers are not clearly better than chance."
     else:
         verdict = MET
-        reason = f"On {rows} the gap is {found['gap']:.3f}, and at most {high:.3f} {sure}."
+        reason = f"{seen}, and at most {100 * high:.1f} {sure}."
     return {"verdict": verdict, "reason": reason, **found, "low": low, "high": high}
 
 
@@ -69,12 +70,12 @@ def gap_bounds(counts: Ints, gap: str, confidence: float) -> tuple[float, float]
     return widest(1 - (1 - confidence) / (others.sum() * hits.shape[1]), -1), widest(confidence, 1)
 
 
-def safe_aim(counts: Floats, gap: str, limit: float, confidence: float) -> float:
-    """A gap far enough under the limit to be confirmed on rows with these (groups, labels) counts."""
+def room_to_confirm(counts: Floats, gap: str, confidence: float) -> float:
+    """For `Goal.room`: the reach of the bound on these (groups, labels) counts, and an error more."""
     rates = group_rates(counts[..., None] * np.eye(counts.shape[1]))
     rows = np.sort(np.hstack([rates[name][1] for name in GAP_RATES[gap]]), axis=0)[:2]
-    error = np.sqrt((0.2 / np.maximum(rows, 1)).sum(axis=0)).max()
-    return float(max(limit - (NormalDist().inv_cdf(confidence) + 1) * error, limit / 3))
+    error = np.sqrt((1 / np.maximum(rows, 1)).sum(axis=0)).max()
+    return float((NormalDist().inv_cdf(confidence) + 1) * error)
 
 
 def _wilson_reach(hits: Ints, rows: Ints, z: float) -> tuple[Floats, Floats]:

@@ -20,16 +20,24 @@ _LARGEST_ARRAY = 4_000_000
 
 @dataclass(frozen=True)
 class Goal:
-    """value = balanced accuracy - `pressure` · (gap above `aim`) - `wall` · (gap above `limit`)."""
+    """value = balanced accuracy - `pressure` · (gap above the aim) - `wall` · (gap above `limit`)."""
 
     gap: str
-    aim: float
     limit: float
+    room: float = 0.0
+    """How far under the limit to aim, in standard deviations of one row's answer."""
     pressure: float = 3.0
     wall: float = 10.0
 
-    def value(self, accuracy: Floats, gap: Floats) -> Floats:
-        excess = self.pressure * np.maximum(gap - self.aim, 0)
+    def aim(self, rates: Floats) -> Floats:
+        """`rates` has shape (..., groups, rates). Those near 0 or 1 vary less, and need less room."""
+        pooled = np.nanmean(rates, axis=-2)
+        deviation = np.sqrt(np.abs(pooled * (1 - pooled))).max(axis=-1)
+        aim: Floats = np.maximum(self.limit - self.room * deviation, self.limit / 3)
+        return aim
+
+    def value(self, accuracy: Floats, gap: Floats, aim: Floats) -> Floats:
+        excess = self.pressure * np.maximum(gap - aim, 0)
         value: Floats = accuracy - excess - self.wall * np.maximum(gap - self.limit, 0)
         return value
 
@@ -42,6 +50,7 @@ class Curve:
     accuracy: Floats
     """Balanced."""
     gap: Floats
+    aim: Floats
     positive_rate: Floats
     value: Floats
 
@@ -92,8 +101,9 @@ class Panel:
         answers = confusion.sum(axis=-2)
         constant = answers.max(axis=-1) > 1 - 0.7 * _SMALLEST_SHARE
         plain = confusion.trace(axis1=-2, axis2=-1)
-        value = goal.value(accuracy, gap) + _TIE_BREAK * (plain - accuracy) - 100 * constant
-        return Curve(offsets, accuracy, gap, answers[..., 1], value)
+        aim = goal.aim(rates)
+        value = goal.value(accuracy, gap, aim) + _TIE_BREAK * (plain - accuracy) - 100 * constant
+        return Curve(offsets, accuracy, gap, aim, answers[..., 1], value)
 
     def _counts(self, logits: Floats, offsets: Floats, width: Floats) -> Floats:
         steepness = (1.702 / width).astype(np.float32)[:, None, :, None]
@@ -130,7 +140,7 @@ class Panel:
 
 def cell_shares(groups: Ints, labels: Ints, shape: tuple[int, int]) -> Floats:
     shares = np.zeros(shape)
-    np.add.at(shares, (groups, labels), 1 / len(groups))
+    np.add.at(shares, (groups, labels), 1 / max(len(groups), 1))
     return shares
 
 

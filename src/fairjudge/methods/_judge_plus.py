@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
 from fairjudge.core._ballot import Answers
-from fairjudge.core._confirm import safe_aim
+from fairjudge.core._confirm import room_to_confirm
 from fairjudge.core._greedy import Step, expected_prompts
 from fairjudge.core._race import Value, heats, race
 from fairjudge.core._rows import in_turn, turns
@@ -63,8 +63,9 @@ def _plan(setup: Setup) -> Work:
 def _goal(setup: Setup) -> Goal:
     rows = setup.validation
     counts = cell_shares(rows.groups, rows.labels, setup.shape) * len(rows)
-    aim = safe_aim(counts, setup.gap, setup.limit, setup.settings.confidence)
-    return Goal(setup.gap, aim, setup.limit)
+    return Goal(
+        setup.gap, setup.limit, room_to_confirm(counts, setup.gap, setup.settings.confidence)
+    )
 
 
 def _panel(setup: Setup, rows: Ints, *, weighted: bool = True) -> Panel:
@@ -92,7 +93,11 @@ def fit_threshold(
         }
         for place in _frontier(curve, best)
     ]
-    return curve.offsets[0, best].tolist(), {"aim": goal.aim, "rows": len(rows), "tradeoff": points}
+    return curve.offsets[0, best].tolist(), {
+        "aim": float(curve.aim[0, best]),
+        "rows": len(rows),
+        "tradeoff": points,
+    }
 
 
 def _frontier(curve: Curve, best: int) -> list[int]:

@@ -11,6 +11,7 @@ from fairjudge.core._verdict import GAP_OF
 from fairjudge.settings import Settings, _flag
 
 _METHOD_NAMES = {
+    "judge": "JUDGE",
     "random": "Random examples",
     "zero-shot": "No examples",
     "majority": "Commonest answer",
