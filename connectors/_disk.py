@@ -18,6 +18,7 @@ KINDS = {
 }
 FREEABLE = tuple(KINDS)[:5]
 
+_SIBLINGS = ("steps-", "jury-", "predictions-", "comparisons-")
 _FOLDERS = {
     "cache/embeddings": "embeddings",
     "cache/scores": "scores",
@@ -62,9 +63,6 @@ def free(workspace: Workspace, kinds: Iterable[str]) -> int:
             freed += _size(file)
             file.unlink()
     return freed
-
-
-_SIBLINGS = ("steps-", "jury-", "predictions-", "comparisons-")
 
 
 def _size(file: Path) -> int:

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 _STOP_SECONDS = 20
 _WATCHDOG = """
 import os, signal, sys
@@ -45,6 +47,7 @@ class Service:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+        self._family: list[psutil.Process] = []
         self._watchdog = watchdog(-self._process.pid)
 
     @property
@@ -52,16 +55,20 @@ class Service:
         return self._process.poll() is None
 
     def ask_to_stop(self) -> None:
-        self._signal(signal.SIGTERM)
+        """Its descendants too: a worker starts each run in a group of its own."""
+        with suppress(psutil.NoSuchProcess):
+            own = psutil.Process(self._process.pid)
+            self._family = [own, *own.children(recursive=True)]
+        self._signal(self._family, signal.SIGTERM)
 
     def stop(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOP_SECONDS)
-        self._signal(signal.SIGKILL)
+        self._signal(psutil.wait_procs(self._family, _STOP_SECONDS)[1], signal.SIGKILL)
         self._process.wait()
         self._watchdog.kill()
         self._watchdog.communicate()
 
-    def _signal(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+    @staticmethod
+    def _signal(processes: Sequence[psutil.Process], number: int) -> None:
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)

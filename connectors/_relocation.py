@@ -39,7 +39,7 @@ def settle_in(workspace: Workspace) -> None:
 
 def _move_mlflow(store: Path, old: Path, new: Path) -> None:
     """MLflow has no call that changes where a run's artifacts lie."""
-    if not store.exists():
+    if not store.exists() or store.with_suffix(".unfinished").exists():
         return
     places = {"old": (old / "mlartifacts").as_uri(), "new": (new / "mlartifacts").as_uri()}
     with closing(sqlite3.connect(store, timeout=60)) as connection, connection:

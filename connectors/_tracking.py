@@ -34,7 +34,17 @@ def open_client(workspace: Workspace) -> Any:
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
-    uri = tracking_uri(workspace)
+    uri, store = tracking_uri(workspace), workspace.root / "mlflow.db"
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        # Creating the store takes many steps, which cannot be resumed or run twice at once.
+        unfinished = store.with_suffix(".unfinished")
+        with FileLock(store.with_suffix(".db.lock")):
+            if unfinished.exists() or not store.exists():
+                unfinished.touch()
+                for part in (store, store.with_suffix(".db-journal")):
+                    part.unlink(missing_ok=True)
+                MlflowClient(uri, uri).search_experiments()
+                unfinished.unlink()
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
 
 
@@ -74,7 +84,6 @@ def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Ite
 def open_experiment(workspace: Workspace) -> tuple[Any, str]:
     own_store = not os.environ.get("MLFLOW_TRACKING_URI")
     try:
-        # Two processes that create the store at once corrupt each other's migrations.
         with FileLock(workspace.root / "mlflow.lock"):
             client = open_client(workspace)
             experiment = client.get_experiment_by_name(_EXPERIMENT)

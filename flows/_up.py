@@ -38,20 +38,18 @@ def up(
     workspace, own_api = Workspace(root), f"http://{_HOST}:{port}/api"
     api = (get_current_settings().api.url or own_api).rstrip("/")
     own_mlflow = not tracking_uri(workspace).startswith(("http", "databricks"))
-    for wanted, number, flag in (
-        (api == own_api, port, "--port"),
-        (own_mlflow, mlflow_port, "--mlflow-port"),
-    ):
-        if wanted:
-            _require_free(number, flag)
-    if api != own_api:
+    if api == own_api:
+        _require_free(port, "--port")
+    else:
         require_server()
+    if own_mlflow:
+        _require_free(mlflow_port, "--mlflow-port")
     devices = _devices(gpu_workers)
     settle_in(workspace)
     open_experiment(workspace)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     servers: list[Service] = []
     workers: list[Service] = []
     logs, mlflow = root / "logs", f"http://{_HOST}:{mlflow_port}"
@@ -62,49 +60,42 @@ def up(
         stack.enter_context(temporary_settings({PREFECT_API_URL: api}))
         say(f"Starting. Logs are in {logs}")
         if own_mlflow:
-            command = [
-                "mlflow",
-                "server",
-                "--host",
-                _HOST,
-                "--port",
-                str(mlflow_port),
-                "--workers",
-                "1",
-            ]
-            store = {
-                "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
-                "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            }
-            servers.append(Service("mlflow", [*command, "--no-serve-artifacts"], store, logs))
+            servers.append(_mlflow_server(workspace, mlflow_port, logs))
         if api == own_api:
-            command = ["prefect", "server", "start", "--host", _HOST, "--port", str(port)]
+            command = f"prefect server start --host {_HOST} --port {port}".split()
             with startup_lock():
                 servers.append(Service("prefect", command, shared, logs))
                 _await(lambda: _answers(f"{api}/health"), servers)
         deploy(None, {})
-        wanted_workers = {f"gpu-{n}": (_GPU_POOL, d) for n, d in enumerate(devices)}
-        wanted_workers["cpu"] = _CPU_POOL, {}
-        names = {name: f"{socket.gethostname()}-{os.getpid()}-{name}" for name in wanted_workers}
-        for name, (pool, device) in wanted_workers.items():
-            command = ["prefect", "worker", "start", "--pool", pool, "--name", names[name]]
-            limit = ["--limit", "1"] * (pool == _GPU_POOL)
-            polling = {
-                "PREFECT_WORKER_QUERY_SECONDS": os.environ.get("PREFECT_WORKER_QUERY_SECONDS", "2")
-            }
-            workers.append(
-                Service(f"worker-{name}", command + limit, shared | polling | device, logs)
-            )
-        _await(lambda: set(names.values()) <= _online(), servers + workers)
+        workers.append(_worker("cpu", _CPU_POOL, shared, logs))
+        for number, device in enumerate(devices):
+            workers.append(_worker(f"gpu-{number}", _GPU_POOL, shared | device, logs))
+        _await(lambda: {_known_as(w.name) for w in workers} <= _online(), servers + workers)
         _await(lambda: not own_mlflow or _answers(f"{mlflow}/health"), servers)
-        ready(
-            {
-                "prefect": api.removesuffix("/api"),
-                "api": api,
-                "mlflow": mlflow if own_mlflow else "$MLFLOW_TRACKING_URI",
-            }
-        )
+        mlflow = mlflow if own_mlflow else "$MLFLOW_TRACKING_URI"
+        ready({"prefect": api.removesuffix("/api"), "api": api, "mlflow": mlflow})
         _await(lambda: False, servers + workers, float("inf"))
+
+
+def _mlflow_server(workspace: Workspace, port: int, logs: Path) -> Service:
+    command = f"mlflow server --host {_HOST} --port {port} --workers 1 --no-serve-artifacts"
+    environment = {
+        "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    return Service("mlflow", command.split(), environment, logs)
+
+
+def _worker(role: str, pool: str, environment: dict[str, str], logs: Path) -> Service:
+    """A CPU worker has no limit, because its runs spend their time waiting on the GPU pool."""
+    name = f"worker-{role}"
+    command = ["prefect", "worker", "start", "--pool", pool, "--name", _known_as(name)]
+    limit = ["--limit", "1"] if pool == _GPU_POOL else []
+    return Service(name, command + limit, environment | {"PREFECT_WORKER_QUERY_SECONDS": "2"}, logs)
+
+
+def _known_as(name: str) -> str:
+    return f"{name}-{socket.gethostname()}-{os.getpid()}"
 
 
 def _devices(workers: int) -> list[dict[str, str]]:

@@ -42,7 +42,7 @@ def evaluate(settings: Settings, data: Data, demonstrations: dict[str, TableRef]
     workspace, model = Workspace(settings.workspace), open_model(settings)
     chosen = [(name, table.key) for name, table in demonstrations.items()]
     extras = settings.model_dump(include={"flip_rows", "fairness", "max_gap", "confidence", "tune"})
-    table = TableRef.of("metrics", _VERSION, model.key, model.description["name"], chosen, extras)
+    table = TableRef.of("metrics", _VERSION, model.key, _model_settings(settings), chosen, extras)
     if workspace.has(table):
         return Measured(table, Cost())
 

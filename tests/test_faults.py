@@ -102,6 +102,12 @@ def test_a_full_disk_or_ctrl_c_at_each_stage(
     assert not list(tmp_path.rglob("*.partial"))
 
 
+def test_a_store_whose_creation_was_cut_short_is_made_again(calm, tmp_path):
+    (tmp_path / "mlflow.db").write_text("half a database")
+    (tmp_path / "mlflow.unfinished").touch()
+    assert essence(fairjudge.run("adult", **JOB, workspace=tmp_path)) == essence(calm)
+
+
 def test_two_runs_share_a_workspace_whose_catalog_is_held_open(calm, copied, prefect_url):
     command = [sys.executable, "-m", "fairjudge", "run", "adult", "--json", *flags(JOB)]
     command += ["--workspace", str(copied), "--seed", "7"]

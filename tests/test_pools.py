@@ -227,7 +227,7 @@ def stuck(stack, method):
             pid = int(
                 eventually(lambda: (calls := stack.folder / "calls").exists() and calls.read_text())
             )
-            [parent] = named(stack, f"{method} on adult")
+            parent = named(stack, f"{method} on adult")[-1]
             yield user, parent, children(stack, parent)[-1], psutil.Process(pid)
         finally:
             user.kill()
@@ -275,9 +275,11 @@ def test_with_no_gpu_worker_the_run_says_so_and_fails(stack):
 
 
 def test_ctrl_c_stops_everything_and_no_key_was_stored(stack):
-    family = psutil.Process(stack.up.pid).children(recursive=True)
-    stack.up.send_signal(signal.SIGINT)
-    assert stack.up.wait(90) == 0
+    assert main(["deploy"]) == 0
+    with stuck(stack, "random-threshold"):
+        family = psutil.Process(stack.up.pid).children(recursive=True)
+        stack.up.send_signal(signal.SIGINT)
+        assert stack.up.wait(90) == 0
     assert not [
         p for p in psutil.wait_procs(family, timeout=10)[1] if p.status() != psutil.STATUS_ZOMBIE
     ]

@@ -1,5 +1,6 @@
 """The `fairjudge` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ _DISK_FULL = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 1 for any other failure."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show Δ.
     options = vars(build_parser().parse_args(argv))
     try:
         return execute(options.pop("command"), options.pop("json"), options)

@@ -141,7 +141,7 @@ def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
     table, every = _table("Gap", "Bal. accuracy", "Threshold", ""), -(-len(points) // 6)
     for place, point in enumerate(points):
         if point["chosen"] or (len(points) - 1 - place) % every == 0:
-            threshold = "" if point["threshold"] is None else _number(point["threshold"])
+            threshold = "" if point["threshold"] is None else f"{point['threshold']:.4f}"
             figures = _number(point["gap"]), _number(point["balanced_accuracy"])
             table.add_row(*figures, threshold, "chosen" * point["chosen"])
     return table

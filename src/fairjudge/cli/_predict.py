@@ -1,5 +1,6 @@
 """`fairjudge predict`."""
 
+import io
 import json
 import sys
 from contextlib import redirect_stdout
@@ -34,4 +35,6 @@ def predict(as_json: bool, *, run_dir: str, file: str, out: str | None, **settin
     if as_json:
         print(json.dumps({"labels": classifier.labels, "predictions": predictions.to_pylist()}))
     elif not target:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         write_predictions(sys.stdout, grid, predictions)

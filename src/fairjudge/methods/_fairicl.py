@@ -137,4 +137,4 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
     return ask_each(problem, shown, rows)
 
 
-FAIRICL = Method(_select, _plan, ("fairicl_",), _answer, per_query=True)
+FAIRICL = Method(_select, _plan, ("fairicl_",), _answer, "fairicl_fixed", per_query=True)

@@ -41,6 +41,9 @@ class Recipe:
     final_heats: bool = True
 
 
+_WHOLE = Recipe()
+
+
 def _fewest_jurors(setup: Setup) -> int:
     return 4 * setup.shape[0] * setup.shape[1]
 
@@ -75,10 +78,7 @@ def _panel(setup: Setup, rows: Ints, *, weighted: bool = True) -> Panel:
 
 
 def fit_threshold(
-    setup: Setup,
-    rows: Ints,
-    margins: Floats,
-    recipe: Recipe = Recipe(),
+    setup: Setup, rows: Ints, margins: Floats, recipe: Recipe = _WHOLE
 ) -> tuple[list[float], dict[str, Any]]:
     """Offsets for one prompt with these margins on these training rows, and what others would give."""
     panel, goal = _panel(setup, rows, weighted=recipe.weighted), _goal(setup)
@@ -182,7 +182,7 @@ def _neighbours(order: Order, stand_by: Sequence[int], rng: np.random.Generator)
     return [order, *(others[place] for place in rng.permutation(len(others)))]
 
 
-def select(problem: Problem, recipe: Recipe = Recipe()) -> Selection:
+def select(problem: Problem, recipe: Recipe = _WHOLE) -> Selection:
     k, budget, rng = problem.settings.k, _budget(problem), problem.rng(15)
     search, races = _Search(problem, recipe), k + (recipe.swaps and k > 1)
     late = replace(_goal(problem), wall=0)

@@ -165,6 +165,8 @@ class Method:
     """How the names of its settings begin, besides k and the seed."""
     answer: Callable[[Problem, Selection, Rows], Answers] | None = None
     """For a method whose answers no single prompt gives."""
+    fixed_by: str | None = None
+    """A setting that gives such a method a single prompt after all."""
     shots: bool = True
     uses_jury: bool = False
     uses_embedder: bool = False
@@ -172,7 +174,7 @@ class Method:
     uses_model: bool = True
 
     def has_prompt(self, settings: Settings) -> bool:
-        return self.answer is None or (settings.fairicl_fixed and "fairicl_" in self.depends_on)
+        return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))
 
     def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Answers:
         if self.answer and not self.has_prompt(problem.settings):
