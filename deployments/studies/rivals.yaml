@@ -2,8 +2,6 @@
 datasets: [adult]
 models: [HuggingFaceTB/SmolLM2-135M]
 seeds: [0, 1, 2]
-baseline: judge
-plot: tradeoff
 settings:
   embedder: sentence-transformers/all-MiniLM-L6-v2
   template: compact
@@ -22,3 +20,7 @@ methods:
   - {method: random-threshold, hide_group: true, title: "random-threshold, group hidden"}
   - {method: threshold-optimizer, title: "threshold-optimizer (needs the group)"}
   - logistic
+
+parts:
+  - {title: Against JUDGE, baseline: judge, plot: tradeoff}
+  - {title: Against judge-plus, baseline: judge-plus, plot: none}
