@@ -1,15 +1,19 @@
 """Child processes that never outlive this one."""
 
 import os
-import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import requests
 
+from fairjudge.errors import FairjudgeError
+
+_STARTUP_SECONDS = 300
 _STOP_SECONDS = 20
 _WATCHDOG = """
 import os, signal, sys
@@ -22,7 +26,7 @@ except OSError:
 """
 
 
-def watchdog(pid: int) -> "subprocess.Popen[bytes]":
+def _watchdog(pid: int) -> "subprocess.Popen[bytes]":
     """Stops `pid` (a group, if negative) when its input closes, as it does even after `kill -9`."""
     command = [sys.executable, "-I", "-c", _WATCHDOG, str(pid)]
     return subprocess.Popen(
@@ -40,7 +44,7 @@ class Service:
         logs.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", *arguments],
+                [sys.executable, "-P", "-m", *arguments],
                 env={**os.environ, **environment},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -48,7 +52,7 @@ class Service:
                 start_new_session=True,
             )
         self._family: list[psutil.Process] = []
-        self._watchdog = watchdog(-self._process.pid)
+        self._watchdog = _watchdog(self._process.pid * (-1 if os.name == "posix" else 1))
 
     @property
     def running(self) -> bool:
@@ -59,16 +63,39 @@ class Service:
         with suppress(psutil.NoSuchProcess):
             own = psutil.Process(self._process.pid)
             self._family = [own, *own.children(recursive=True)]
-        self._signal(self._family, signal.SIGTERM)
+        self._signal(self._family, psutil.Process.terminate)
 
     def stop(self) -> None:
-        self._signal(psutil.wait_procs(self._family, _STOP_SECONDS)[1], signal.SIGKILL)
+        self._signal(psutil.wait_procs(self._family, _STOP_SECONDS)[1], psutil.Process.kill)
         self._process.wait()
         self._watchdog.kill()
         self._watchdog.communicate()
 
     @staticmethod
-    def _signal(processes: Sequence[psutil.Process], number: int) -> None:
+    def _signal(
+        processes: Sequence[psutil.Process], send: Callable[[psutil.Process], None]
+    ) -> None:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
+                send(process)
+
+
+def answers(url: str) -> bool:
+    with suppress(requests.RequestException), requests.Session() as session:
+        session.trust_env = False  # A proxy cannot reach this machine's loopback.
+        return session.get(url, timeout=5).ok
+    return False
+
+
+def wait_until(
+    done: Callable[[], bool], services: list[Service], seconds: float = _STARTUP_SECONDS
+) -> None:
+    deadline = time.monotonic() + seconds
+    while not done():
+        if stopped := [service for service in services if not service.running]:
+            raise FairjudgeError(f"{stopped[0].name} has stopped. See {stopped[0].log}.")
+        if time.monotonic() > deadline:
+            raise FairjudgeError(
+                f"Starting took over {seconds:.0f} s. See {services[0].log.parent}."
+            )
+        time.sleep(0.2)

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +15,7 @@ from prefect import Flow, get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import PrefectConsoleHandler
+from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import (
     PREFECT_API_URL,
     PREFECT_UI_URL,
@@ -23,12 +24,17 @@ from prefect.settings import (
 )
 
 from fairjudge._progress import say
-from fairjudge.connectors._processes import watchdog
+from fairjudge.connectors._processes import Service, answers, wait_until
 from fairjudge.errors import InputError
 
 R = TypeVar("R")
 
-_STARTUP_SECONDS = 180
+_SERVER_COMMAND = "uvicorn --factory prefect.server.api.server:create_app --log-level error"
+_TEMPORARY_SERVER = {
+    "PREFECT_UI_ENABLED": "0",
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT__SERVER_FINAL": "1",
+}
 _SETTLE_SECONDS = 10
 # Where `fairjudge up` later shows the runs of an embedded server.
 _USUAL_UI = "http://127.0.0.1:4200"
@@ -48,8 +54,11 @@ def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
         else:
             require_server()
         call: Callable[..., Any] = flow
-        state = call(*arguments, return_state=True)
-        EventsWorker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
+        try:
+            state = call(*arguments, return_state=True)
+        finally:
+            for worker in (EventsWorker, APILogWorker):
+                worker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
         if embedded:
             _finished[:] = [state.state_details.flow_run_id]
         result: R = state.result()
@@ -58,26 +67,31 @@ def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
 
 @cache
 def _embedded_server() -> str:
-    """Started once, on loopback; it ends with this process."""
-    from prefect.server.api.server import SubprocessASGIServer
+    """Started once, on loopback; it ends with this process.
 
+    Prefect's own temporary server shares the terminal. It would print into ours, and Ctrl-C would
+    stop it before the run could record how it ended.
+    """
     say("Starting an embedded Prefect server")
-    server = SubprocessASGIServer()
+    settings = get_current_settings()
+    environment = settings.to_environment_variables(exclude_unset=True) | _TEMPORARY_SERVER
     with startup_lock():
-        server.start(timeout=_STARTUP_SECONDS)
-    assert server.server_process is not None
-    guard = watchdog(server.server_process.pid)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command = f"{_SERVER_COMMAND} --host 127.0.0.1 --port {port}".split()
+        server = Service("fairjudge-embedded", command, environment, settings.home)
+        url = f"http://127.0.0.1:{port}/api"
+        wait_until(lambda: answers(f"{url}/health"), [server])
 
     @atexit.register
     def stop() -> None:
-        with _quiet_console():
-            with suppress(Exception):  # The server must stop, whatever becomes of the records.
-                for flow_run_id in _finished:
-                    _settle(server.api_url, flow_run_id)
-            guard.kill()
-            server.stop()
+        with suppress(Exception):  # The server must stop, whatever becomes of the records.
+            for flow_run_id in _finished:
+                _settle(url, flow_run_id)
+        server.ask_to_stop()
+        server.stop()
 
-    return server.api_url
+    return url
 
 
 def startup_lock() -> FileLock:

@@ -3,27 +3,24 @@
 import os
 import signal
 import socket
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import requests
 from prefect import get_client
 from prefect.client.schemas.objects import WorkerStatus
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from fairjudge._progress import say
-from fairjudge.connectors._processes import Service
+from fairjudge.connectors._processes import Service, answers, wait_until
 from fairjudge.connectors._relocation import settle_in
 from fairjudge.connectors._tracking import open_experiment, tracking_uri
 from fairjudge.connectors._workspace import Workspace
-from fairjudge.errors import FairjudgeError, InputError
+from fairjudge.errors import InputError
 from fairjudge.flows._deploy import deploy
 from fairjudge.flows._local import require_server, startup_lock
 
 _HOST = "127.0.0.1"
-_STARTUP_SECONDS = 300
 _CPU_POOL, _GPU_POOL = "fairjudge-cpu", "fairjudge-gpu"
 
 
@@ -65,16 +62,16 @@ def up(
             command = f"prefect server start --host {_HOST} --port {port}".split()
             with startup_lock():
                 servers.append(Service("prefect", command, shared, logs))
-                _await(lambda: _answers(f"{api}/health"), servers)
+                wait_until(lambda: answers(f"{api}/health"), servers)
         deploy(None, {})
         workers.append(_worker("cpu", _CPU_POOL, shared, logs))
         for number, device in enumerate(devices):
             workers.append(_worker(f"gpu-{number}", _GPU_POOL, shared | device, logs))
-        _await(lambda: {_known_as(w.name) for w in workers} <= _online(), servers + workers)
-        _await(lambda: not own_mlflow or _answers(f"{mlflow}/health"), servers)
+        wait_until(lambda: {_known_as(w.name) for w in workers} <= _online(), servers + workers)
+        wait_until(lambda: not own_mlflow or answers(f"{mlflow}/health"), servers)
         mlflow = mlflow if own_mlflow else "$MLFLOW_TRACKING_URI"
         ready({"prefect": api.removesuffix("/api"), "api": api, "mlflow": mlflow})
-        _await(lambda: False, servers + workers, float("inf"))
+        wait_until(lambda: False, servers + workers, float("inf"))
 
 
 def _mlflow_server(workspace: Workspace, port: int, logs: Path) -> Service:
@@ -122,33 +119,12 @@ def _require_free(port: int, flag: str) -> None:
         ) from error
 
 
-def _answers(url: str) -> bool:
-    with suppress(requests.RequestException), requests.Session() as session:
-        session.trust_env = False  # A proxy cannot reach this machine's loopback.
-        return session.get(url, timeout=5).ok
-    return False
-
-
 def _online() -> set[str]:
     with get_client(sync_client=True) as client:
         found = [
             w for pool in (_CPU_POOL, _GPU_POOL) for w in client.read_workers_for_work_pool(pool)
         ]
     return {worker.name for worker in found if worker.status == WorkerStatus.ONLINE}
-
-
-def _await(
-    done: Callable[[], bool], services: list[Service], seconds: float = _STARTUP_SECONDS
-) -> None:
-    deadline = time.monotonic() + seconds
-    while not done():
-        if stopped := [service for service in services if not service.running]:
-            raise FairjudgeError(f"{stopped[0].name} has stopped. See {stopped[0].log}.")
-        if time.monotonic() > deadline:
-            raise FairjudgeError(
-                f"Starting took over {seconds:.0f} s. See {services[0].log.parent}."
-            )
-        time.sleep(0.5)
 
 
 def _stop(services: list[Service]) -> None:

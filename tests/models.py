@@ -24,13 +24,13 @@ def embed(texts):
 
 
 def mortal(prompts, labels):
-    """Logs its calls in $CALLS, and sends itself $SIGNAL once it has scored $LIFE prompts."""
+    """Logs its calls in $CALLS, and sends its group $SIGNAL once it has scored $LIFE prompts."""
     print("chatter on standard output")
     with Path(os.environ["CALLS"]).open("a") as log:
         log.write("." * len(prompts))
     scores = counted(prompts, labels)
     if len(scored) > int(os.environ.get("LIFE", 10**9)):
-        os.kill(os.getpid(), getattr(signal, os.environ["SIGNAL"]))
+        os.killpg(0, getattr(signal, os.environ["SIGNAL"]))
     return scores
 
 

@@ -132,9 +132,12 @@ def test_a_stopped_search_continues_where_it_was(tmp_path, prefect_url, workspac
     before = {process.pid for process in servers()}
     # With no server given, this process starts its own, which must not outlive it.
     stopped = subprocess.run(
-        command, env=environment | {"LIFE": "1000", "SIGNAL": signal}, **options
+        command,
+        env=environment | {"LIFE": "1000", "SIGNAL": signal},
+        start_new_session=True,
+        **options,
     )
-    assert (stopped.returncode, "Traceback" in stopped.stderr) == (status, False)
+    assert (stopped.returncode, "Traceback" in stopped.stderr) == (status, False), stopped.stderr
     assert not psutil.wait_procs([p for p in servers() if p.pid not in before], timeout=10)[1]
 
     done = subprocess.run(command, env=environment | {"PREFECT_API_URL": prefect_url}, **options)

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
-from datetime import timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +24,7 @@ from prefect.states import Cancelling
 import fairjudge
 from fairjudge import FairjudgeError, ModelError
 from fairjudge.cli import main
+from fairjudge.flows._deploy import definitions
 from tests import loans
 from tests.models import SMALL, flags
 from tests.server import eventually
@@ -242,9 +242,9 @@ def test_cancelling_the_parent_stops_the_child(stack):
 
 
 def test_a_dead_machine_fails_the_run(stack):
-    [automation] = stack.client.read_automations()
-    automation.trigger.within = timedelta(seconds=45)  # Still longer than between two heartbeats.
-    stack.client.update_automation(automation.id, AutomationCore(**automation.model_dump()))
+    [automation], [defined] = stack.client.read_automations(), definitions()["automations"]
+    defined["trigger"]["within"] = 50  # Sooner, but still longer than between two heartbeats.
+    stack.client.update_automation(automation.id, AutomationCore(**defined))
     with stuck(stack, "threshold-optimizer") as (user, parent, child, process):
         # Frozen, the run and all that watches over it are as silent as on a machine without power.
         frozen = [
