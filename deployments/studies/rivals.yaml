@@ -7,7 +7,7 @@ settings:
   template: compact
   max_train_rows: 2000
   max_validation_rows: 800
-  max_test_rows: 1200
+  max_test_rows: 8000
   search: fast
   jury_size: 8
   candidates: 40
