@@ -7,7 +7,8 @@ os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
-os.environ["PUBLISHED_DATA"] = os.environ.pop("FAIRJUDGE_DATA", "")
+# Parallel workers inherit this, and no longer see FAIRJUDGE_DATA.
+os.environ.setdefault("PUBLISHED_DATA", os.environ.pop("FAIRJUDGE_DATA", ""))
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
