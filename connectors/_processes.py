@@ -58,14 +58,14 @@ class Service:
     def running(self) -> bool:
         return self._process.poll() is None
 
-    def ask_to_stop(self) -> None:
+    def _ask_to_stop(self) -> None:
         """Its descendants too: a worker starts each run in a group of its own."""
         with suppress(psutil.NoSuchProcess):
             own = psutil.Process(self._process.pid)
             self._family = [own, *own.children(recursive=True)]
         self._signal(self._family, psutil.Process.terminate)
 
-    def stop(self) -> None:
+    def _await_stop(self) -> None:
         self._signal(psutil.wait_procs(self._family, _STOP_SECONDS)[1], psutil.Process.kill)
         self._process.wait()
         self._watchdog.kill()
@@ -78,6 +78,14 @@ class Service:
         for process in processes:
             with suppress(psutil.NoSuchProcess):
                 send(process)
+
+
+def stop_all(services: Sequence[Service]) -> None:
+    """All are asked before any is waited for, so they shut down side by side."""
+    for service in services:
+        service._ask_to_stop()
+    for service in services:
+        service._await_stop()
 
 
 def answers(url: str) -> bool:

@@ -24,7 +24,7 @@ from prefect.settings import (
 )
 
 from fairjudge._progress import say
-from fairjudge.connectors._processes import Service, answers, wait_until
+from fairjudge.connectors._processes import Service, answers, stop_all, wait_until
 from fairjudge.errors import InputError
 
 R = TypeVar("R")
@@ -88,8 +88,7 @@ def _embedded_server() -> str:
         with suppress(Exception):  # The server must stop, whatever becomes of the records.
             for flow_run_id in _finished:
                 _settle(url, flow_run_id)
-        server.ask_to_stop()
-        server.stop()
+        stop_all([server])
 
     return url
 

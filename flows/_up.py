@@ -12,7 +12,7 @@ from prefect.client.schemas.objects import WorkerStatus
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
 from fairjudge._progress import say
-from fairjudge.connectors._processes import Service, answers, wait_until
+from fairjudge.connectors._processes import Service, answers, stop_all, wait_until
 from fairjudge.connectors._relocation import settle_in
 from fairjudge.connectors._tracking import open_experiment, tracking_uri
 from fairjudge.connectors._workspace import Workspace
@@ -129,7 +129,4 @@ def _online() -> set[str]:
 
 def _stop(services: list[Service]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for service in services:
-        service.ask_to_stop()
-    for service in services:
-        service.stop()
+    stop_all(services)
