@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fairjudge.connectors._files import digest
+from fairjudge.connectors._names import plain_name
 from fairjudge.connectors._task_file import SUFFIXES, read_task, read_yaml, settings_in
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings, _parse, _plain_name
+from fairjudge.settings import Settings, _parse
 
 _PART_KEYS = (
     "title",
@@ -99,7 +100,7 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
 
 
 def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> Study:
-    name = _plain_name(str(document.get("name", path.stem)))
+    name = plain_name(str(document.get("name", path.stem)))
     common = settings_in(_mapping(document.get("settings", {}), "settings"), path.parent)
     places = {k: v for k, v in (common | dict(overrides)).items() if k in ("workspace", "out")}
     where = _parse({"source": "adult", **places})

@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from fairjudge.connectors._files import write_text
+from fairjudge.connectors._names import plain_name
 from fairjudge.connectors._sources import look_in
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings, _plain_name
+from fairjudge.settings import Settings
 
 SUFFIXES = (".yaml", ".yml")
 _ALWAYS_WRITTEN = ("label", "positive", "group", "feature", "instruction", "label_words", "model")
@@ -45,7 +46,7 @@ def read_task(path: Path) -> dict[str, Any]:
         raise InputError(
             f"The task file {path} names no data. Add a line such as `source: loans.csv`."
         )
-    return {"name": _plain_name(path.stem)} | settings_in(document, path.resolve().parent)
+    return {"name": plain_name(path.stem)} | settings_in(document, path.resolve().parent)
 
 
 def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:

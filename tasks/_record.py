@@ -10,13 +10,14 @@ from typing import Any
 from fairjudge.connectors import _registry
 from fairjudge.connectors._catalog import publish
 from fairjudge.connectors._files import replacing, write_json, write_text
+from fairjudge.connectors._names import plain_name
 from fairjudge.connectors._saved import FILE as CLASSIFIER_FILE
 from fairjudge.connectors._saved import OVERRIDES, SavedClassifier
 from fairjudge.connectors._tracking import log_model, log_run, metric_part
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._prompts import ROW_SLOT, Prompt
 from fairjudge.report._page import render
-from fairjudge.settings import Settings, _plain_name
+from fairjudge.settings import Settings
 from fairjudge.tasks._monitor import show_table
 from fairjudge.tasks._result import Outcome, result_of
 from fairjudge.tasks._stage import stage
@@ -29,7 +30,7 @@ _FILES = (
 
 
 def registry_name(settings: Settings) -> str:
-    return settings.name or _plain_name(Path(settings.source).stem)
+    return settings.name or plain_name(Path(settings.source).stem)
 
 
 @stage

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from fairjudge.connectors._files import replacing, write_json, write_text
+from fairjudge.connectors._names import plain_name
 from fairjudge.connectors._study_file import Cell, Part, Study
 from fairjudge.connectors._tracking import log_run
 from fairjudge.connectors._workspace import Workspace
 from fairjudge.connectors.tabular._export import records_as_csv
 from fairjudge.report._paired import Answered, paired_differences
 from fairjudge.report._study_tables import METRICS, Table, as_latex, as_markdown
-from fairjudge.settings import _plain_name
 from fairjudge.tasks._monitor import show_table
 from fairjudge.tasks._stage import stage
 
@@ -54,7 +54,7 @@ def summarize(study: Study, outcomes: dict[str, CellOutcome], run_id: str) -> Pa
         for model in dict.fromkeys(row["model"] for row in table.rows if row["model"]):
             if table.plot != "none":
                 plots.append(
-                    study.out / f"plot-{number}-{_plain_name(f'{table.title} {model}')}.png"
+                    study.out / f"plot-{number}-{plain_name(f'{table.title} {model}')}.png"
                 )
                 with replacing(plots[-1]) as partial:
                     draw(table, model).savefig(partial, format="png", dpi=130)

@@ -406,11 +406,6 @@ def _flag(name: str) -> str:
     return "-k" if name == "k" else "--" + name.replace("_", "-")
 
 
-def _plain_name(text: str) -> str:
-    """A file's name as one that MLflow's registry and Prefect accept."""
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-_.")[:100] or "task"
-
-
 def _parse(values: Mapping[str, Any]) -> Settings:
     """Validate, and turn pydantic's report into one message."""
     try:
