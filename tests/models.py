@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import synthetic
+from tests.server import eventually
 
 scored = []
 embedded = []
@@ -53,8 +54,13 @@ def flaky(prompts, labels):
     return counted(prompts, labels)
 
 
-def slow(prompts, labels):
-    time.sleep(0.005 * len(prompts))
+def paired(prompts, labels):
+    """Signs in beside $CALLS with its worker's name, and answers once a second process has."""
+    folder = Path(os.environ["CALLS"]).parent
+    if not scored:
+        (folder / f"caller-{os.getpid()}").write_text(os.environ["PREFECT__WORKER_NAME"])
+        eventually(lambda: len(list(folder.glob("caller-*"))) >= 2)
+        time.sleep(6)  # Only a stage of over five seconds shows its progress in Prefect.
     return counted(prompts, labels)
 
 

@@ -178,7 +178,7 @@ def test_two_workers_share_a_study(stack):
     settings = {name: value for name, value in SMALL.items() if name != "model"}
     study = {
         "datasets": "adult",
-        "models": "python:tests.models:slow",
+        "models": "python:tests.models:paired",
         "methods": ["random", "judge"],
     }
     file = stack.folder / "shared.yaml"
@@ -190,9 +190,9 @@ def test_two_workers_share_a_study(stack):
         [],
         [GPU] * 2,
     )
-    for worker in (0, 1):
-        log = (stack.workspace / f"logs/worker-gpu-{worker}.log").read_text()
-        assert sum(str(run.id) in log for run in batches) == 1
+    # Not from the workers' logs: both may log a run before the server gives it to one of them.
+    callers = [file.read_text() for file in stack.folder.glob("caller-*")]
+    assert sorted(callers) == sorted(w.name for w in stack.client.read_workers_for_work_pool(GPU))
     assert "progress" in [
         entry["type"] for entry in stack.client.request("POST", "/artifacts/filter").json()
     ]
