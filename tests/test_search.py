@@ -11,6 +11,7 @@ from benchmarks._replay import Recording
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._diversity import build_jury, candidate_count, diverse_select, prune
 from fairjudge.core._exact import search_exact
+from fairjudge.core._forecast import Forecast
 from fairjudge.core._greedy import expected_prompts, select_greedily
 from fairjudge.core._objective import UNKNOWN, Objective, vote
 from fairjudge.core._prompts import Example, Template
@@ -224,3 +225,27 @@ def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fa
     reference = getattr(fairlearn.metrics, fairness.replace("-", "_") + "_difference")
     expected = reference(labels, votes[0], sensitive_features=groups)
     assert objective.describe(votes[0])["gap"] == pytest.approx(expected)
+
+
+@given(seeds, st.integers(2, 3))
+def test_a_forecast_is_the_same_alone_or_among_others_and_keeps_known_votes(seed, label_count):
+    rng = np.random.default_rng(seed)
+    groups, labels = np.repeat([0, 1], 10), rng.integers(label_count, size=20)
+    log_probs = rng.normal(size=(12, 20, label_count)) + rng.normal(size=(12, 1, label_count))
+    objective = Objective(groups=groups, labels=labels, label_count=label_count, omega=0.7)
+    ballot = Ballot(
+        objective, lambda c, j: log_probs[c, j], candidate_count=12, label_count=label_count
+    )
+    everyone = np.arange(12)
+    ballot.ask(everyone[:4])
+    ballot.ask(everyone, (rng.random((3, 20)) < 0.3)[rng.integers(3, size=12)])
+    forecast = Forecast(ballot)
+    together = forecast.predict(everyone)
+    for one in everyone:
+        alone = forecast.predict(everyone[[one]])
+        assert np.allclose(
+            [alone.mean[0], alone.spread[0]], [together.mean[one], together.spread[one]]
+        )
+    for votes in forecast.sample_votes(everyone, 4, rng).transpose(1, 0, 2):
+        assert (votes == log_probs.argmax(axis=-1))[ballot.asked].all()
+        assert set(votes.ravel()) <= set(range(label_count))

@@ -77,8 +77,11 @@ class Forecast:
         margins = margins.reshape(*margins.shape[:2], *self._ballot.margins.shape[1:])
         binary = margins.shape[-1] == 1
         votes = margins[..., 0] > 0 if binary else with_label_zero(margins).argmax(axis=-1)
-        known = self._ballot.votes[candidates, None]
-        return np.where(self._ballot.asked[candidates, None], known, votes)
+        known = self._ballot.votes[candidates]
+        rows, jurors = np.nonzero(self._ballot.asked[candidates])
+        filled: Ints = votes.astype(known.dtype)
+        filled[rows, :, jurors] = known[rows, jurors, None]
+        return filled
 
     def best_probes(self, count: int) -> Bools:
         """The jurors whose margins say most about all the others."""
@@ -101,7 +104,10 @@ class Forecast:
         asked = self._ballot.asked[candidates].repeat(self._ballot.margins.shape[2], axis=1)
         weights = asked / self._noise
         prior_precision = np.linalg.inv(self._prior)
-        precision = prior_precision + (weights @ self._outer()).reshape(-1, *self._prior.shape)
+        # Most candidates have met only the probes, and so have one covariance between them.
+        firsts, alike = _distinct_rows(asked)
+        gained = (weights[firsts] @ self._outer()).reshape(-1, *self._prior.shape)
+        precision = prior_precision + gained
         covariance = np.linalg.inv(precision)
         covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
         covariance += _TINY * np.eye(len(self._prior))
@@ -109,7 +115,7 @@ class Forecast:
             weights * (_flat(self._ballot.margins[candidates]) - self._mean)
         ) @ self._loadings
         evidence += prior_precision @ self._prior_mean
-        return np.linalg.solve(precision, evidence[..., None])[..., 0], covariance
+        return np.linalg.solve(precision[alike], evidence[..., None])[..., 0], covariance[alike]
 
     def _refit_prior(self, candidates: Ints) -> None:
         """One round of EM: all the probes say more about the factors than the few full rows do."""
@@ -127,6 +133,13 @@ def with_label_zero(margins: Floats) -> Floats:
 
 def _flat(array: Floats) -> Floats:
     return array.reshape(len(array), -1)
+
+
+def _distinct_rows(flags: Bools) -> tuple[Ints, Ints]:
+    """Where each distinct row first occurs, and which of those each row is."""
+    packed = np.packbits(flags, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 def _known_moves(ballot: Answers, mean: Floats) -> Floats:

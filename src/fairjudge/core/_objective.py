@@ -75,7 +75,7 @@ class Objective:
             )
 
     def points(self, votes: Ints) -> Ints:
-        correct = np.count_nonzero(votes == self.labels, axis=-1)
+        correct = np.count_nonzero(votes == self.labels.astype(votes.dtype), axis=-1)
         points: Ints = self._per_correct * correct - self._per_gap_tick * self._gap_ticks(votes)
         return points
 
