@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import processors
 
+from benchmarks._workload import TEMPLATE
 from fairjudge import InputError
 from fairjudge.core._prompts import Example
 from fairjudge.engine._checkpoint import chat_frame
@@ -93,13 +94,13 @@ def chat(style="pieces"):
     tokenizer = make_tokenizer(style)
     tokenizer.chat_template = CHAT
     frame = chat_frame(tokenizer, "tiny")
-    return tokenizer, PromptEncoder(tokenizer, frame), replace(adult().template, frame=frame)
+    return tokenizer, PromptEncoder(tokenizer, frame), replace(TEMPLATE, frame=frame)
 
 
 @pytest.mark.parametrize("style", ["pieces", "digits"])
 def test_a_chat_prompt_has_one_bos_whoever_adds_it(style):
     tokenizer, encoder, template = chat(style)
-    text = template.prompt(adult().examples[:1]).fill("Person: Age: 3.")
+    text = template.prompt(adult()[:1]).fill("Person: Age: 3.")
     ids = whole(encoder.encode([text], LABELS)[0], 1)
     assert (ids[0], ids.count(0)) == (0, 1)
     assert ids == tokenizer(f"{text} 1")["input_ids"]

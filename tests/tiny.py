@@ -8,7 +8,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from benchmarks._rows import load_split
+from benchmarks._workload import TEMPLATE, adult_rows
 
 VOCABULARY = 900
 FAMILIES = ["llama", "mistral", "gemma2", "qwen2", "gpt2"]
@@ -17,13 +17,14 @@ SPECIALS = ["<s>", "<|endoftext|>", "<|user|>", "<|assistant|>"]
 
 @cache
 def adult():
-    return load_split("adult", "train", 400)
+    """Read without DuckDB, so that the engine's tests run on a bare GPU host."""
+    return adult_rows()[0][:400]
 
 
 def prompts(shown, queries):
     rows = adult()
-    prompt = rows.template.prompt([rows.examples[row] for row in shown])
-    return [prompt.fill(rows.examples[row].text) for row in queries]
+    prompt = TEMPLATE.prompt([rows[row] for row in shown])
+    return [prompt.fill(rows[row].text) for row in queries]
 
 
 def make_model(family, **overrides):
