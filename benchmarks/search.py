@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from benchmarks import synthetic
 from benchmarks._instant import FIRST_WORLD, Counting, pools, problem
@@ -24,6 +25,10 @@ from fairjudge.connectors._workspace import Workspace
 from fairjudge.core._arrays import Floats, Ints
 from fairjudge.core._greedy import SEARCHES
 from fairjudge.core._metrics import count_metrics, tally
+from fairjudge.engine._attention_plan import plan_attention
+from fairjudge.engine._checkpoint import Checkpoint
+from fairjudge.engine._devices import GPU_PASS_TOKENS, call_size, spare_keys, token_budgets
+from fairjudge.engine._packing import Packer
 from fairjudge.methods._problem import Selection
 from fairjudge.methods._table import METHODS
 
@@ -121,10 +126,6 @@ class _DryModel:
     key = "dry"
 
     def __init__(self, votes: Callable[[Sequence[str]], Floats]) -> None:
-        from fairjudge.engine._checkpoint import Checkpoint
-        from fairjudge.engine._devices import GPU_PASS_TOKENS, call_size, token_budgets
-        from fairjudge.engine._packing import Packer
-
         self._votes = votes
         self._engine = Checkpoint("HuggingFaceTB/SmolLM2-135M").load("cpu", "float32")
         self._packer = Packer(token_budgets(self._engine._runner._model)[1])
@@ -133,12 +134,12 @@ class _DryModel:
         self.tokens_computed = self.tokens_sent = 0
         self.voting_seconds = 0.0
 
-    def run(self, requests: Sequence[Any], targets: Ints, budget: int) -> tuple[Floats, int]:
+    def run(self, requests: Sequence[Any], targets: Ints, budget: int) -> tuple[torch.Tensor, int]:
         pack = self._packer.pack(requests, budget)
-        pack.all_blocks(), pack.final_blocks()
+        plan_attention(pack, spare_keys(torch.device("cuda")))
         self.tokens_computed += len(pack.ids)
         self.tokens_sent += sum(map(len, pack.paths))
-        return np.zeros((len(pack.paths), len(targets))), len(pack.ids)
+        return torch.zeros(len(pack.paths), len(targets)), len(pack.ids)
 
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
         self._engine(prompts, labels)

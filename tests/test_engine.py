@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from fairjudge import InputError, ModelError
 from fairjudge.engine import _devices
+from fairjudge.engine._attention_plan import plan_attention
 from fairjudge.engine._engine import Engine
 from fairjudge.engine._packing import Packer, Request
 from fairjudge.engine._tokens import PromptEncoder
@@ -236,8 +237,13 @@ def test_a_model_too_large_for_one_gpu_is_spread(monkeypatch):
 sequences = st.tuples(st.lists(st.integers(0, 2), min_size=1, max_size=9), st.integers(0, 9))
 
 
-@given(st.lists(sequences, min_size=1, max_size=30), st.integers(1, 20), st.integers(0, 20))
-def test_every_query_sees_exactly_its_own_prefix(cases, budget, kept):
+@given(
+    st.lists(sequences, min_size=1, max_size=30),
+    st.integers(1, 20),
+    st.integers(0, 20),
+    st.integers(0, 5),
+)
+def test_every_query_sees_exactly_its_own_prefix(cases, budget, kept, spare_keys):
     """A slot stands for the prefix that was written to it, as keys and values do."""
     requests = [Request(np.array(ids, np.int32), min(stem, len(ids))) for ids, stem in cases]
     packer, pool = Packer(kept), {}
@@ -249,10 +255,31 @@ def test_every_query_sees_exactly_its_own_prefix(cases, budget, kept):
         ]
         assert [prefix[-1] for prefix in prefixes] == pack.ids.tolist()
         pool.update(zip(pack.slots.tolist(), prefixes, strict=True))
-        blocks = pack.all_blocks()
-        assert blocks.queries.ravel()[blocks.restore].tolist() == list(range(len(pack.ids)))
-        for queries, keys in zip(blocks.queries, blocks.keys, strict=True):
-            for prefix in (prefixes[query] for query in queries):
-                seen = [pool[slot] for slot in keys[: len(prefix)]]
-                assert seen == [prefix[: end + 1] for end in range(len(prefix))]
+        every_token, final_tokens = plan_attention(pack, spare_keys)
+        for plan, places in ((every_token, range(len(pack.ids))), (final_tokens, pack.finals)):
+            assert plan.block_queries.ravel()[plan.restore].tolist() == list(range(len(places)))
+            for query, place in enumerate(places):
+                prefix, block = prefixes[place], plan.restore[query] // plan.block_queries.shape[1]
+                shared = [
+                    slot
+                    for one in plan.prefixes
+                    if one.queries.start <= query < one.queries.stop
+                    for slot in one.keys
+                ]
+                assert plan.first_key_positions[block] == len(shared) <= plan.positions[query]
+                slots = [*shared, *plan.block_keys[block]][: plan.positions[query] + 1]
+                assert [pool[slot] for slot in slots] == [
+                    prefix[: end + 1] for end in range(len(prefix))
+                ]
         requests = requests[len(pack.finals) :]
+
+
+def test_rows_under_one_prompt_attend_to_it_once():
+    encoder, packer = PromptEncoder(make_tokenizer("digits")), Packer(1000)
+    first, *others = encoder.encode(sorted(prompts(range(5), range(10, 31))), LABELS)
+    packer.pack([Request(first.ids, first.stem_length)], 4096)
+    pack = packer.pack([Request(one.ids, one.stem_length) for one in others], 4096)
+    for plan in plan_attention(pack, 32):
+        [prefix] = plan.prefixes
+        assert prefix.queries == slice(0, len(plan.positions))
+        assert len(prefix.keys) >= first.stem_length > 2 * plan.block_keys.shape[1]

@@ -2,16 +2,21 @@
 
 import gc
 import time
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from fairjudge.core._arrays import Ints
 from fairjudge.errors import InputError
 
 _CPU_PASS_TOKENS = 1024
 _CPU_CACHE_BYTES = 512 * 2**20
 GPU_PASS_TOKENS = 16_384
 _MAX_KEPT_TOKENS = 200_000
+_CPU_SPARE_KEYS = 32
+_GPU_SPARE_KEYS = 128
 
 
 def pick_device(wanted: str = "auto") -> str:
@@ -54,13 +59,48 @@ def context_window(config: Any) -> int | None:
     return None
 
 
+def input_device(model: Any) -> torch.device:
+    device: torch.device = model.get_input_embeddings().weight.device
+    return torch.device("cpu") if device.type == "meta" else device
+
+
+def indices_on(device: torch.device, array: Ints) -> torch.Tensor:
+    """A plain copy to a GPU would wait for all its work, and the host could not run ahead."""
+    indices = torch.as_tensor(array, dtype=torch.long)
+    if device.type == "cuda":
+        return indices.pin_memory().to(device, non_blocking=True)
+    return indices.to(device)
+
+
+def attention_dtype(model: Any) -> torch.dtype:
+    """On a CPU, attention is as fast in float32 as in 16 bits, where it causes most of the error."""
+    dtype: torch.dtype = model.dtype
+    return torch.float32 if input_device(model).type == "cpu" else dtype
+
+
+def spare_keys(device: torch.device) -> int:
+    """For `plan_attention`. A CPU pays for arithmetic, and a GPU for each call."""
+    return _CPU_SPARE_KEYS if device.type == "cpu" else _GPU_SPARE_KEYS
+
+
+def without_cudnn_attention() -> AbstractContextManager[None]:
+    """cuDNN plans anew for each shape, and nearly every pass has a new one."""
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(others)
+
+
+def cache_bytes_per_token(config: Any, dtype: torch.dtype) -> int:
+    """The size of one token's keys and values in all layers."""
+    config = config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    width = getattr(config, "head_dim", None) or getattr(config, "hidden_size", 4096) // heads
+    return int(2 * getattr(config, "num_hidden_layers", 32) * key_heads * width * dtype.itemsize)
+
+
 def token_budgets(model: Any) -> tuple[int, int]:
     """Tokens in one pass, and tokens whose keys and values are kept between passes."""
-    config = model.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    sharing = heads // (getattr(config, "num_key_value_heads", None) or heads)
-    width = getattr(config, "hidden_size", 4096) // sharing
-    token_bytes = 2 * getattr(config, "num_hidden_layers", 32) * width * model.dtype.itemsize
+    token_bytes = cache_bytes_per_token(model.config, attention_dtype(model))
     gpus = {p.device for p in model.parameters() if p.device.type == "cuda"}
     if not gpus:
         return _CPU_PASS_TOKENS, min(_CPU_CACHE_BYTES // token_bytes, _MAX_KEPT_TOKENS)

@@ -1,10 +1,12 @@
 """Prompts and labels in, log-probabilities out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from fairjudge.core._arrays import Floats, Ints
 from fairjudge.engine._devices import (
@@ -15,8 +17,46 @@ from fairjudge.engine._devices import (
 )
 from fairjudge.engine._packing import MAX_SEQUENCES_A_PASS, Request
 from fairjudge.engine._runners import PackedRunner, PlainRunner, Runner
-from fairjudge.engine._tokens import PromptEncoder
+from fairjudge.engine._tokens import Encoded, PromptEncoder
 from fairjudge.errors import InputError, ModelError
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The token log-probabilities that add up to the labels' scores. Each array has one a term."""
+
+    requests: list[Request]
+    """Sorted, which puts sequences with a common prefix next to each other."""
+    targets: Ints
+    """The tokens that any label has."""
+    prompt_of: Ints
+    label_of: Ints
+    request_of: Ints
+    target_of: Ints
+
+
+def _terms(prompts: list[Encoded]) -> _Terms:
+    requests: dict[bytes, Request] = {}
+    terms: list[tuple[int, int, bytes, int]] = []
+    for row, encoded in enumerate(prompts):
+        start = encoded.ids.tobytes()
+        for column, tail in enumerate(encoded.tails):
+            for place, token in enumerate(tail):
+                key = start + np.array(tail[:place], np.int32).tobytes() if place else start
+                if key not in requests:
+                    requests[key] = Request(np.frombuffer(key, np.int32), encoded.stem_length)
+                terms.append((row, column, key, token))
+    ranks = {key: rank for rank, key in enumerate(sorted(requests))}
+    rows, columns, keys, tokens = zip(*terms, strict=True)
+    targets, target_of = np.unique(tokens, return_inverse=True)
+    return _Terms(
+        requests=[requests[key] for key in ranks],
+        targets=targets,
+        prompt_of=np.array(rows),
+        label_of=np.array(columns),
+        request_of=np.array([ranks[key] for key in keys]),
+        target_of=target_of,
+    )
 
 
 class Engine:
@@ -43,26 +83,18 @@ class Engine:
 
     def __call__(self, prompts: Sequence[str], labels: Sequence[str]) -> Floats:
         """Shape (prompts, labels): the sum over each label's tokens, with no length normalising."""
-        requests: dict[bytes, Request] = {}
-        terms: list[tuple[int, int, bytes, int]] = []
-        for row, encoded in enumerate(self._encoder.encode(prompts, labels)):
-            start = encoded.ids.tobytes()
-            for column, tail in enumerate(encoded.tails):
-                for place, token in enumerate(tail):
-                    key = start + np.array(tail[:place], np.int32).tobytes() if place else start
-                    if key not in requests:
-                        requests[key] = Request(np.frombuffer(key, np.int32), encoded.stem_length)
-                    terms.append((row, column, key, token))
+        # No result is read until all passes are queued. So while a GPU works on one part, the host
+        # tokenizes and packs the next.
+        order = sorted(range(len(prompts)), key=prompts.__getitem__)
+        queued = []
+        for start in range(0, len(order), MAX_SEQUENCES_A_PASS):
+            rows = order[start : start + MAX_SEQUENCES_A_PASS]
+            terms = _terms(self._encoder.encode([prompts[row] for row in rows], labels))
+            queued.append((np.array(rows), terms, self._run(terms.requests, terms.targets)))
         totals = np.zeros((len(prompts), len(labels)))
-        if not terms:
-            return totals
-
-        # Sorting puts sequences with a common prefix next to each other.
-        order = {key: rank for rank, key in enumerate(sorted(requests))}
-        rows, columns, keys, tokens = zip(*terms, strict=True)
-        targets, target_of = np.unique(tokens, return_inverse=True)
-        scores = self._run([requests[key] for key in order], targets)
-        np.add.at(totals, (rows, columns), scores[[order[key] for key in keys], target_of])
+        for rows_queued, terms, scores in queued:
+            values = scores.cpu().numpy()[terms.request_of, terms.target_of]
+            np.add.at(totals, (rows_queued[terms.prompt_of], terms.label_of), values)
         if np.isnan(totals).any():
             raise ModelError(
                 "The model returned NaN for a label. If it runs in float16, it has probably "
@@ -70,9 +102,9 @@ class Engine:
             )
         return totals
 
-    def _run(self, requests: list[Request], targets: Ints) -> Floats:
+    def _run(self, requests: list[Request], targets: Ints) -> Tensor:
         self._check(requests, targets)
-        parts: list[Floats] = []
+        parts: list[Tensor] = []
         done = 0
         while done < len(requests):
             waiting = requests[done : done + MAX_SEQUENCES_A_PASS]
@@ -89,7 +121,7 @@ class Engine:
                 self.tokens_computed += tokens
                 continue
             self._shrink()
-        return np.concatenate(parts)
+        return torch.cat(parts)
 
     def _shrink(self) -> None:
         release_memory()
@@ -128,7 +160,7 @@ def _why_not_packed(model: Any, vocabulary: int, window: int | None) -> str | No
     try:
         packed = PackedRunner(model, size)
         found = [packed.run(part, targets, 6 * size)[0] for part in (requests[:2], requests[2:])]
-        difference = np.abs(np.concatenate(found) - expected).mean()
+        difference = (torch.cat(found) - expected).abs().mean().item()
     except Exception as error:  # An unknown architecture may fail in any way.
         if is_out_of_memory(error):
             raise

@@ -15,8 +15,6 @@ from fairjudge.engine._tokens import shared_length
 
 # Each sequence yields a row of logits as wide as the vocabulary.
 MAX_SEQUENCES_A_PASS = 512
-# Fetching a block's keys costs about as much as this many more queries in the block.
-_BLOCK_OVERHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -25,18 +23,6 @@ class Request:
 
     ids: Ints
     stem_length: int = 0
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Attention as a batch of dense problems, none of which holds a key from another branch."""
-
-    queries: Ints
-    """(blocks, size): places in the pack. Short blocks repeat their last query."""
-    keys: Ints
-    """(blocks, longest path): slots, in order of position. Padding lies beyond every query."""
-    restore: Ints
-    """For each real query, in order, its place in `queries.ravel()`."""
 
 
 @dataclass(frozen=True)
@@ -49,32 +35,6 @@ class Pack:
     finals: Ints
     """The place of each sequence's last token."""
     paths: list[Ints]
-
-    def all_blocks(self) -> Blocks:
-        counts = np.diff(self.finals, prepend=-1)
-        sizes = np.unique(counts)
-        costs = (-(-counts // sizes[:, None])).sum(axis=1) * (sizes + _BLOCK_OVERHEAD)
-        size = int(sizes[costs.argmin()])
-        runs = [
-            (start, min(start + size - 1, final), path)
-            for final, count, path in zip(self.finals, counts, self.paths, strict=True)
-            for start in range(final + 1 - count, final + 1, size)
-        ]
-        return self._blocks(runs, size)
-
-    def final_blocks(self) -> Blocks:
-        """Only the last tokens' queries, which is all that the last layer needs."""
-        return self._blocks([(f, f, p) for f, p in zip(self.finals, self.paths, strict=True)], 1)
-
-    def _blocks(self, runs: list[tuple[int, int, Ints]], size: int) -> Blocks:
-        firsts, lasts = np.array([run[:2] for run in runs]).T
-        places = firsts[:, None] + np.arange(size)
-        # Padding points at a slot just written: an unwritten one could hold NaN, which no mask hides.
-        keys = np.full((len(runs), max(map(len, self.paths))), self.slots[0])
-        for row, (_, _, path) in zip(keys, runs, strict=True):
-            row[: len(path)] = path
-        real = places <= lasts[:, None]
-        return Blocks(np.minimum(places, lasts[:, None]), keys, np.flatnonzero(real))
 
 
 class Packer:
