@@ -31,7 +31,8 @@ from fairjudge.core._greedy import SEARCHES
 from fairjudge.core._objective import Objective
 from fairjudge.core._prompts import Example
 from fairjudge.engine._checkpoint import layer_parameters
-from fairjudge.engine._devices import matmul_rate, release_memory
+from fairjudge.engine._devices import release_memory
+from fairjudge.engine._linear import matmul_rate
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
 _CONTENDERS = ["transformers", "llama.cpp", *SEARCHES]

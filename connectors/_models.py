@@ -114,8 +114,10 @@ class LocalModel:
 
     @cached_property
     def device(self) -> str:
-        from fairjudge.engine._devices import pick_device
+        from fairjudge.engine._devices import pick_device, why_the_gpu_is_unused
 
+        if self._settings.device == "auto" and (warning := why_the_gpu_is_unused()):
+            self._warn(warning)
         return pick_device(self._settings.device)
 
     @cached_property
@@ -137,7 +139,9 @@ class LocalModel:
     @property
     def key(self) -> str:
         name = None if self._is_folder else self.checkpoint.name
-        return digest(_SCORING_VERSION, name, self._revision, self.dtype)
+        # Version 1 scored these models wrongly, so what it stored for them must not be found.
+        version = 2 if self.checkpoint.has_longrope_or_sinks else _SCORING_VERSION
+        return digest(version, name, self._revision, self.dtype)
 
     @property
     def batch_size(self) -> int:
@@ -160,15 +164,28 @@ class LocalModel:
 
     @cached_property
     def engine(self) -> "Engine":
-        say(f"Loading {self.checkpoint.name} on {self.device} in {self.dtype}")
+        from fairjudge.engine._devices import offloaded_parts
+
+        name = self.checkpoint.name
+        say(f"Loading {name} on {self.device} in {self.dtype}")
         engine = self.checkpoint.load(self.device, self.dtype)
         if engine.fallback_reason:
-            self.warnings.append(
-                f"{self.checkpoint.name} cannot share prefixes ({engine.fallback_reason}), so every "
-                "prompt is computed in full. The scores are right, but several times slower."
+            self._warn(
+                f"{name} cannot share prefixes ({engine.fallback_reason}), so every prompt is "
+                "computed in full. The scores are right, but several times slower."
             )
-            say(self.warnings[-1])
+        if parts := offloaded_parts(engine.model):
+            self._warn(
+                f"{name} does not fit on the GPUs: {len(parts)} of its parts are kept on the CPU or "
+                "on disk, and copied for every pass. The scores are right, but much slower. Use a "
+                "smaller model or more GPU memory."
+            )
         return engine
+
+    def _warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            say(text)
 
 
 def make_model(settings: Settings) -> Model:

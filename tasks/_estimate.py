@@ -69,13 +69,13 @@ def estimate_cost(
 
 def time_here(model: LocalModel, tokens: int) -> dict[str, Any]:
     """The device that this machine would use, and about how long it would take."""
-    from fairjudge.engine._devices import matmul_rate
+    from fairjudge.engine._devices import offload_seconds
+    from fairjudge.engine._linear import matmul_rate
 
-    rate = _EFFICIENCY * matmul_rate(model.device, model.dtype)
-    return {
-        "device": model.device,
-        "seconds": round(2 * model.checkpoint.parameters[1] * tokens / rate),
-    }
+    device, dtype, checkpoint = model.device, model.dtype, model.checkpoint
+    seconds = 2 * checkpoint.parameters[1] * tokens / (_EFFICIENCY * matmul_rate(device, dtype))
+    seconds += offload_seconds(device, checkpoint.weight_bytes(dtype), tokens)
+    return {"device": device, "seconds": round(seconds)}
 
 
 def describe_data(note: dict[str, Any]) -> list[str]:

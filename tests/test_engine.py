@@ -12,7 +12,15 @@ from fairjudge.engine._attention_plan import plan_attention
 from fairjudge.engine._engine import Engine
 from fairjudge.engine._packing import Packer, Request
 from fairjudge.engine._tokens import PromptEncoder
-from tests.tiny import FAMILIES, make_model, make_tokenizer, normalised, plain_scores, prompts
+from tests.tiny import (
+    DEVICES,
+    FAMILIES,
+    make_model,
+    make_tokenizer,
+    normalised,
+    plain_scores,
+    prompts,
+)
 
 LABELS = ["0", "1"]
 TREE = prompts([0, 1], [10, 11, 12]) + prompts([0, 2], [10, 11, 12])
@@ -44,8 +52,10 @@ def test_each_family_takes_the_fast_path_and_equals_a_plain_pass(family):
         ("qwen2", {"sliding_window": 40, "use_sliding_window": True, "max_window_layers": 1}),
     ],
 )
-def test_a_sliding_window_shorter_than_the_prompt(family, window):
-    engine, model, tokenizer = build(family, **window)
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_sliding_window_shorter_than_the_prompt(family, window, device):
+    _, model, tokenizer = build(family, **window)
+    engine = Engine(make_model(family, **window).to(device), PromptEncoder(tokenizer))
     assert engine.fallback_reason is None
     assert_plain(engine, model, tokenizer)
     unwindowed, *_ = build(family)
@@ -216,6 +226,7 @@ def test_on_a_gpu(family):
     [
         (True, False, True, ("cuda", "bfloat16")),
         (True, False, False, ("cuda", "float16")),
+        (False, True, True, ("mps", "bfloat16")),
         (False, True, False, ("mps", "float16")),
         (False, False, False, ("cpu", "float32")),
     ],
@@ -224,6 +235,7 @@ def test_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
+    monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: bf16)
     device = _devices.pick_device()
     assert (device, _devices.pick_dtype(device)) == expected
 

@@ -4,14 +4,18 @@ import copy
 from functools import cache
 
 import numpy as np
+import pytest
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from benchmarks._workload import TEMPLATE, adult_rows
+from fairjudge.engine._checkpoint import Checkpoint
 
 VOCABULARY = 900
 FAMILIES = ["llama", "mistral", "gemma2", "qwen2", "gpt2"]
+_NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICES = ["cpu", pytest.param("cuda", marks=_NO_GPU)]
 SPECIALS = ["<s>", "<|endoftext|>", "<|user|>", "<|assistant|>"]
 
 
@@ -40,6 +44,16 @@ def make_model(family, **overrides):
     config = AutoConfig.for_model(family, **(sizes | common | overrides))
     torch.manual_seed(0)
     return AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+
+
+def saved(model, folder):
+    """`model` as a checkpoint in `folder`, with the "digits" tokenizer."""
+    model.save_pretrained(folder)
+    make_tokenizer("digits").save_pretrained(folder)
+    checkpoint = Checkpoint(str(folder))
+    # For some families transformers would swap in that family's own tokenizer class.
+    vars(checkpoint)["tokenizer"] = make_tokenizer("digits")
+    return checkpoint
 
 
 def make_tokenizer(style):

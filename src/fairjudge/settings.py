@@ -138,8 +138,10 @@ class Settings(BaseModel):
     device: Literal["auto", "cuda", "mps", "cpu"] = Field(
         default="auto", description="where the models run"
     )
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
-        default="auto", description="the language model's precision"
+    dtype: Literal["auto", "fastest", "float32", "bfloat16", "float16", "int8"] = Field(
+        default="auto",
+        description="the language model's precision; auto is float32 on a CPU and 16 bits on a GPU; "
+        "fastest is bfloat16 wherever the device has it, for the embedder too",
     )
     chat: bool = Field(
         default=False, description="put each prompt through the model's chat template"

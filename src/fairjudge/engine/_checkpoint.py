@@ -6,16 +6,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING
-from transformers.utils import logging
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+)
+from transformers.quantizers import AutoHfQuantizer
+from transformers.utils import is_peft_available, logging
 
 from fairjudge.core._prompts import ChatFrame
-from fairjudge.engine._devices import context_window, placement
-from fairjudge.engine._engine import Engine
+from fairjudge.engine._devices import context_window, placement, release_memory, rotation_switch
+from fairjudge.engine._engine import Engine, trial_scores, why_different
+from fairjudge.engine._fast_layers import can_use_fast_layers, use_fast_layers
+from fairjudge.engine._linear import weight_dtype
 from fairjudge.engine._tokens import PromptEncoder, leading_ids
 from fairjudge.errors import InputError
 
@@ -23,6 +30,7 @@ from fairjudge.errors import InputError
 _TEMPLATE_DATE = date(2024, 7, 26)
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _MESSAGE = "FAIRJUDGE-MESSAGE"
+_WITH_HEAD = re.compile("CausalLM|LMHead|Generation")
 
 
 @dataclass(frozen=True)
@@ -34,20 +42,45 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
+        files = {path.name for path in Path(self.name).glob("*config.json")}
+        if "adapter_config.json" in files and not ("config.json" in files and is_peft_available()):
+            raise InputError(
+                f"{self.name} holds a LoRA or other PEFT adapter, not a whole model. Merge it into "
+                "its base model with peft's merge_and_unload, save that, and give its folder."
+            )
         with self._reading("configuration"):
             config = AutoConfig.from_pretrained(
                 self.name, revision=self.revision, trust_remote_code=False
             )
-        masked = any(name.endswith("ForMaskedLM") for name in config.architectures or [])
-        encoder = masked or (
+        self._require_causal(config)
+        return config
+
+    def _require_causal(self, config: Any) -> None:
+        saved_as = config.architectures or []
+        is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+        if not is_causal and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            raise InputError(
+                f"{self.name} is a {config.model_type} model for images and text, which transformers "
+                "cannot load for text alone. Give a text-only checkpoint of it, or serve it and use "
+                "--base-url."
+            )
+        is_encoder = any(name.endswith("ForMaskedLM") for name in saved_as) or (
             getattr(config, "is_decoder", None) is False and "bert" in config.model_type
         )
-        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or config.is_encoder_decoder or encoder:
+        if not is_causal or config.is_encoder_decoder or is_encoder:
             raise InputError(
                 f"{self.name} is a {config.model_type} model, not a causal language model. "
                 "Give --model a decoder such as HuggingFaceTB/SmolLM2-135M."
             )
-        return config
+        is_headless = saved_as and not any(_WITH_HEAD.search(name) for name in saved_as)
+        if is_headless and not getattr(config, "tie_word_embeddings", True):
+            raise self._incomplete(f"lm_head, since it was saved as {saved_as[0]}")
+
+    def _incomplete(self, missing: str) -> InputError:
+        return InputError(
+            f"{self.name} has no weights for {missing}. They would be random, and so would its "
+            "answers. Give --model a checkpoint saved from a model for causal language modelling."
+        )
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -73,38 +106,92 @@ class Checkpoint:
         return context_window(self.config)
 
     @cached_property
+    def _skeleton(self) -> Any:
+        """The model's layers, without any weights."""
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(self.config)
+
+    @property
     def parameters(self) -> tuple[int, int]:
         """How many there are, and how many lie outside the embedding and output tables."""
-        with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(self.config)
-        return model.num_parameters(), layer_parameters(model)
+        return self._skeleton.num_parameters(), layer_parameters(self._skeleton)
+
+    def weight_bytes(self, dtype: str) -> int:
+        return self.parameters[0] * weight_dtype(dtype).itemsize
+
+    @cached_property
+    def has_longrope_or_sinks(self) -> bool:
+        has_sinks = any(name.endswith(".sinks") for name, _ in self._skeleton.named_parameters())
+        return has_sinks or rotation_switch(self.config) is not None
 
     def load(self, device: str, dtype: str) -> Engine:
-        precision = getattr(torch, dtype)
+        model = self._weights(device, dtype)
+        is_fast = can_use_fast_layers(model)
+        if is_fast and not survives_fast_layers(model, dtype):
+            is_fast = False
+            del model
+            release_memory()
+            model = self._weights(device, dtype)
+        if dtype == "int8" and not is_fast:
+            raise InputError(f"The layers of {self.name} cannot run in int8. Use --dtype fastest.")
+        return Engine(model, self.encoder)
+
+    def _weights(self, device: str, dtype: str) -> Any:
+        """The model as transformers runs it."""
+        # transformers would read such weights as if they were not quantized.
+        if self._quantization and not AutoHfQuantizer.supports_quant_method(self._quantization):
+            raise self._cannot_dequantize("transformers does not know that method.")
         # Only eager attention applies Gemma-2's soft cap, and the plain pass is the reference.
         capped = getattr(self.config.get_text_config(), "attn_logit_softcapping", None)
         with self._reading("weights"):
-            model = AutoModelForCausalLM.from_pretrained(
+            model, report = AutoModelForCausalLM.from_pretrained(
                 self.name,
                 revision=self.revision,
-                dtype=precision,
-                device_map=placement(device, self.parameters[0] * precision.itemsize),
+                dtype=weight_dtype(dtype),
+                device_map=placement(device, self.weight_bytes(dtype)),
                 attn_implementation="eager" if capped else None,
                 trust_remote_code=False,
+                output_loading_info=True,
             )
-        return Engine(model.eval(), self.encoder)
+        if missing := sorted(report["missing_keys"]):
+            others = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+            raise self._incomplete(missing[0] + others)
+        return model.eval()
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
         try:
             with without_progress_bars():
                 yield
-        except (OSError, ValueError) as error:
+        except (ImportError, OSError, ValueError) as error:
             reason = str(error).strip().splitlines()[0]
+            if part == "weights" and self._quantization:
+                raise self._cannot_dequantize(reason) from error
             raise InputError(
                 f"Cannot load the {part} of {self.name}: {reason} "
                 "Give --model a complete Hugging Face causal model."
             ) from error
+
+    @property
+    def _quantization(self) -> dict[str, Any] | None:
+        return getattr(self.config, "quantization_config", None)
+
+    def _cannot_dequantize(self, reason: str) -> InputError:
+        method = self.config.quantization_config.get("quant_method", "bitsandbytes")
+        return InputError(
+            f"{self.name} is quantized with {method}, which cannot be loaded here: {reason} "
+            "Install what it needs, or give --model the original weights."
+        )
+
+
+def survives_fast_layers(model: Any, dtype: str) -> bool:
+    """Give `model` the fast layers, and say whether it still scores as it did."""
+    expected, loaded_in = trial_scores(model), model.dtype
+    try:
+        use_fast_layers(model, dtype, model.get_output_embeddings())
+        return why_different(trial_scores(model), expected, loaded_in) is None
+    except Exception:  # An architecture that reaches into its layers may fail in any way.
+        return False
 
 
 @contextmanager

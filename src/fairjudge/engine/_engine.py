@@ -12,11 +12,14 @@ from fairjudge.core._arrays import Floats, Ints
 from fairjudge.engine._devices import (
     context_window,
     is_out_of_memory,
+    keep_freed_memory,
     release_memory,
+    rotation_switch,
     token_budgets,
 )
 from fairjudge.engine._packing import MAX_SEQUENCES_A_PASS, Request
 from fairjudge.engine._runners import PackedRunner, PlainRunner, Runner
+from fairjudge.engine._threads import FreeCores, on_free_cores
 from fairjudge.engine._tokens import Encoded, PromptEncoder
 from fairjudge.errors import InputError, ModelError
 
@@ -68,14 +71,15 @@ class Engine:
         self.model = model
         self._encoder = encoder
         self._window = context_window(model.config)
-        self._vocabulary = min(
-            model.get_input_embeddings().weight.shape[0],
-            model.config.get_text_config().vocab_size,
-        )
+        self._vocabulary = _vocabulary_size(model)
+        self._rotation_switch = rotation_switch(model.config)
+        self._cache_is_past_switch = False
+        self._cores = FreeCores()
+        keep_freed_memory()
         fitting, kept_tokens = token_budgets(model)
         self.pass_tokens = pass_tokens or fitting
         self.tokens_computed = 0
-        self.fallback_reason = _why_not_packed(model, self._vocabulary, self._window)
+        self.fallback_reason = _why_not_packed(model)
         """Why prefixes cannot be shared with this model; None if they are."""
         self._runner: Runner = (
             PlainRunner(model) if self.fallback_reason else PackedRunner(model, kept_tokens)
@@ -90,7 +94,8 @@ class Engine:
         for start in range(0, len(order), MAX_SEQUENCES_A_PASS):
             rows = order[start : start + MAX_SEQUENCES_A_PASS]
             terms = _terms(self._encoder.encode([prompts[row] for row in rows], labels))
-            queued.append((np.array(rows), terms, self._run(terms.requests, terms.targets)))
+            with on_free_cores(self.model, self._cores):
+                queued.append((np.array(rows), terms, self._run(terms.requests, terms.targets)))
         totals = np.zeros((len(prompts), len(labels)))
         for rows_queued, terms, scores in queued:
             values = scores.cpu().numpy()[terms.request_of, terms.target_of]
@@ -104,6 +109,20 @@ class Engine:
 
     def _run(self, requests: list[Request], targets: Ints) -> Tensor:
         self._check(requests, targets)
+        if self._rotation_switch is None:
+            return self._run_in_passes(requests, targets)
+        # Sequences on either side of the switch may share neither a pass nor cached keys.
+        is_past = np.array([len(request.ids) > self._rotation_switch for request in requests])
+        scores = torch.empty(len(requests), len(targets))
+        for side in np.unique(is_past).tolist():
+            if side != self._cache_is_past_switch:
+                self._runner.forget(shrink=False)
+                self._cache_is_past_switch = side
+            rows = np.flatnonzero(is_past == side)
+            scores[rows] = self._run_in_passes([requests[row] for row in rows], targets).cpu()
+        return scores
+
+    def _run_in_passes(self, requests: list[Request], targets: Ints) -> Tensor:
         parts: list[Tensor] = []
         done = 0
         while done < len(requests):
@@ -147,24 +166,43 @@ class Engine:
             )
 
 
-def _why_not_packed(model: Any, vocabulary: int, window: int | None) -> str | None:
-    """Compare the packed and the plain pass on a small tree of random tokens."""
-    rng = np.random.default_rng(0)
-    size = min(12, (window or 36) // 3)
+def _vocabulary_size(model: Any) -> int:
+    rows = model.get_input_embeddings().weight.shape[0]
+    return int(min(rows, model.config.get_text_config().vocab_size))
+
+
+def _trial(model: Any) -> tuple[list[Request], Ints, int]:
+    """A small tree of random tokens, some targets, and a budget that holds it all."""
+    rng, vocabulary = np.random.default_rng(0), _vocabulary_size(model)
+    size = min(12, (context_window(model.config) or 36) // 3)
     trunk, *branches = rng.integers(vocabulary, size=(4, size), dtype=np.int32)
     requests = [
         Request(np.concatenate([trunk, b[: size - i]]), size) for i, b in enumerate(branches)
     ]
-    targets = np.unique(rng.integers(vocabulary, size=64))
-    expected, _ = PlainRunner(model).run(requests, targets, 6 * size)
+    return requests, np.unique(rng.integers(vocabulary, size=64)), 6 * size
+
+
+def trial_scores(model: Any) -> Tensor:
+    """A plain pass over a few random tokens, by which to tell whether a change broke the model."""
+    return PlainRunner(model).run(*_trial(model))[0]
+
+
+def why_different(found: Tensor, expected: Tensor, dtype: torch.dtype) -> str | None:
+    """None if two sets of trial scores differ by no more than rounding in `dtype` would explain."""
+    difference = (found - expected).abs().mean().item()
+    if difference > (1e-3 if dtype == torch.float32 else 0.25):
+        return f"its log-probabilities moved by {difference:.2g}"
+    return None
+
+
+def _why_not_packed(model: Any) -> str | None:
+    requests, targets, budget = _trial(model)
+    expected = trial_scores(model)
     try:
-        packed = PackedRunner(model, size)
-        found = [packed.run(part, targets, 6 * size)[0] for part in (requests[:2], requests[2:])]
-        difference = (torch.cat(found) - expected).abs().mean().item()
+        packed = PackedRunner(model, budget)
+        found = [packed.run(part, targets, budget)[0] for part in (requests[:2], requests[2:])]
     except Exception as error:  # An unknown architecture may fail in any way.
         if is_out_of_memory(error):
             raise
         return f"it has {error}" if isinstance(error, NotImplementedError) else repr(error)
-    if difference > (1e-3 if model.dtype == torch.float32 else 0.25):
-        return f"its log-probabilities moved by {difference:.2g}"
-    return None
+    return why_different(torch.cat(found), expected, model.dtype)

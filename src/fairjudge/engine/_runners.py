@@ -125,9 +125,13 @@ def _last_layer_parts(model: Any, layer_count: int) -> list[nn.Module]:
                 part
                 for name, part in layers[-1].named_modules()
                 if name in ("self_attn.q_proj", "self_attn.o_proj", "attn.c_proj")
-                or (name == "mlp" and type(part).__name__.endswith("MLP"))
+                or (name == "mlp" and _is_plain_mlp(part))
             ]
     return []
+
+
+def _is_plain_mlp(part: nn.Module) -> bool:
+    return type(part).__name__.endswith("MLP") and not hasattr(part, "experts")
 
 
 @contextmanager
