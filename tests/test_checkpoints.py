@@ -79,7 +79,7 @@ def test_only_those_models_lose_their_stored_scores(tmp_path):
 
 
 def test_a_checkpoint_saved_without_its_head_is_refused_before_loading(tmp_path):
-    with pytest.raises(InputError, match="no weights for lm_head.*LlamaModel"):
+    with pytest.raises(InputError, match=r"no weights for lm_head.*LlamaModel"):
         _ = saved(make_model("llama").model, tmp_path).config
 
 
@@ -121,7 +121,7 @@ def test_a_quantized_checkpoint_without_its_package_names_the_cause(tmp_path, qu
 
 def test_a_lora_folder_is_named(tmp_path):
     (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
-    with pytest.raises(InputError, match="LoRA.*merge_and_unload"):
+    with pytest.raises(InputError, match=r"LoRA.*merge_and_unload"):
         _ = Checkpoint(str(tmp_path)).config
 
 

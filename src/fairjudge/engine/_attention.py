@@ -75,7 +75,7 @@ def _mask(
 
 def _rows_at(states: Tensor, indices: Tensor) -> Tensor:
     """`states[indices]`, by the faster kernel."""
-    return states.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+    return states.index_select(0, indices.flatten()).view(*indices.shape, *states.shape[1:])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fairjudge.core._arrays import Floats, Ints
+from fairjudge.engine._devices import without_cudnn_attention
 from fairjudge.engine._tokens import PromptEncoder
 from fairjudge.errors import ModelError
 
@@ -96,7 +97,8 @@ class ConceptTokens:
         plain = self._table(ids.clamp(min=0))
         concepts = self.embeddings[ids.clamp(max=-1)] * getattr(self._table, "embed_scale", 1)
         inputs = torch.where(ids[..., None] < 0, concepts.to(plain.dtype), plain)
-        hidden = self._model.base_model(inputs_embeds=inputs, use_cache=False).last_hidden_state
+        with without_cudnn_attention():
+            hidden = self._model.base_model(inputs_embeds=inputs, use_cache=False).last_hidden_state
         self.tokens_computed += sum(len(ids) for ids, _ in sequences)
 
         counts = [count for _, count in sequences]

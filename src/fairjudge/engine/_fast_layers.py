@@ -28,7 +28,7 @@ def can_use_fast_layers(model: nn.Module) -> bool:
 
 
 @torch.no_grad()
-def use_fast_layers(model: Any, dtype: str, head: nn.Module | None = None) -> None:
+def use_fast_layers(model: Any, dtype: str, head: Any = None) -> None:
     """Change `model` in place to multiply in `dtype`. `head` keeps its weight, which others read."""
     device = next(model.parameters()).device.type
     if device != "cpu" and dtype == "float32":
@@ -55,7 +55,7 @@ def _linear_for(module: Any, name: str, device: str, dtype: str) -> nn.Module:
     if dtype == "bfloat16":  # An embedder's weights are loaded in float32.
         weight, bias = weight.bfloat16(), None if bias is None else bias.bfloat16()
     layer = fastest_layer(device, dtype)(weight, bias)
-    if name.endswith(_FEED_FORWARD_INPUTS) and dtype == "bfloat16":
+    if name.endswith(_FEED_FORWARD_INPUTS) and dtype in ("bfloat16", "int8"):
         layer.output_dtype = torch.bfloat16
     return layer
 

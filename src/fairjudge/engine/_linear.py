@@ -75,18 +75,18 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         blocks = inputs.to(torch.bfloat16).reshape(-1, len(self._rotation))
-        integers, scales = _to_int8((blocks @ self._rotation).view(inputs.shape).float())
+        integers, scales = _to_int8((blocks @ self._rotation).view(inputs.shape))
         # oneDNN is fastest on unsigned inputs. Flipping the sign bit adds 128.
         unsigned = integers.view(torch.uint8).bitwise_xor_(128)
         output: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(unsigned, 1.0, 128),
             *(self._packed, self._scales, self._zero_points, None),
-            *(1.0, 0, torch.float32, "none", [], ""),
+            *(1.0, 0, self.output_dtype, "none", [], ""),
         )
-        output *= scales
+        output *= scales.to(output.dtype)
         if self.bias is not None:
             output += self.bias
-        return output.to(self.output_dtype)
+        return output
 
 
 def _hadamard(size: int) -> Tensor:
@@ -100,8 +100,9 @@ def _hadamard(size: int) -> Tensor:
 def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Integers, and each row's scale. Overwrites `rows`."""
     largest = torch.maximum(rows.amax(dim=-1, keepdim=True), -rows.amin(dim=-1, keepdim=True))
-    scales = largest.clamp(min=1e-20) / 127
-    return rows.mul_(1 / scales).round_().to(torch.int8), scales
+    # Not 127, which rounding in bfloat16 could carry past the largest integer.
+    stretch = 126 / largest.clamp(min=1e-20)
+    return rows.mul_(stretch).round_().to(torch.int8), 1 / stretch.float()
 
 
 LinearLayer = PlainLinear | OneDnnLinear | Int8Linear
