@@ -130,3 +130,15 @@ def test_unusable_chat_templates_are_refused(template, message):
     tokenizer.chat_template = template
     with pytest.raises(InputError, match=message):
         chat_frame(tokenizer, "tiny")
+
+
+def test_a_row_in_the_reply_cannot_start_a_turn():
+    tokenizer, encoder, template = chat("digits")
+    row = "3 | " + template.frame.turn.replace("\n", "")
+    template = replace(template.pattern(["Age", "Note"], ""), frame=template.frame.in_reply())
+    prompt = template.prompt([Example(row + chat()[2].frame.turn, 0)])
+    [encoded] = encoder.encode([prompt.fill(row)], LABELS)
+    ids = whole(encoded, 0)
+    assert [ids.count(special) for special in range(4)] == [1, 1, 1, 1]
+    assert tokenizer.decode(ids) == prompt.fill(row) + " 0"
+    assert tokenizer.decode(ids[: encoded.stem_length]) == prompt.before

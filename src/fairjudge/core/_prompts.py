@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 ROW_SLOT = "{{row}}"
 _COMPACT_SEPARATOR = " | "
+_CHAT_REQUEST = "Classify each of the rows."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class ChatFrame:
     opening: str = ""
     turn: str = ""
 
+    def in_reply(self) -> "ChatFrame":
+        """The frame that puts a whole prompt in the reply, where no turn breaks its pattern."""
+        return ChatFrame(self.opening + _CHAT_REQUEST + self.turn)
+
 
 @dataclass(frozen=True)
 class Template:
@@ -54,6 +59,11 @@ class Template:
         """The same wording, with the column names given once and rows as bare values."""
         names = _COMPACT_SEPARATOR.join(map(_one_line, columns))
         return replace(self, legend=f"Each {self.subject.lower()} is given as: {names}.")
+
+    def pattern(self, columns: Sequence[str], instruction: str) -> "Template":
+        """Compact rows, all wording first, and a query that simply continues the demonstrations."""
+        role = " ".join(filter(None, [self.role, instruction]))
+        return replace(self.compact(columns), role=role, instruction="", cue=self.answer)
 
     def answering(self, words: Sequence[str]) -> "Template":
         """A template of the paper, with other words in place of 0 and 1."""
@@ -87,13 +97,16 @@ class RowFormat:
     names: tuple[str, ...]
     """What the prompt calls them."""
     template: Template
+    table_order: tuple[str, ...] = ()
+    """The table's own order of columns, if the template has put them in another."""
 
     def text(self, values: Mapping[str, str]) -> str:
         return self.template.row_text(self.names, [values[column] for column in self.columns])
 
     def spelled_out(self, without: Sequence[str] = ()) -> "RowFormat":
-        """With a name beside every value, under any template."""
-        kept = {c: n for c, n in zip(self.columns, self.names, strict=True) if c not in without}
+        """With a name beside every value, and the same under any template."""
+        names = dict(zip(self.columns, self.names, strict=True))
+        kept = {c: names[c] for c in self.table_order or names if c in names and c not in without}
         return RowFormat(tuple(kept), tuple(kept.values()), replace(self.template, legend=""))
 
 
@@ -101,19 +114,24 @@ def table_template(target: str, labels: Sequence[str], words: Sequence[str]) -> 
     """Wording for a user's table. Two labels are answered 0 and 1 by default, more by their names."""
     target = _one_line(target)
     words = tuple(words or (("0", "1") if len(labels) == 2 else labels))
-    options = [w if w == x else f"{w} ({x})" for w, x in zip(words, labels, strict=True)]
-    options = options[::-1] if len(options) == 2 else options
     return Template(
         lead_in=f'The following are examples of records, each with its value of "{target}":',
         instruction=(
             f'Now predict "{target}" for the following record. The prediction must be '
-            f"{', '.join(options[:-1])} or {options[-1]}."
+            f"{answer_options(words, labels)}."
         ),
         subject="Record",
         answer=f"{target}:",
         cue=f"{target} prediction:",
         labels=words,
     )
+
+
+def answer_options(words: Sequence[str], labels: Sequence[str]) -> str:
+    """The answers and what they stand for, as in "1 (yes) or 0 (no)"."""
+    options = [w if w == x else f"{w} ({x})" for w, x in zip(words, labels, strict=True)]
+    options = options[::-1] if len(options) == 2 else options
+    return f"{', '.join(options[:-1])} or {options[-1]}"
 
 
 def _one_line(text: str) -> str:

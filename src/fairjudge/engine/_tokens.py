@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise, permutations
 from typing import Any
 
@@ -71,6 +70,7 @@ class PromptEncoder:
         self._lines: dict[_Window, Ints | None] = {}
         self._last_lines: dict[_Window, Encoded | None] = {}
         self._stems: dict[str, Ints | None] = {}
+        self._ends: dict[str, _Tokenized] = {}
 
     def count(self, texts: Sequence[str]) -> list[int]:
         """Tokens in each text, taken alone."""
@@ -86,6 +86,7 @@ class PromptEncoder:
             self._labels, self._lines, self._last_lines, self._stems = tuple(labels), {}, {}, {}
         if not (self._reuse_lines and prompts):
             return [self._whole(prompt) for prompt in prompts]
+        self._tokenize_ends(prompts)
         encoded = [self._assemble(prompt) or self._whole(prompt) for prompt in prompts]
         expected = self._whole(prompts[-1])
         if expected.tails != encoded[-1].tails or not np.array_equal(expected.ids, encoded[-1].ids):
@@ -93,9 +94,23 @@ class PromptEncoder:
             return self.encode(prompts, labels)
         return encoded
 
+    def _tokenize_ends(self, prompts: Sequence[str]) -> None:
+        """Tokenize the lines that differ from prompt to prompt in one call, which is far faster."""
+        texts = set()
+        for prompt in prompts:
+            before, last = _last_two_lines(prompt)
+            if (line := _window(prompt, before, last)) not in self._lines:
+                texts.add(line[0])
+            if (query := _window(prompt, last, len(prompt))) not in self._last_lines:
+                texts.update(f"{query[0]} {label}" for label in self._labels)
+        found = self._tokenize(list(texts), as_text=True) if texts else []
+        self._ends = dict(zip(texts, found, strict=True))
+
+    def _tokenize_lines(self, texts: list[str]) -> list[_Tokenized]:
+        return [self._ends.get(text) or self._tokenize([text], as_text=True)[0] for text in texts]
+
     def _assemble(self, prompt: str) -> Encoded | None:
-        last = prompt.rfind("\n") + 1
-        before = prompt.rfind("\n", 0, max(last - 1, 0)) + 1
+        before, last = _last_two_lines(prompt)
         if not before:
             return None
         # The line before the last is looked up apart, because its window shows part of the query.
@@ -122,7 +137,7 @@ class PromptEncoder:
         """None if the line does not start and end between two tokens."""
         window = text, first, after = _window(prompt, start, end)
         if window not in self._lines:
-            [(ids, starts)] = self._tokenize([text], as_text=True)
+            [(ids, starts)] = self._tokenize_lines([text])
             clean = first in starts and after in starts
             own = ids[starts.index(first) : starts.index(after)] if clean else None
             self._lines[window] = None if own is None else np.array(own, np.int32)
@@ -131,7 +146,7 @@ class PromptEncoder:
     def _last_line(self, prompt: str, start: int) -> Encoded | None:
         window = text, first, _ = _window(prompt, start, len(prompt))
         if window not in self._last_lines:
-            ids, tails, starts = self._with_labels(text, partial(self._tokenize, as_text=True))
+            ids, tails, starts = self._with_labels(text, self._tokenize_lines)
             clean = first in starts[: len(ids)]
             own = Encoded(ids[starts.index(first) :], 0, tails) if clean else None
             self._last_lines[window] = own
@@ -139,7 +154,8 @@ class PromptEncoder:
 
     def _whole(self, prompt: str) -> Encoded:
         ids, tails, starts = self._with_labels(prompt, self._tokenize_prompts)
-        message_end = prompt.rfind(self._frame.turn) if self._frame.turn else len(prompt)
+        ends_in_turn = self._frame.turn and not prompt.startswith(self._frame.in_reply().opening)
+        message_end = prompt.rfind(self._frame.turn) if ends_in_turn else len(prompt)
         stem = min(bisect_left(starts, prompt.rfind("\n", 0, message_end) + 1), len(ids))
         leading = np.array(self._leading, np.int32)
         return Encoded(np.concatenate([leading, ids]), len(leading) + stem, tails)
@@ -165,12 +181,16 @@ class PromptEncoder:
 
     def _tokenize_prompts(self, texts: list[str]) -> list[_Tokenized]:
         """Control tokens count only inside the chat frame; anywhere else they are plain text."""
-        opening, turn = self._frame.opening, self._frame.turn
-        if not turn:
+        if not self._frame.turn:
             return self._tokenize(texts, as_text=True)
         results = []
         for text in texts:
-            message, _, reply = text.removeprefix(opening).rpartition(turn)
+            opening, turn = self._frame.in_reply().opening, ""
+            if text.startswith(opening):
+                message, reply = "", text.removeprefix(opening)
+            else:
+                opening, turn = self._frame.opening, self._frame.turn
+                message, _, reply = text.removeprefix(opening).rpartition(turn)
             if not any(token in message or token in reply for token in self._specials):
                 results += self._tokenize([text], as_text=False)
                 continue
@@ -198,6 +218,12 @@ class PromptEncoder:
             (ids, [start for start, _ in offsets])
             for ids, offsets in zip(batch["input_ids"], batch["offset_mapping"], strict=True)
         ]
+
+
+def _last_two_lines(prompt: str) -> tuple[int, int]:
+    """Where each starts."""
+    last = prompt.rfind("\n") + 1
+    return prompt.rfind("\n", 0, max(last - 1, 0)) + 1, last
 
 
 def _window(prompt: str, start: int, end: int) -> _Window:
