@@ -38,13 +38,18 @@ def classify(
 
 
 def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
+    ranks = np.argsort(sorted(range(len(jurors)), key=jurors.__getitem__))
+
     def poll(rows: Ints, columns: Ints) -> Floats:
+        # Each prompt's jurors go in sorted order, so that those who begin alike share a batch.
+        order = np.lexsort((ranks[columns], rows))
+        rows, columns = rows[order], columns[order]
         parts = []
         for start in range(0, len(rows), score.batch_size):
             batch = slice(start, start + score.batch_size)
             pairs = zip(rows[batch].tolist(), columns[batch].tolist(), strict=True)
             parts.append(score([prompts[row].fill(jurors[column]) for row, column in pairs]))
-        return np.concatenate(parts)
+        return np.concatenate(parts)[np.argsort(order)]
 
     return poll
 
