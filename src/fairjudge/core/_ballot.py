@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fairjudge.core._arrays import Bools, Floats, Ints
+from fairjudge.core._centring import WIDEST_MARGIN, centring_offsets
 from fairjudge.core._objective import UNKNOWN, Objective, vote
 
 # A label with no probability at all would give an infinite margin.
@@ -14,15 +15,26 @@ Poll = Callable[[Ints, Ints], Floats]
 """Candidates and jurors, pair by pair, to log-probabilities of shape (pairs, labels)."""
 
 
-def margins_of(log_probs: Floats) -> Floats:
+def margins_of(log_probs: Floats, widest: float = _WIDEST_MARGIN) -> Floats:
     """Each label's log-probability less that of label 0."""
-    bounded = np.maximum(log_probs, log_probs.max(axis=1, keepdims=True) - _WIDEST_MARGIN)
+    bounded = np.maximum(log_probs, log_probs.max(axis=1, keepdims=True) - widest)
     margins: Floats = bounded[:, 1:] - bounded[:, :1]
     return margins
 
 
+def with_label_zero(margins: Floats) -> Floats:
+    return np.concatenate([np.zeros_like(margins[..., :1]), margins], axis=-1)
+
+
+def centred(margins: Floats, labels: Ints) -> Floats:
+    """`margins` (..., rows, labels - 1), each prompt's moved by its own centring offsets."""
+    return margins + centring_offsets(margins, labels)[..., None, :]
+
+
 class Answers:
     """`groups` and `labels` are the jurors'; `shape` is the number of candidates and of labels."""
+
+    is_centred = False
 
     def __init__(self, poll: Poll, *, groups: Ints, labels: Ints, shape: tuple[int, int]) -> None:
         self._poll = poll
@@ -47,8 +59,11 @@ class Answers:
         rows, columns = np.nonzero(wanted if jurors is None else wanted & jurors)
         if len(rows):
             log_probs = self._poll(candidates[rows], columns)
-            self.votes[candidates[rows], columns] = vote(log_probs)
-            self.margins[candidates[rows], columns] = margins_of(log_probs)
+            self._record(candidates[rows], columns, log_probs)
+
+    def _record(self, candidates: Ints, jurors: Ints, log_probs: Floats) -> None:
+        self.votes[candidates, jurors] = vote(log_probs)
+        self.margins[candidates, jurors] = margins_of(log_probs)
 
 
 class Ballot(Answers):
@@ -60,6 +75,10 @@ class Ballot(Answers):
         shape = candidate_count, label_count
         super().__init__(poll, groups=objective.groups, labels=objective.labels, shape=shape)
         self.objective = objective
+
+    def ceilings(self, candidates: Ints) -> Ints:
+        """The most points that each could still earn."""
+        return self.objective.ceiling(self.votes[candidates])
 
     def leader(self) -> int:
         """The best candidate that every juror has voted on; of equals, the first."""
@@ -73,3 +92,19 @@ class Ballot(Answers):
         to_beat = self.objective.points(self.votes[leader])
         could: Bools = self.objective.ceiling(votes) + wins_ties > to_beat
         return could
+
+
+class CentredBallot(Ballot):
+    """Each candidate's votes are centred on the whole jury, so none is final until all are in."""
+
+    is_centred = True
+
+    def ceilings(self, candidates: Ints) -> Ints:
+        final_votes = np.where(self.complete[candidates, None], self.votes[candidates], UNKNOWN)
+        return self.objective.ceiling(final_votes)
+
+    def _record(self, candidates: Ints, jurors: Ints, log_probs: Floats) -> None:
+        self.votes[candidates, jurors] = vote(log_probs)
+        self.margins[candidates, jurors] = margins_of(log_probs, WIDEST_MARGIN)
+        done = np.intersect1d(candidates, np.flatnonzero(self.complete))
+        self.votes[done] = vote(with_label_zero(centred(self.margins[done], self.labels)))

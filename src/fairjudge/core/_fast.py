@@ -1,9 +1,11 @@
 """Screened search: probe every candidate, predict the rest, and ask only where it could matter."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairjudge.core._arrays import Bools, Floats, Ints
-from fairjudge.core._ballot import Ballot
+from fairjudge.core._ballot import Ballot, centred
 from fairjudge.core._forecast import Forecast
 
 TOLERANCE = 0.01
@@ -74,7 +76,7 @@ def _outlook(
 ) -> tuple[Floats, Floats, Floats]:
     """Each candidate's expected score, the spread of that, and the most it could be."""
     objective = ballot.objective
-    ceilings = objective.ceiling(ballot.votes[candidates]) / objective.points_per_unit
+    ceilings = ballot.ceilings(candidates) / objective.points_per_unit
     means, spreads = ceilings.copy(), np.zeros(len(ceilings))
     incomplete = ~ballot.complete[candidates]
     means[incomplete] = -np.inf
@@ -101,8 +103,10 @@ def _expected_loss(means: Floats, spreads: Floats, ceilings: Floats) -> tuple[fl
 
 def _least_certain(ballot: Ballot, forecast: Forecast, candidates: Ints) -> Bools:
     """For each candidate, the unasked jurors whose votes are most in doubt."""
-    asked = ballot.asked[candidates]
-    doubt = np.where(asked, -1, 1 - forecast.predict(candidates).chances().max(axis=-1))
+    asked, predicted = ballot.asked[candidates], forecast.predict(candidates)
+    if ballot.is_centred:
+        predicted = replace(predicted, mean=centred(predicted.mean, ballot.labels))
+    doubt = np.where(asked, -1, 1 - predicted.chances().max(axis=-1))
     ranks = np.argsort(-doubt, axis=1, kind="stable").argsort(axis=1)
     # Where very many votes are in doubt, small visits would only multiply the rounds.
     counts = np.maximum(_JURORS_A_VISIT, np.maximum(doubt, 0).sum(axis=1, keepdims=True))

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairjudge.core._arrays import Bools, Floats, Ints
-from fairjudge.core._ballot import Answers
+from fairjudge.core._ballot import Answers, centred, with_label_zero
+from fairjudge.core._objective import vote
 
 _MAX_LEARNED_FACTORS = 6
 _PRIOR_ROUNDS = 3
@@ -75,6 +76,10 @@ class Forecast:
         margins = factors.astype(np.float32) @ self._loadings.T.astype(np.float32)
         margins += (self._mean + noise * np.sqrt(self._noise)).astype(np.float32)
         margins = margins.reshape(*margins.shape[:2], *self._ballot.margins.shape[1:])
+        if self._ballot.is_centred:
+            asked = self._ballot.asked[candidates, None, :, None]
+            margins = np.where(asked, self._ballot.margins[candidates, None], margins)
+            return vote(with_label_zero(centred(margins, self._ballot.labels)))
         binary = margins.shape[-1] == 1
         votes = margins[..., 0] > 0 if binary else with_label_zero(margins).argmax(axis=-1)
         known = self._ballot.votes[candidates]
@@ -125,10 +130,6 @@ class Forecast:
         rank = len(self._prior)
         scatter = centred.T @ centred + covariance.sum(axis=0) + rank * np.eye(rank)
         self._prior = scatter / (len(candidates) + rank)
-
-
-def with_label_zero(margins: Floats) -> Floats:
-    return np.concatenate([np.zeros_like(margins[..., :1]), margins], axis=-1)
 
 
 def _flat(array: Floats) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairjudge.core._ballot import Ballot
+from fairjudge.core._ballot import Ballot, CentredBallot
 from fairjudge.core._exact import search_exact
 from fairjudge.core._fast import FULL_ROWS, search_fast
 from fairjudge.core._objective import Objective
@@ -36,6 +36,11 @@ SEARCHES: dict[str, Callable[[Ballot, np.random.Generator], None]] = {
 }
 
 
+def search_in_effect(search: str, calibrate: bool) -> str:
+    """`exact` rules candidates out on a few final votes, and centred votes are final only together."""
+    return "exhaustive" if calibrate and search == "exact" else search
+
+
 def expected_prompts(search: str, candidates: int, jurors: int, k: int) -> int:
     """Exact for `exhaustive`, which bounds the others; for those, what is typical."""
     total = 0
@@ -55,6 +60,7 @@ def select_greedily(
     k: int,
     search: str,
     seed: int,
+    calibrate: bool = False,
     on_step: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Step]:
     """Add the candidate that the jury scores highest, `k` times. Ties go to the earliest.
@@ -66,13 +72,15 @@ def select_greedily(
     for number in range(1, k + 1):
         chosen = [candidates[step.candidate] for step in steps]
         prompts = [template.prompt([*chosen, candidates[index]]) for index in remaining]
-        ballot = Ballot(
+        ballot = (CentredBallot if calibrate else Ballot)(
             objective,
             poll_of(score, prompts, jurors),
             candidate_count=len(remaining),
             label_count=len(template.labels),
         )
-        SEARCHES[search](ballot, np.random.default_rng([seed, 3, number]))
+        SEARCHES[search_in_effect(search, calibrate)](
+            ballot, np.random.default_rng([seed, 3, number])
+        )
         leader = ballot.leader()
         outcome = objective.describe(ballot.votes[leader])
         steps.append(Step(remaining.pop(leader), **outcome, prompts=int(ballot.asked.sum())))

@@ -34,6 +34,17 @@ class Rows:
     def positions(self, row_ids: Any) -> Ints:
         return np.searchsorted(self.row_ids, np.asarray(row_ids, np.int64))
 
+    def at(self, rows: Ints) -> "Rows":
+        """The rows at these positions, which must be sorted."""
+        return Rows(
+            self.row_ids[rows],
+            self.texts_at(rows),
+            self.labels[rows],
+            self.groups[rows],
+            self.group_names,
+            lambda: [self.features()[row] for row in rows],
+        )
+
     def examples(self, rows: Iterable[Any]) -> list[Example]:
         return [Example(self.texts[row], int(self.labels[row])) for row in rows]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._forecast import with_label_zero
+from fairjudge.core._ballot import with_label_zero
 from fairjudge.core._metrics import gap_rates, ratio, softmax
 
 # Every label keeps at least this share of the answers, so that a constant answer is never fitted.
