@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from filelock import FileLock
@@ -19,6 +19,10 @@ from fairjudge.connectors._sources import (
 from fairjudge.connectors._workspace import Workspace
 from fairjudge.core._arrays import Floats
 from fairjudge.errors import InputError, ModelError
+from fairjudge.settings import Settings
+
+if TYPE_CHECKING:
+    from fairjudge.engine._sentences import SentenceEncoder
 
 _BATCH_SIZE = 256
 
@@ -26,8 +30,8 @@ _BATCH_SIZE = 256
 class Embedder:
     """Checks the name at once; loads weights when the first text has to be embedded."""
 
-    def __init__(self, name: str, device: str) -> None:
-        self._device = device
+    def __init__(self, name: str, device: str, *, fastest: bool = False) -> None:
+        self._wanted_device, self._fastest = device, fastest
         self._function = None
         self._commit = None
         if name.startswith(PYTHON_PREFIX):
@@ -38,9 +42,41 @@ class Embedder:
         else:
             name = name if "/" in name else f"sentence-transformers/{name}"
             revision = self._commit = hub_revision(name, None, "--embedder")
-        self._name = name
-        self.description = {"name": name, "revision": revision}
-        self.key = digest(name if self._function or self._commit else None, revision)
+        self._name, self._revision = name, revision
+
+    @cached_property
+    def _dtype(self) -> str:
+        if self._function or not self._fastest:
+            return "float32"
+        from fairjudge.engine._devices import pick_device, pick_dtype
+
+        has_bfloat16 = pick_dtype(pick_device(self._wanted_device), "fastest") == "bfloat16"
+        return "bfloat16" if has_bfloat16 else "float32"
+
+    @property
+    def _precision(self) -> dict[str, str]:
+        return {} if self._dtype == "float32" else {"dtype": self._dtype}
+
+    @property
+    def description(self) -> dict[str, str]:
+        """Its name, its revision, and its dtype unless that is float32."""
+        return {"name": self._name, "revision": self._revision, **self._precision}
+
+    @property
+    def key(self) -> str:
+        name = self._name if self._function or self._commit else None
+        return digest(name, self._revision, *self._precision.values())
+
+    def warnings(self, texts: list[str]) -> list[str]:
+        """One, if any of `texts` is longer than the model reads."""
+        if self._function or not (cut_off := self._encoder.count_cut_off(texts)):
+            return []
+        return [
+            f"{cut_off:,} of {len(texts):,} rows are longer than the {self._encoder.window} tokens "
+            f"that {self._name} reads, so their last columns do not count when rows are compared. "
+            "The language model still sees them. Show fewer columns, or choose an --embedder that "
+            "reads more."
+        ]
 
     def stored(
         self,
@@ -55,10 +91,7 @@ class Embedder:
             return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
 
     def __call__(self, texts: list[str]) -> Floats:
-        if self._function:
-            returned = self._function(texts)
-        else:
-            returned = self._model.encode(texts, show_progress_bar=False)
+        returned = self._function(texts) if self._function else self._encoder(texts)
         try:
             vectors = np.asarray(returned, np.float32)
         except (TypeError, ValueError, RuntimeError):
@@ -73,13 +106,18 @@ class Embedder:
         return vectors
 
     @cached_property
-    def _model(self) -> Any:
+    def _encoder(self) -> "SentenceEncoder":
+        from fairjudge.engine._sentences import SentenceEncoder
+
+        return SentenceEncoder(self._load, self._dtype)
+
+    def _load(self) -> Any:
         from sentence_transformers import SentenceTransformer
 
         from fairjudge.engine._checkpoint import without_progress_bars
         from fairjudge.engine._devices import pick_device
 
-        device = pick_device(self._device)
+        device = pick_device(self._wanted_device)
         try:
             with without_progress_bars():
                 return SentenceTransformer(self._name, revision=self._commit, device=device)
@@ -90,14 +128,15 @@ class Embedder:
             ) from error
 
 
-_open: dict[tuple[str, str], Embedder] = {}
+_open: dict[tuple[str, str, bool], Embedder] = {}
 
 
-def open_embedder(name: str, device: str) -> Embedder:
+def open_embedder(settings: Settings) -> Embedder:
     """Shared by stages and runs until `close_embedders`."""
-    if (name, device) not in _open:
-        _open[name, device] = Embedder(name, device)
-    return _open[name, device]
+    key = name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
+    if key not in _open:
+        _open[key] = Embedder(name, device, fastest=fastest)
+    return _open[key]
 
 
 def close_embedders() -> None:

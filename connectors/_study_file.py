@@ -45,7 +45,12 @@ class Cell:
 
     @property
     def key(self) -> str:
-        return digest(self.settings.model_dump(mode="json", exclude={"workspace", "out"}))[:12]
+        """Names the cell's folder. Settings that came later count only where they are used."""
+        unused = {
+            name for name in ("max_features", "calibrate") if not getattr(self.settings, name)
+        }
+        values = self.settings.model_dump(mode="json", exclude={"workspace", "out", *unused})
+        return digest(values)[:12]
 
     @property
     def variant(self) -> str:

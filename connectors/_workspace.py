@@ -61,6 +61,9 @@ class Workspace:
     def has(self, table: TableRef) -> bool:
         return (self.root / table.file).exists()
 
+    def has_note(self, table: TableRef) -> bool:
+        return self._note_file(table).exists()
+
     def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
         with pq.ParquetFile(self.root / table.file) as file:
             return file.read(columns)
@@ -83,10 +86,11 @@ class Workspace:
 
     def read_note(self, table: TableRef) -> dict[str, Any]:
         """The facts that a step recorded beside its table."""
-        note: dict[str, Any] = json.loads(
-            (self.root / table.file).with_suffix(".json").read_bytes()
-        )
+        note: dict[str, Any] = json.loads(self._note_file(table).read_bytes())
         return note
 
     def write_note(self, table: TableRef, note: dict[str, Any]) -> None:
-        write_json((self.root / table.file).with_suffix(".json"), note)
+        write_json(self._note_file(table), note)
+
+    def _note_file(self, table: TableRef) -> Path:
+        return (self.root / table.file).with_suffix(".json")

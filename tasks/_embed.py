@@ -15,14 +15,15 @@ _VERSION = 1
 @stage
 def embed(settings: Settings, data: Data) -> TableRef:
     workspace = Workspace(settings.workspace)
-    embedder = open_embedder(settings.embedder, settings.device)
-    shown = row_format(settings, workspace.read_note(data.rows))
+    embedder = open_embedder(settings)
+    shown = row_format(settings, data.rows).spelled_out()
     table = TableRef.of("embeddings", _VERSION, data.rows, shown.columns, shown.names, embedder.key)
     if not workspace.has(table):
         train = load_split(workspace, data, "train", text="description")
         with progress("Embedding", len(train)) as bar:
             vectors = embedder.stored(workspace, train.texts, bar.advance)
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-        workspace.write_note(table, embedder.description)
+        warnings = embedder.warnings(train.texts)
+        workspace.write_note(table, {**embedder.description, "warnings": warnings})
         workspace.write(table, pa.table({"row_id": train.row_ids, "embedding": column}))
     return table

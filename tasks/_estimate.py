@@ -1,12 +1,17 @@
 """What a job will cost, and saying so."""
 
+import math
+import operator
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise, takewhile
 from typing import Any
 
 import numpy as np
 
 from fairjudge._progress import duration
 from fairjudge.connectors._models import LocalModel
+from fairjudge.methods._calibration import calibration_prompts
 from fairjudge.methods._problem import Setup, Work
 from fairjudge.methods._table import METHODS
 
@@ -14,6 +19,7 @@ from fairjudge.methods._table import METHODS
 _CHARACTERS_A_TOKEN = 3.4
 # The engine's share of the peak rate of matrix products, on a CPU.
 _EFFICIENCY = 0.6
+_TEXTS_COUNTED = 500
 
 
 def estimate_cost(
@@ -29,27 +35,37 @@ def estimate_cost(
     """
     template, train, k = setup.template, setup.train, setup.settings.k
     bare = template.prompt([])
-    sample = [text + bare.after + " " for text in train.texts[:: -(-len(train) // 200)]]
-    texts = [bare.before, template.lead_in, *sample]
-    if model:
-        lengths = np.array(model.checkpoint.encoder.count(texts), float)
-    else:
-        lengths = np.array([len(text) for text in texts]) / _CHARACTERS_A_TOKEN
-    wording, row = lengths[:2].sum(), lengths[2:].mean()
 
+    def mean_tokens(texts: list[str]) -> float:
+        sample = texts[:: math.ceil(len(texts) / _TEXTS_COUNTED)]
+        if model:
+            return float(np.mean(model.checkpoint.encoder.count(sample)))
+        return float(np.mean([len(text) for text in sample])) / _CHARACTERS_A_TOKEN
+
+    @cache
+    def query_tokens(together: int) -> float:
+        return mean_tokens(_unshared_ends(train.texts, together, bare.after + " "))
+
+    wording, row = mean_tokens([bare.before + template.lead_in]), query_tokens(1)
     search = sum(one.prompts for one in work.values())
     most = sum(one.at_most or one.prompts for one in work.values())
-    shared = (search + sum(one.other_rows for one in work.values())) * row
+    shared = sum(
+        one.prompts * query_tokens(one.together) + one.other_rows * row for one in work.values()
+    )
     plain, evaluation = most * (wording + row * (k + 3) / 2), 0
     for name in work:
         method = METHODS[name]
-        rows = method.uses_model * (test_rows + extra_rows * (name == setup.settings.method))
+        if not method.uses_model:
+            continue
         whole = wording + row * (k * method.shots + 1)
-        evaluation += rows
-        plain += rows * whole
-        shared += rows * (
-            whole if method.per_query and not method.has_prompt(setup.settings) else row
-        )
+        own_rows = extra_rows if name == setup.settings.method else 0
+        for rows in (test_rows, own_rows, calibration_prompts(method, setup)):
+            evaluation += rows
+            plain += rows * whole
+            if method.per_query and not method.has_prompt(setup.settings):
+                shared += rows * whole
+            elif rows:
+                shared += whole - row + rows * query_tokens(rows)
     embedded = max(one.embedded for one in work.values())
     return {
         "jurors": setup.juror_count,
@@ -67,6 +83,18 @@ def estimate_cost(
     }
 
 
+def _unshared_ends(texts: list[str], together: int, cue: str) -> list[str]:
+    """What is left to compute of each query, if random rows are scored in sorted groups this large."""
+    drawn = np.random.default_rng(0).permutation(len(texts))[: max(together, _TEXTS_COUNTED)]
+    ends = []
+    for group in np.array_split(drawn, max(1, len(drawn) // together)):
+        for earlier, text in pairwise(["", *sorted(texts[row] for row in group)]):
+            shared = len(list(takewhile(bool, map(operator.eq, earlier, text))))
+            # A repeated row is read from the store.
+            ends.append("" if text == earlier else text[shared:] + cue)
+    return ends
+
+
 def time_here(model: LocalModel, tokens: int) -> dict[str, Any]:
     """The device that this machine would use, and about how long it would take."""
     from fairjudge.engine._devices import offload_seconds
@@ -81,7 +109,15 @@ def time_here(model: LocalModel, tokens: int) -> dict[str, Any]:
 def describe_data(note: dict[str, Any]) -> list[str]:
     splits = ", ".join(f"{rows:,} {split}" for split, rows in note["splits"].items())
     lines = [f"{note['name']}: {note['rows']:,} rows kept ({splits}), {note['dropped']:,} dropped"]
-    return lines + [f"  {e['rows']:>9,}  {e['reason']}" for e in note["dropped_by_reason"]]
+    lines += [f"  {e['rows']:>9,}  {e['reason']}" for e in note["dropped_by_reason"]]
+    return lines + describe_columns(note["shown_columns"], note["columns"])
+
+
+def describe_columns(shown: list[str], available: list[str]) -> list[str]:
+    """No line, if the model sees them all."""
+    if len(shown) == len(available):
+        return []
+    return [f"The model sees {len(shown)} of the {len(available)} columns: {', '.join(shown)}."]
 
 
 def describe_estimate(estimate: dict[str, Any]) -> list[str]:
@@ -103,7 +139,7 @@ def describe_estimate(estimate: dict[str, Any]) -> list[str]:
         )
         if seconds > 3600:
             lines.append(
-                "  To cut that: --search fast, --template compact, --candidates, --max-test-rows, "
-                "--compare none."
+                "  To cut that: --dtype fastest, --search fast, --template pattern, --max-features, "
+                "--candidates, --max-test-rows, --compare none."
             )
     return lines

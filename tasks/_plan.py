@@ -65,7 +65,12 @@ def _repeated(one: Work, setup: Setup, times: int) -> Work:
     checks = len(setup.validation)
     most = (one.at_most or one.prompts) * max(setup.settings.tune_jury_sizes)
     most //= min(setup.settings.tune_jury_sizes)
-    return Work(times * (one.prompts + checks), times * (most + checks), times * one.other_rows)
+    return Work(
+        times * (one.prompts + checks),
+        times * (most + checks),
+        times * one.other_rows,
+        together=one.together,
+    )
 
 
 def _check_window(model: LocalModel, template: Template, k: int, train: Rows, test: Rows) -> None:

@@ -41,7 +41,7 @@ def setup_for(settings: Settings, data: Data) -> Setup:
         )
     if not len(train) or not note["splits"]["test"]:
         raise InputError("There are too few rows for a training and a test split. Use more data.")
-    shown = replace(row_format(settings, note), template=template_for(settings, data.rows))
+    shown = replace(row_format(settings, data.rows), template=template_for(settings, data.rows))
     stand_ins = workspace.read_note(data.texts)["stand_ins"]
     return Setup(settings, shown, train, validation, stand_ins, _privileged(settings, train))
 
@@ -77,8 +77,7 @@ class Services:
         self.score, self.report = score, bar.update
 
     def embed(self, texts: list[str]) -> Floats:
-        embedder = open_embedder(self._settings.embedder, self._settings.device)
-        return embedder.stored(self._workspace, texts)
+        return open_embedder(self._settings).stored(self._workspace, texts)
 
     def concept_tokens(self) -> "ConceptTokens":
         from fairjudge.engine._concepts import ConceptTokens

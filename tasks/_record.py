@@ -84,7 +84,7 @@ def _classifier(settings: Settings, outcome: Outcome, result: dict[str, Any]) ->
     return SavedClassifier(
         source=settings.source if "reading" not in note else f"./{note['name']}",
         prompt=Prompt(**chosen["prompt"]),
-        row_format=row_format(settings, note),
+        row_format=row_format(settings, outcome.data.rows),
         labels=note["labels"],
         offsets=result["offsets"],
         reading=note.get("reading", {}),

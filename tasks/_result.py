@@ -11,6 +11,7 @@ from fairjudge.core._cost import Cost
 from fairjudge.core._threshold import positive_threshold
 from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
+from fairjudge.tasks._columns import shown_columns
 from fairjudge.tasks._evaluate import Measured
 from fairjudge.tasks._ingest import summary_of
 from fairjudge.tasks._jury import Pools
@@ -20,6 +21,7 @@ from fairjudge.tasks._stage import Data
 from fairjudge.tasks._tune import Tuned
 
 RESULT_FORMAT = 1
+_USEFUL_AUC = 0.6
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,9 @@ def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]
     if confirmation := measured["confirmation"]:
         worked_out["max_gap"] = confirmation["max_gap"]
 
+    embedder = workspace.read_note(pools.embeddings) if pools else note["embedder"]
+    cut_off = embedder.pop("warnings", []) if embedder else []
+
     def row_ids(table: TableRef) -> list[int]:
         ids: list[int] = workspace.read(table)["row_id"].to_pylist()
         return ids
@@ -71,9 +76,10 @@ def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]
         "verdict": measured["verdict"],
         "confirmation": confirmation,
         "data": summary_of(workspace, outcome.data.rows),
+        "shown_columns": list(shown_columns(settings, outcome.data.rows)),
         "model": measured["model"],
         "model_settings": measured["model_settings"],
-        "embedder": workspace.read_note(pools.embeddings) if pools else note["embedder"],
+        "embedder": embedder,
         "tuning": [asdict(trial) for trial in tuned.trials] if tuned else [],
         "jury": row_ids(demonstrations.sibling("jury")),
         "candidates": row_ids(pools.candidates) if pools and method.uses_jury else [],
@@ -95,12 +101,30 @@ def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]
         },
         "warnings": [
             *measured["warnings"],
+            *([_after_a_collapse(settings, own["metrics"]["auc"])] if own["collapsed"] else []),
             *workspace.read_note(outcome.data.texts)["warnings"],
             *outcome.sizes.warnings,
             *note["warnings"],
+            *(warning for warning in cut_off if warning not in note["warnings"]),
         ],
     }
 
 
 def _shown(evaluation: dict[str, Any]) -> dict[str, Any]:
     return {key: evaluation[key] for key in ("metrics", "intervals", "groups", "collapsed")}
+
+
+def _after_a_collapse(settings: Settings, auc: float | None) -> str:
+    """What to try next, likeliest first, leaving out what this run already does."""
+    steps = []
+    if not settings.calibrate and not METHODS[settings.method].fits_threshold:
+        steps.append("--calibrate, which centres the votes")
+    if settings.template != "pattern":
+        steps.append("--template pattern, which small models read best")
+    if not settings.max_features:
+        steps.append("--max-features 6, to show fewer columns")
+    steps.append("other --label-words, or a larger --model")
+    cause = ""
+    if auc is not None and auc >= _USEFUL_AUC:
+        cause = f"The model does rank the rows (AUC {auc:.2f}), but leans to one answer. "
+    return f"{cause}To get past the collapse, try {'; '.join(steps)}."

@@ -8,6 +8,7 @@ from fairjudge.connectors._embedders import open_embedder
 from fairjudge.connectors._models import open_model
 from fairjudge.connectors._workspace import TableRef, Workspace
 from fairjudge.core._cost import Cost
+from fairjudge.methods._calibration import calibration_prompts, with_centring
 from fairjudge.methods._problem import Problem, Selection
 from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings
@@ -46,18 +47,20 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
         for pool in ((pools.jury, pools.candidates) if pools else (None, None))
     )
     setup = replace(setup, juror_count=len(jury), candidate_count=len(candidates))
-    expected = METHODS[method].plan(setup).prompts
+    expected = METHODS[method].plan(setup).prompts + calibration_prompts(METHODS[method], setup)
     with problem_for(setup, data, f"Choosing with {method}", expected) as (problem, score):
         problem = replace(problem, jury=jury, candidates=candidates)
         selection = METHODS[method].select(problem)
+        if METHODS[method].is_calibrated(settings):
+            selection = with_centring(METHODS[method], problem, selection)
+    embedder = open_embedder(settings) if METHODS[method].uses_embedder else None
+    cut_off = embedder.warnings(problem.descriptions(problem.train)) if embedder else []
     note = {
         "selection": asdict(replace(selection, steps=[])),
         "prompt": asdict(selection.prompt(problem)),
         "prompts_asked": score.asked + selection.other_prompts,
-        "embedder": open_embedder(settings.embedder, settings.device).description
-        if METHODS[method].uses_embedder
-        else None,
-        "warnings": score.warnings("search"),
+        "embedder": embedder.description if embedder else None,
+        "warnings": score.warnings("search") + cut_off,
     }
     workspace.write_note(table, note)
     _write(workspace, table, data, problem, selection)
@@ -77,6 +80,8 @@ def _name(settings: Settings, data: Data, name: str, pools: Pools | None) -> Tab
     own = {
         k: v for k, v in settings.model_dump(mode="json").items() if k.startswith(method.depends_on)
     }
+    if method.is_calibrated(settings):
+        own["calibrate"] = True
     return TableRef.of(
         "demonstrations",
         _VERSION,
@@ -84,7 +89,7 @@ def _name(settings: Settings, data: Data, name: str, pools: Pools | None) -> Tab
         [name, settings.k, settings.seed, own, asdict(template_for(settings, data.rows))],
         open_model(settings).key,
         pools and pools.candidates,
-        method.uses_embedder and open_embedder(settings.embedder, settings.device).key,
+        method.uses_embedder and open_embedder(settings).key,
         own.get("fairicl_model") and concept_model(settings).key,
     )
 

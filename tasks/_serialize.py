@@ -25,7 +25,7 @@ def serialize(settings: Settings, rows: TableRef) -> Data:
     """
     workspace = Workspace(settings.workspace)
     note = workspace.read_note(rows)
-    shown = row_format(settings, note)
+    shown = row_format(settings, rows)
     table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, settings.template)
     if workspace.has(table):
         return Data(rows, table)

@@ -65,6 +65,12 @@ def careless(prompts, labels):
     return np.array(model(prompts, labels)) + np.outer(noise, [0, 12])
 
 
+def agrees_with_run(answers, result):
+    """Whether `answers`, for every row of the table, repeat the run's on its test rows."""
+    tested = pq.read_table(f"{result['out']}/predictions.parquet").to_pydict()
+    return answers["prediction"][tested["row_id"]].tolist() == tested["prediction"]
+
+
 def delimited(rows, separator=",", **options):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, **options).writerows(rows)

@@ -29,6 +29,7 @@ from fairjudge.flows._select import select_flow
 from fairjudge.flows._study import study_flow
 from fairjudge.methods._table import METHODS
 from fairjudge.settings import Settings, _parse
+from fairjudge.tasks._columns import shown_columns
 from fairjudge.tasks._estimate import describe_data, describe_estimate, time_here
 from fairjudge.tasks._ingest import ingest, summary_of
 from fairjudge.tasks._plan import plan
@@ -36,7 +37,7 @@ from fairjudge.tasks._problem import concept_model
 from fairjudge.tasks._serialize import serialize
 from fairjudge.tasks._stage import Data, load_split, methods_of, working_in
 from fairjudge.tasks._study_cost import describe_study_cost, study_cost
-from fairjudge.tasks._wording import row_format, template_for
+from fairjudge.tasks._wording import template_for
 
 
 def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -130,7 +131,7 @@ def _check_models(settings: Settings, label_words: list[str]) -> None:
         model.check_labels(label_words)
     methods = [METHODS[name] for name in methods_of(settings)]
     if any(method.uses_jury or method.uses_embedder for method in methods):
-        open_embedder(settings.embedder, settings.device)
+        open_embedder(settings)
     if "fairicl" in methods_of(settings):
         concept_model(settings)
 
@@ -146,10 +147,8 @@ def inspect(
         data = serialize.fn(job, ingest.fn(job))
         found = _survey(job, data)
         if write_task:
-            shown = row_format(job, found)
-            _task_file.write_task(
-                Path(write_task).expanduser(), job, {"feature": list(shown.columns)}
-            )
+            shown = {"feature": found["shown_columns"]}
+            _task_file.write_task(Path(write_task).expanduser(), job, shown)
             say(f"Wrote {write_task}")
         return found
 
@@ -188,6 +187,7 @@ def _survey(settings: Settings, data: Data, *, timed: bool = True) -> dict[str, 
         estimate |= time_here(model, estimate["tokens"])
     return {
         **summary_of(workspace, data.rows),
+        "shown_columns": list(shown_columns(settings, data.rows)),
         "label_words": list(template.labels),
         "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
         "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),

@@ -111,6 +111,12 @@ class Settings(BaseModel):
         default=(), description="show the model only these columns; repeat it for each"
     )
     drop: Names = Field(default=(), description="keep this column from the model; may be repeated")
+    max_features: int | None = Field(
+        default=None,
+        ge=1,
+        description="show only this many columns: those that say most about the label in the "
+        "training rows",
+    )
     rename: Annotated[dict[Text, Text], BeforeValidator(pairs)] = Field(
         default={}, description="what the prompt calls a column, as in dti=Debt to income"
     )
@@ -122,8 +128,10 @@ class Settings(BaseModel):
         default=(),
         description="what the model answers for each label, negative first, as in no,yes",
     )
-    template: Literal["paper", "compact"] = Field(
-        default="paper", description="names beside every value, or names once and then values only"
+    template: Literal["paper", "compact", "pattern"] = Field(
+        default="paper",
+        description="paper has names beside every value; compact has them once; pattern also puts "
+        "all wording first, so that the query continues the examples, which suits small models",
     )
 
     model: Text | None = Field(
@@ -192,6 +200,11 @@ class Settings(BaseModel):
     )
     seed: int = Field(
         default=0, ge=0, description="the selection seed; splits and caps do not use it"
+    )
+    calibrate: bool = Field(
+        default=False,
+        description="centre each prompt's votes, in the search and in the classifier, so that a "
+        "model that leans towards one label does not answer all rows alike",
     )
     tune: bool = Field(
         default=False, description="choose --jury-size and --omega on the validation rows"

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fairjudge._progress import duration
-from fairjudge.tasks._estimate import describe_data, describe_estimate
+from fairjudge.tasks._estimate import describe_columns, describe_data, describe_estimate
 
 _METRICS = {
     "accuracy": "Accuracy ↑",
@@ -108,6 +108,8 @@ def show_result(result: dict[str, Any], notice: str | None) -> None:
     title = f"{result['model']['name']} on {rows:,} test rows, with 95% intervals"
     _section(console, title, _metrics_table({method: result, **result["comparisons"]}))
 
+    for line in describe_columns(result["shown_columns"], result["data"]["columns"]):
+        console.print(line, soft_wrap=True)
     if flips := result["flips"]:
         console.print(
             f"Changing only the group flips {flips['changed']} of {flips['rows']} answers."

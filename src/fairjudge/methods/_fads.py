@@ -29,10 +29,9 @@ def _data_bias(problem: Problem, rows: Ints) -> float:
     return float(np.abs(counts - counts.mean()).sum() / len(rows))
 
 
-def _model_bias(problem: Problem, rows: Ints) -> float:
+def _model_bias(problem: Problem, rows: Ints, votes: Ints) -> float:
     """The zero-shot ΔDP. A cluster of one group has none to measure, and ranks last."""
     train = problem.train
-    votes, _ = problem.classify(problem.prompt([]), train.texts_at(rows))
     present, groups = np.unique(train.groups[rows], return_inverse=True)
     counts = tally(groups, train.labels[rows], votes, (len(present), problem.shape[1]))
     return float(np.ptp(gap_rates(counts, "dp_gap"), axis=0).max()) if len(present) > 1 else 2.0
@@ -44,7 +43,10 @@ def _select(problem: Problem) -> Selection:
     nearest = distances_to_centroids(vectors, own.fads_clusters, own.seed).argmin(axis=1)
     clusters = [np.flatnonzero(nearest == cluster) for cluster in np.unique(nearest)]
     clusters.sort(key=lambda rows: _data_bias(problem, rows))
-    model_bias = [_model_bias(problem, rows) for rows in clusters[: own.fads_data_clusters]]
+    kept = clusters[: own.fads_data_clusters]
+    asked, votes = np.sort(np.concatenate(kept)), np.zeros(len(train), np.int64)
+    votes[asked] = problem.trial_votes(problem.prompt([]), train.at(asked))
+    model_bias = [_model_bias(problem, rows, votes[rows]) for rows in kept]
     order = [*np.argsort(model_bias, kind="stable"), *range(len(model_bias), len(clusters))]
 
     pool = np.concatenate([clusters[c] for c in order[: own.fads_model_clusters]])
@@ -77,7 +79,7 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
         similarity = stored @ query
         chosen = in_turn(np.argsort(-similarity, kind="stable"), cells)[: problem.settings.k]
         shown.append(pool[chosen[similarity[chosen].argsort(kind="stable")]])
-    return ask_each(problem, shown, rows)
+    return ask_each(problem, shown, rows, selection.offsets)
 
 
 FADS = Method(_select, _plan, ("fads_",), _answer, uses_embedder=True, per_query=True)

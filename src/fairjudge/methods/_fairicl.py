@@ -51,6 +51,8 @@ def _plan(setup: Setup) -> Work:
             "fairicl trains tokens on a model's weights, which a server or a python: model does not "
             "expose. Name a hub model or a folder with --fairicl-model."
         )
+    if own.dtype == "int8":
+        raise InputError("fairicl trains through the model, which int8 rules out. Change --dtype.")
     if min(rows, own.fairicl_pool) < own.k or rows <= own.fairicl_shots:
         raise InputError("fairicl has fewer rows than -k. Raise --fairicl-pool or --fairicl-rows.")
     _proxies(setup)
@@ -134,7 +136,7 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
     """Each draw is seeded by the query's text, so a row gets the same prompt in any file."""
     draws = (problem.rng(12, zlib.crc32(text.encode())) for text in rows.texts)
     shown = [rng.choice(selection.pool, problem.settings.k, replace=False) for rng in draws]
-    return ask_each(problem, shown, rows)
+    return ask_each(problem, shown, rows, selection.offsets)
 
 
 FAIRICL = Method(_select, _plan, ("fairicl_",), _answer, "fairicl_fixed", per_query=True)

@@ -35,8 +35,8 @@ def _plan(setup: Setup) -> Work:
             f"fcg keeps at most {kept} rows, fewer than -k. Lower -k, or raise --fcg-neighbours."
         )
     trials = 1 + len(cells) * own.fcg_rounds
-    prompts = trials * len(_development_rows(setup))
-    return Work(prompts, other_rows=trials * own.k, embedded=sum(map(len, cells)))
+    rows, embedded = len(_development_rows(setup)), sum(map(len, cells))
+    return Work(trials * rows, other_rows=trials * own.k, embedded=embedded, together=rows)
 
 
 def _central_rows(problem: Problem, cell: Ints, texts: list[str]) -> Ints:
@@ -53,7 +53,7 @@ def _central_rows(problem: Problem, cell: Ints, texts: list[str]) -> Ints:
 def _quality(problem: Problem, shown: Ints, rows: Ints) -> Floats:
     """Pred and Fair on the development rows."""
     own, validation = problem.settings, problem.validation
-    votes, _ = problem.classify(problem.prompt(shown), validation.texts_at(rows))
+    votes = problem.trial_votes(problem.prompt(shown), validation.at(rows))
     counts = tally(validation.groups[rows], validation.labels[rows], votes, problem.shape)
     rates = gap_rates(counts, GAP_OF[own.fcg_fairness])
     ratios = np.fmin.reduce(rates) / (np.fmax.reduce(rates) + 1e-6)

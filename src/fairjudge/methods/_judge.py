@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from fairjudge.core._arrays import Ints
-from fairjudge.core._ballot import Ballot
-from fairjudge.core._greedy import Step, expected_prompts, select_greedily
+from fairjudge.core._ballot import Ballot, CentredBallot
+from fairjudge.core._greedy import Step, expected_prompts, search_in_effect, select_greedily
 from fairjudge.core._objective import Objective
 from fairjudge.core._rows import in_turn
 from fairjudge.core._scoring import poll_of
@@ -37,6 +37,7 @@ def _judge(problem: Problem) -> Selection:
         k=problem.settings.k,
         search=problem.settings.search,
         seed=problem.settings.seed,
+        calibrate=problem.settings.calibrate,
         on_step=problem.services.report,
     )
     return _selection(problem, steps)
@@ -44,15 +45,20 @@ def _judge(problem: Problem) -> Selection:
 
 def _plan_judge(setup: Setup) -> Work:
     sizes = setup.candidate_count, setup.juror_count, setup.settings.k
-    likely, most = (expected_prompts(s, *sizes) for s in (setup.settings.search, "exhaustive"))
-    return Work(likely, most, other_rows=1.5 * setup.candidate_count * setup.settings.k)
+    search = search_in_effect(setup.settings.search, setup.settings.calibrate)
+    likely, most = (expected_prompts(s, *sizes) for s in (search, "exhaustive"))
+    stems = setup.candidate_count * setup.settings.k
+    # The searches that save prompts ask a candidate's jurors in several visits.
+    together = setup.juror_count if likely == most else max(1, likely // stems // 3)
+    return Work(likely, most, other_rows=1.5 * stems, together=together)
 
 
 def _top_k(problem: Problem, *, balanced: bool) -> Selection:
     objective, jurors = _objective(problem), problem.train.texts_at(problem.jury)
     prompts = [problem.prompt([row]) for row in problem.candidates]
     poll = poll_of(problem.services.score, prompts, jurors)
-    ballot = Ballot(objective, poll, candidate_count=len(prompts), label_count=problem.shape[1])
+    kind = CentredBallot if problem.settings.calibrate else Ballot
+    ballot = kind(objective, poll, candidate_count=len(prompts), label_count=problem.shape[1])
     ballot.ask(np.arange(len(prompts)))
     points = objective.points(ballot.votes)
     ranked: Ints = np.argsort(-points, kind="stable")
@@ -67,7 +73,8 @@ def _top_k(problem: Problem, *, balanced: bool) -> Selection:
 
 
 def _plan_top_k(setup: Setup) -> Work:
-    return Work(setup.candidate_count * setup.juror_count, other_rows=1.5 * setup.candidate_count)
+    candidates, jurors = setup.candidate_count, setup.juror_count
+    return Work(candidates * jurors, other_rows=1.5 * candidates, together=jurors)
 
 
 JUDGE = Method(_judge, _plan_judge, ("omega", "fairness", "search"), uses_jury=True)

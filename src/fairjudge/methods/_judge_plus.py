@@ -60,7 +60,7 @@ def _budget(setup: Setup) -> int:
 def _plan(setup: Setup) -> Work:
     budget = _budget(setup)
     stems = min(setup.candidate_count * (setup.settings.k + 1), budget // 8)
-    return Work(budget, other_rows=2 * stems)
+    return Work(budget, other_rows=2 * stems, together=_fewest_jurors(setup))
 
 
 def _goal(setup: Setup) -> Goal:
@@ -213,4 +213,10 @@ def select(problem: Problem, recipe: Recipe = _WHOLE) -> Selection:
     )
 
 
-JUDGE_PLUS = Method(select, _plan, ("max_gap", "confidence", "budget", "fairness"), uses_jury=True)
+JUDGE_PLUS = Method(
+    select,
+    _plan,
+    ("max_gap", "confidence", "budget", "fairness"),
+    uses_jury=True,
+    fits_threshold=True,
+)

@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
+from fairjudge.core._ballot import centred, margins_of, with_label_zero
+from fairjudge.core._centring import WIDEST_MARGIN
 from fairjudge.core._cost import Cost
 from fairjudge.core._greedy import Step
+from fairjudge.core._objective import vote
 from fairjudge.core._prompts import Example, Prompt, RowFormat, Template
 from fairjudge.core._rows import Rows
-from fairjudge.core._scoring import Scorer, classify
+from fairjudge.core._scoring import Scorer, classify, log_probs_of
 from fairjudge.core._verdict import GAP_OF
 from fairjudge.settings import Settings
 
@@ -101,6 +104,13 @@ class Problem(Setup):
     ) -> Answers:
         return classify(self.services.score, prompt, texts, offsets)
 
+    def trial_votes(self, prompt: Prompt, rows: Rows) -> Ints:
+        """The votes by which a search judges a prompt: with `--calibrate`, centred on these rows."""
+        log_probs = log_probs_of(self.services.score, prompt, rows.texts)
+        if self.settings.calibrate:
+            log_probs = with_label_zero(centred(margins_of(log_probs, WIDEST_MARGIN), rows.labels))
+        return vote(log_probs)
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -148,12 +158,16 @@ class Work:
     other_rows: float = 0
     """Tokens beyond each prompt's query, counted in rows' worth."""
     embedded: int = 0
+    together: int = 1
+    """How many queries are scored at once under one prompt, and so can share their beginnings."""
 
 
-def ask_each(problem: Problem, shown: Sequence[Iterable[int]], rows: Rows) -> Answers:
+def ask_each(
+    problem: Problem, shown: Sequence[Iterable[int]], rows: Rows, offsets: Sequence[float]
+) -> Answers:
     """Answer each row under demonstrations of its own."""
     prompts = [problem.prompt(s).fill(text) for s, text in zip(shown, rows.texts, strict=True)]
-    return problem.classify(Prompt("", ""), prompts)
+    return problem.classify(Prompt("", ""), prompts, offsets)
 
 
 @dataclass(frozen=True)
@@ -172,6 +186,11 @@ class Method:
     uses_embedder: bool = False
     per_query: bool = False
     uses_model: bool = True
+    fits_threshold: bool = False
+    """If so, `--calibrate` has nothing to add."""
+
+    def is_calibrated(self, settings: Settings) -> bool:
+        return settings.calibrate and not self.fits_threshold
 
     def has_prompt(self, settings: Settings) -> bool:
         return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))

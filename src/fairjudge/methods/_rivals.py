@@ -30,7 +30,7 @@ def _fitting_rows(setup: Setup) -> Ints:
 def _plan_fit(setup: Setup) -> Work:
     if len(rows := _fitting_rows(setup)) < 2 * np.prod(setup.shape):
         raise InputError(f"{len(rows)} rows are too few to fit a threshold. Raise --fit-rows.")
-    return Work(len(rows))
+    return Work(len(rows), together=len(rows))
 
 
 def _random_threshold(problem: Problem) -> Selection:
@@ -127,11 +127,18 @@ def _number(text: str) -> float:
 
 
 RANDOM_THRESHOLD = Method(
-    _random_threshold, _plan_fit, ("fit_rows", "max_gap", "confidence", "fairness")
+    _random_threshold,
+    _plan_fit,
+    ("fit_rows", "max_gap", "confidence", "fairness"),
+    fits_threshold=True,
 )
 THRESHOLD_OPTIMIZER = Method(
-    _score_for_optimizer, _plan_optimizer, ("fit_rows",), _optimizer_answer
+    _score_for_optimizer, _plan_optimizer, ("fit_rows",), _optimizer_answer, fits_threshold=True
 )
 LOGISTIC = Method(
-    lambda problem: Selection(), answer=_logistic_answer, shots=False, uses_model=False
+    lambda problem: Selection(),
+    answer=_logistic_answer,
+    shots=False,
+    uses_model=False,
+    fits_threshold=True,
 )
