@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import fairjudge
 from benchmarks import synthetic
 from fairjudge import InputError, ModelError
+from fairjudge.engine._devices import pick_dtype
 from tests import models, published
 from tests.models import SMALL
 from tests.server import eventually
@@ -254,3 +255,12 @@ def test_a_copied_workspace_keeps_its_work(first, run, workspace, tmp_path):
 def test_mlflow_tracking_uri_is_honoured(first, run, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/other.db")
     assert MlflowClient().get_run(run()["mlflow_run_id"]).info.status == "FINISHED"
+
+
+def test_fastest_is_recorded_and_stored_as_the_precision_that_it_stood_for(run, tiny_folder):
+    settings = {"model": tiny_folder, "method": "random", "compare": "none", "max_test_rows": 20}
+    result, used = run(**settings, dtype="fastest", device="cpu"), pick_dtype("cpu", "fastest")
+    saved = json.loads(Path(result["out"], "classifier.json").read_text())
+    assert result["model"]["dtype"] == saved["model_settings"]["dtype"] == used
+    assert run(**settings, dtype=used, device="cpu")["cost"]["prompts_scored"] == 0
+    assert run(**settings, dtype="float16", device="cpu")["cost"]["prompts_scored"] > 0
