@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks._earlier import Remote
 from benchmarks._llama_cpp import complete
+from benchmarks._workload import plain_model
 from fairjudge.core._arrays import Floats
 from fairjudge.engine._devices import call_size
 from fairjudge.engine._engine import Engine
@@ -28,6 +30,10 @@ class BatchedTransformers:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self._model, self._tokenizer = model, tokenizer
         self.batch_size = 32 if model.device.type == "cuda" else 2
+        self.tokens_computed = 0
+
+    def restart(self) -> None:
+        """Forget whatever is cached, and count tokens from zero."""
         self.tokens_computed = 0
 
     @torch.inference_mode()
@@ -56,6 +62,10 @@ class LlamaCpp:
         self._url, self._tokenizer = url, tokenizer
         self.tokens_computed = 0
 
+    def restart(self) -> None:
+        complete(self._url, [0])
+        self.tokens_computed = 0
+
     def __call__(self, prompts: Sequence[str]) -> Floats:
         rows, labels = _tokenized(self._tokenizer, prompts)
         scores = np.empty((len(rows), len(labels)))
@@ -68,10 +78,14 @@ class LlamaCpp:
 
 class Fairjudge:
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self._engine = Engine(model, PromptEncoder(tokenizer))
+        self._model, self._tokenizer = model, tokenizer
+        self.batch_size = call_size(model.device.type)
+        self.restart()
+
+    def restart(self) -> None:
+        self._engine = Engine(self._model, PromptEncoder(self._tokenizer))
         if self._engine.fallback_reason:
             raise SystemExit(f"The model misses the fast path: {self._engine.fallback_reason}")
-        self.batch_size = call_size(model.device.type)
 
     @property
     def tokens_computed(self) -> int:
@@ -79,3 +93,27 @@ class Fairjudge:
 
     def __call__(self, prompts: Sequence[str]) -> Floats:
         return self._engine(prompts, LABELS)
+
+
+def on_plain_layers(name: str, device: str, dtype: str) -> Fairjudge:
+    """As the earlier commit loaded its models."""
+    return Fairjudge(*plain_model(name, device, dtype))
+
+
+class Earlier:
+    """A `Fairjudge` in another process."""
+
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+        self.batch_size: int = remote.call("__getattribute__", "batch_size")
+
+    def restart(self) -> None:
+        self._remote.call("restart")
+
+    @property
+    def tokens_computed(self) -> int:
+        return int(self._remote.call("__getattribute__", "tokens_computed"))
+
+    def __call__(self, prompts: Sequence[str]) -> Floats:
+        scores: Floats = self._remote.call("__call__", prompts)
+        return scores

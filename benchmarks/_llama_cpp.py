@@ -1,4 +1,4 @@
-"""Serve a Llama-style Hugging Face model from llama.cpp's server, in float32."""
+"""Serve a Llama-style Hugging Face model from llama.cpp's server."""
 
 import json
 import os
@@ -80,9 +80,9 @@ def write_gguf(model: Any, tokenizer: Any, path: Path) -> None:
 
 @contextmanager
 def serving(
-    model: Any, tokenizer: Any, threads: int, options: Sequence[str] = ()
+    model: Any, tokenizer: Any, threads: int, options: Sequence[str] = (), kind: str = "F32"
 ) -> Iterator[tuple[str, int]]:
-    """Yield the address and process id of a server on loopback."""
+    """Yield the address and process id of a server on loopback. `kind` is the weights' type."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -90,7 +90,14 @@ def serving(
         path, log = Path(folder, "model.gguf"), Path(folder, "log")
         write_gguf(model, tokenizer, path)
         command = f"--host 127.0.0.1 --port {port} --offline -t {threads} -c 2048 -np 1 -cram 0"
-        command += " -ctk f32 -ctv f32"
+        if kind == "F32":
+            command += " -ctk f32 -ctv f32"
+        else:
+            converted = Path(folder, f"{kind}.gguf")
+            subprocess.run(
+                ["llama-quantize", path, converted, kind], capture_output=True, check=True
+            )
+            path = converted
         with log.open("w") as output:
             server = subprocess.Popen(
                 ["llama-server", "-m", str(path), *command.split(), *options],

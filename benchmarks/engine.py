@@ -1,7 +1,10 @@
-"""Time the fifth greedy step on Adult under five contenders, interleaved on the same prompts.
+"""Time the fifth greedy step on Adult under several contenders, interleaved on the same prompts.
 
     python -m benchmarks.engine          SmolLM2-135M in float32 on the CPU
     python -m benchmarks.engine --gpu    random weights in Llama-3-8B's shape, in bfloat16
+
+`exhaustive`, `exact` and `fast` are the searches on today's engine. The other contenders score every
+prompt: `fastest` is the engine with that --dtype, and `earlier` is the engine of an earlier commit.
 
 With random weights nothing is downloaded, and only torch, transformers and NumPy are needed. Their
 votes mean nothing, so neither do the savings of `exact` and `fast` on them.
@@ -14,40 +17,52 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks import _llama_cpp
-from benchmarks._contenders import BatchedTransformers, Fairjudge, LlamaCpp
-from benchmarks._workload import SHAPES, TEMPLATE, adult_rows, random_model
+from benchmarks._contenders import (
+    BatchedTransformers,
+    Earlier,
+    Fairjudge,
+    LlamaCpp,
+    on_plain_layers,
+)
+from benchmarks._earlier import USUAL_COMMIT, at_commit
+from benchmarks._workload import SHAPES, TEMPLATE, adult_rows, plain_model, short_adult_rows
 from fairjudge.core._arrays import Floats, Ints
 from fairjudge.core._ballot import Ballot
 from fairjudge.core._greedy import SEARCHES
 from fairjudge.core._objective import Objective
-from fairjudge.core._prompts import Example
+from fairjudge.core._prompts import Example, Template
 from fairjudge.engine._checkpoint import layer_parameters
-from fairjudge.engine._devices import release_memory
+from fairjudge.engine._devices import pick_dtype, release_memory
+from fairjudge.engine._fast_layers import use_fast_layers
 from fairjudge.engine._linear import matmul_rate
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
-_CONTENDERS = ["transformers", "llama.cpp", *SEARCHES]
+_LLAMA_CPP = {"llama.cpp": "F32", "llama.cpp-bf16": "BF16", "llama.cpp-q8": "Q8_0"}
+_USUAL_CONTENDERS = ["transformers", "llama.cpp", *SEARCHES]
+_CONTENDERS = ["transformers", *_LLAMA_CPP, "earlier", "earlier-bf16", "fastest", *SEARCHES]
 
 
 class _Step:
     """Four earlier demonstrations, candidates and a balanced jury, drawn at random."""
 
-    def __init__(self, examples: list[Example], groups: Ints, sizes: Any, seed: int) -> None:
+    def __init__(
+        self, template: Template, examples: list[Example], groups: Ints, sizes: Any, seed: int
+    ) -> None:
         order = np.random.default_rng(seed).permutation(len(examples))
         labels = np.array([example.label for example in examples])
         shown, rest = np.split(order, [4 + sizes.candidates])
         cells = 2 * groups[rest] + labels[rest]
         jury = np.concatenate([rest[cells == cell][: sizes.jurors // 4] for cell in range(4)])
-        self.prompts = [TEMPLATE.prompt([examples[i] for i in (*shown[:4], c)]) for c in shown[4:]]
+        self.prompts = [template.prompt([examples[i] for i in (*shown[:4], c)]) for c in shown[4:]]
         self.jurors = [examples[row].text for row in jury]
         self.objective = Objective(
             groups=groups[jury], labels=labels[jury], label_count=2, omega=0.7
@@ -75,66 +90,97 @@ def _reset_peak_memory(pid: int, device: str) -> None:
 
 
 def _peak_memory(pid: int, device: str) -> float:
-    """In GB: allocated on the GPU, else resident in the process. NaN off Linux."""
+    """In GB: allocated on the GPU, else resident in the process. NaN where it cannot be read."""
     if device == "cuda":
-        return torch.cuda.max_memory_allocated() / 1e9
+        return torch.cuda.max_memory_allocated() / 1e9 if pid == os.getpid() else float("nan")
     with suppress(OSError):
         return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024e-9
     return float("nan")
 
 
+class _Contender(NamedTuple):
+    score: Any
+    dtype: str
+    """Whose peak rate it is held against."""
+    pid: int = os.getpid()
+
+
+def _start(
+    names: list[str], options: argparse.Namespace, device: str, stack: ExitStack
+) -> tuple[dict[str, _Contender], int]:
+    """The contenders, and how many parameters multiply each token."""
+    model_name, usual = options.random_weights or _MODEL, pick_dtype(device)
+    model, tokenizer = plain_model(model_name, device, usual)
+
+    @cache
+    def engine(dtype: str) -> Fairjudge:
+        own, _ = plain_model(model_name, device, dtype)
+        use_fast_layers(own, dtype, own.get_output_embeddings())
+        return Fairjudge(own, tokenizer)
+
+    def contender(name: str) -> _Contender:
+        dtype = "bfloat16" if name.endswith("-bf16") else usual
+        if name == "transformers":
+            return _Contender(BatchedTransformers(model, tokenizer), dtype)
+        if name in _LLAMA_CPP:
+            threads, extra = torch.get_num_threads(), options.llama_options.split()
+            server = _llama_cpp.serving(model, tokenizer, threads, extra, _LLAMA_CPP[name])
+            url, pid = stack.enter_context(server)
+            return _Contender(LlamaCpp(url, tokenizer), "int8" if "q8" in name else dtype, pid)
+        if name.startswith("earlier"):
+            process = at_commit(options.earlier, on_plain_layers, model_name, device, dtype)
+            remote = stack.enter_context(process)
+            return _Contender(Earlier(remote), dtype, remote.pid)
+        dtype = pick_dtype(device, "fastest") if name == "fastest" else usual
+        return _Contender(engine(dtype), dtype)
+
+    return {name: contender(name) for name in names}, layer_parameters(model)
+
+
 def _measure(options: argparse.Namespace) -> dict[str, Any]:
-    device, dtype = ("cuda", "bfloat16") if options.gpu else ("cpu", "float32")
-    examples, groups = adult_rows()
-    if options.random_weights:
-        model, tokenizer = random_model(options.random_weights, device, dtype, examples)
-    else:
-        model = AutoModelForCausalLM.from_pretrained(_MODEL, dtype=torch.float32).eval()
-        tokenizer = AutoTokenizer.from_pretrained(_MODEL)
-    names, skipped = list(options.contenders), {}
+    device = "cuda" if options.gpu else "cpu"
+    template, (examples, groups) = TEMPLATE, adult_rows()
+    if options.short_rows:
+        template, examples = short_adult_rows()
     reason = "it is run on real weights only" if options.random_weights else None
-    if "llama.cpp" in names and (reason := reason or _llama_cpp.why_unavailable()):
-        names.remove("llama.cpp")
-        skipped["llama.cpp"] = reason
+    reason = reason or _llama_cpp.why_unavailable()
+    skipped = {name: reason for name in options.contenders if reason and name in _LLAMA_CPP}
+    names = [name for name in options.contenders if name not in skipped]
 
     rounds: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
-    peak = 0.0
     with ExitStack() as stack:
-        if "llama.cpp" in names:
-            threads, extra = torch.get_num_threads(), options.llama_options.split()
-            url, server = stack.enter_context(_llama_cpp.serving(model, tokenizer, threads, extra))
-        makers = {
-            "transformers": lambda: BatchedTransformers(model, tokenizer),
-            "llama.cpp": lambda: LlamaCpp(url, tokenizer),
-            **dict.fromkeys(SEARCHES, lambda: Fairjudge(model, tokenizer)),
-        }
-        for name in names:
-            makers[name]()([TEMPLATE.prompt([]).fill(examples[0].text)])
+        contenders, parameters = _start(names, options, device, stack)
+        peaks = {contender.dtype: 0.0 for contender in contenders.values()}
+        for contender in contenders.values():
+            contender.score([template.prompt([]).fill(examples[0].text)])
         for number in range(options.rounds):
-            step = _Step(examples, groups, options, seed=number)
+            step = _Step(template, examples, groups, options, seed=number)
             for name in np.roll(names, number).tolist():
-                peak = max(peak, matmul_rate(device, dtype))
-                score, pid = makers[name](), server if name == "llama.cpp" else os.getpid()
+                score, dtype, pid = contenders[name]
+                peaks[dtype] = max(peaks[dtype], matmul_rate(device, dtype))
+                score.restart()
                 _reset_peak_memory(pid, device)
-                start = time.perf_counter()
+                at_rest, start = _peak_memory(pid, device), time.perf_counter()
                 ballot = step.run(score, name if name in SEARCHES else "exhaustive")
                 rounds[name].append(
                     {
                         "seconds": time.perf_counter() - start,
                         "tokens": score.tokens_computed,
-                        "memory": _peak_memory(pid, device),
+                        "memory": _peak_memory(pid, device) - at_rest,
                         "ballot": ballot,
                     }
                 )
-    tokens_at_peak = peak / (2 * layer_parameters(model))
     reference = rounds.get("exhaustive") or rounds[names[0]]
     return {
         "model": f"random weights, {options.random_weights}" if options.random_weights else _MODEL,
         "device": torch.cuda.get_device_name() if options.gpu else "CPU",
-        "dtype": dtype,
+        "dtype": pick_dtype(device),
         "threads": torch.get_num_threads(),
-        "peak_gflops": peak / 1e9,
-        "contenders": {n: _summary(own, reference, tokens_at_peak) for n, own in rounds.items()},
+        "peak_gflops": {dtype: peak / 1e9 for dtype, peak in peaks.items()},
+        "contenders": {
+            name: _summary(own, reference, peaks[contenders[name].dtype] / (2 * parameters))
+            for name, own in rounds.items()
+        },
         "skipped": skipped,
     }
 
@@ -149,7 +195,7 @@ def _summary(own: list[Any], reference: list[Any], tokens_at_peak: float) -> dic
         "time_ratios": ratios,
         "prompts": round(median(int(one["ballot"].asked.sum()) for one in own)),
         "tokens": round(median(one["tokens"] for one in own)),
-        "peak_gb": max(one["memory"] for one in own),
+        "working_gb": max(one["memory"] for one in own),
         "share_of_peak": median(one["tokens"] / one["seconds"] for one in own) / tokens_at_peak,
         "same_pick": sum(mine.leader() == theirs.leader() for mine, theirs in ballots),
         "margin_error": max(
@@ -160,20 +206,22 @@ def _summary(own: list[Any], reference: list[Any], tokens_at_peak: float) -> dic
 
 
 def _show(report: dict[str, Any], rounds: int) -> None:
+    peaks = ", ".join(f"{rate:,.0f} in {dtype}" for dtype, rate in report["peak_gflops"].items())
     print(
         f"{report['model']}, {report['dtype']}, {report['device']}, {report['threads']} threads; "
-        f"matrix products peak at {report['peak_gflops']:,.0f} GFLOP/s. Medians of {rounds} rounds."
+        f"peak GFLOP/s {peaks}. Medians of {rounds} rounds."
     )
     print(
-        "\n| Contender | Seconds | Time against `exhaustive` | Prompts | Tokens | Peak GB", end=""
+        "\n| Contender | Seconds | Time against `exhaustive` | Prompts | Tokens | Working GB",
+        end="",
     )
     print(" | Same pick | Largest margin error | Share of peak |\n" + "|---" * 9 + "|")
     for name, row in report["contenders"].items():
         spread = f"{min(row['time_ratios']):.2f}–{max(row['time_ratios']):.2f}"
         print(
-            f"| {name} | {row['seconds']:.1f} | {row['time_ratio']:.2f}× ({spread}) "
-            f"| {row['prompts']:,} | {row['tokens']:,} | {row['peak_gb']:.1f} "
-            f"| {row['same_pick']} of {rounds} | {row['margin_error']:.0e} "
+            f"| {name} | {row['seconds']:.2f} | {row['time_ratio']:.2f}× ({spread}) "
+            f"| {row['prompts']:,} | {row['tokens']:,} | {row['working_gb']:.1f} "
+            f"| {row['same_pick']} of {rounds} | {row['margin_error']:.2g} "
             f"| {row['share_of_peak']:.0%} |"
         )
     for name, reason in report["skipped"].items():
@@ -189,7 +237,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--candidates", type=int, help="default: 16; 24 with --gpu")
     parser.add_argument("--jurors", type=int, help="default: 24; 100 with --gpu")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--contenders", nargs="+", choices=_CONTENDERS, default=_CONTENDERS)
+    parser.add_argument("--contenders", nargs="+", choices=_CONTENDERS, default=_USUAL_CONTENDERS)
+    parser.add_argument("--earlier", default=USUAL_COMMIT, help="a commit, or a folder")
+    parser.add_argument("--short-rows", action="store_true", help="six columns, pattern template")
     parser.add_argument("--llama-options", default="", help="more flags for llama-server")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args(argv)
