@@ -1,75 +1,97 @@
-"""What the compact template saves in tokens, and what it does to a real model's answers.
+"""What each template costs in tokens, and how well a real model ranks rows under it.
 
-    python -m benchmarks.template
+    python -m benchmarks.template                  all four data sets
+    python -m benchmarks.template adult --tokens   what sharing saves as more rows are scored together
 
-Both templates get the same random sets of five demonstrations and the same validation rows of Adult.
+Every template gets the same cell-balanced sets of eight demonstrations, and the same validation
+rows, as many of each label. Scores are stored as they are made, so a stopped job resumes.
 """
 
 import argparse
+import tempfile
+from pathlib import Path
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
-from benchmarks._rows import load_split
+from benchmarks._job import cell_balanced_set, setup_of
 from fairjudge.connectors._datasets import DATASETS
-from fairjudge.connectors._models import LocalModel
+from fairjudge.connectors._models import make_model, open_model
 from fairjudge.connectors._scores import stored_scorer
 from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._evaluation import evaluate
-from fairjudge.core._metrics import softmax
+from fairjudge.core._arrays import Floats
+from fairjudge.core._rows import in_turn
+from fairjudge.core._scoring import log_probs_of
+from fairjudge.methods._problem import Work
 from fairjudge.settings import Settings
-
-_MEASURES = ("auc", "balanced_accuracy", "dp_gap")
-
-
-def _tokens(model: LocalModel, source: str, compact: bool) -> float:
-    rows = load_split(source, "validation", 500, compact=compact)
-    after = rows.template.prompt([]).after + " "
-    return float(np.mean(model.checkpoint.encoder.count([e.text + after for e in rows.examples])))
+from fairjudge.tasks._estimate import estimate_cost
 
 
-def _quality(
-    model: LocalModel, workspace: Workspace, compact: bool, options: argparse.Namespace
-) -> np.ndarray:
-    train = load_split("adult", "train", 1000, compact=compact)
-    rows = load_split("adult", "validation", options.rows, compact=compact)
-    found = []
-    with stored_scorer(workspace, model, rows.template.labels) as score:
-        for seed in range(options.sets):
-            shown = np.random.default_rng(seed).choice(len(train.examples), 5, replace=False)
-            prompt = train.template.prompt([train.examples[row] for row in shown])
-            scores = score([prompt.fill(example.text) for example in rows.examples])
-            names = ["Female", "Male"]
-            metrics = evaluate(
-                scores.argmax(1),
-                softmax(scores),
-                labels=rows.labels,
-                groups=rows.groups,
-                group_names=names,
-            ).metrics
-            found.append([metrics[name] for name in _MEASURES])
+def _aucs(settings: Settings, set_count: int, row_count: int) -> Floats:
+    setup, found = setup_of(settings), []
+    shuffled = np.random.default_rng(0).permutation(len(setup.validation))
+    rows = setup.validation.at(np.sort(in_turn(shuffled, setup.validation.labels)[:row_count]))
+    workspace, model = Workspace(settings.workspace), open_model(settings)
+    with stored_scorer(workspace, model, setup.template.labels) as score:
+        for seed in range(set_count):
+            shown = cell_balanced_set(
+                setup, np.arange(len(setup.train)), np.random.default_rng(seed)
+            )
+            margins = np.diff(log_probs_of(score, setup.prompt(shown), rows.texts))[:, 0]
+            found.append(roc_auc_score(rows.labels, margins))
     return np.array(found)
 
 
+def _tokens_a_row(settings: Settings, row_count: int) -> tuple[float, float]:
+    """As computed for one prompt on this many training rows, and as estimated beforehand."""
+    setup, model = setup_of(settings), make_model(settings)
+    rng = np.random.default_rng(1)
+    prompt = setup.prompt(cell_balanced_set(setup, np.arange(len(setup.train)), rng))
+    texts = setup.train.texts_at(rng.permutation(len(setup.train))[:row_count])
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        stored_scorer(Workspace(Path(empty)), model, setup.template.labels) as score,
+    ):
+        log_probs_of(score, prompt, texts)
+    estimate = estimate_cost(setup, {"balanced": Work()}, model, len(texts), 0)
+    return model.tokens_computed / len(texts), estimate["tokens"] / len(texts)
+
+
+def _with_error(values: Floats, sign: str = "") -> str:
+    return f"{values.mean():{sign}.3f} ± {2 * values.std(ddof=1) / np.sqrt(len(values)):.3f}"
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("sources", nargs="*", default=list(DATASETS))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--max-features", type=int, default=6)
     parser.add_argument("--sets", type=int, default=8)
     parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument("--tokens", action="store_true")
     options = parser.parse_args()
-    settings = Settings(source="adult")
-    model = LocalModel(options.model, settings)
 
-    print("| Tokens in a query | `paper` | `compact` | Saving |\n|---|---|---|---|")
-    for source in DATASETS:
-        paper, compact = (_tokens(model, source, flag) for flag in (False, True))
-        print(f"| {source} | {paper:.0f} | {compact:.0f} | {paper / compact:.1f}× |", flush=True)
-    workspace = Workspace(settings.workspace)
-    papers, compacts = (_quality(model, workspace, flag, options) for flag in (False, True))
-    print("\n| Adult | `paper` | `compact` | Difference ± 2 standard errors |\n|---|---|---|---|")
-    for name, before, after in zip(_MEASURES, papers.T, compacts.T, strict=True):
-        error = 2 * (after - before).std(ddof=1) / np.sqrt(options.sets)
-        change = f"{(after - before).mean():+.3f} ± {error:.3f}"
-        print(f"| {name} | {before.mean():.3f} | {after.mean():.3f} | {change} |")
+    def settings(source: str, template: str) -> Settings:
+        shared = {"model": options.model, "max_features": options.max_features}
+        return Settings(source=source, template=template, k=8, dtype="fastest", **shared)
+
+    if options.tokens:
+        print("| Data set | Rows | Tokens a row | Estimated |\n|---|---|---|---|")
+        for source in options.sources:
+            for rows in (500, 5000):
+                computed, estimated = _tokens_a_row(settings(source, "pattern"), rows)
+                print(f"| {source} | {rows:,} | {computed:.1f} | {estimated:.1f} |", flush=True)
+        return
+    print("| AUC ± 2 standard errors | `compact` | `pattern` | Difference |\n|---|---|---|---|")
+    for source in options.sources:
+        compact, pattern = (
+            _aucs(settings(source, template), options.sets, options.rows)
+            for template in ("compact", "pattern")
+        )
+        cells = _with_error(compact), _with_error(pattern), _with_error(pattern - compact, "+")
+        print(f"| {source} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
