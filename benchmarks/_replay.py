@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._ballot import Ballot
-from fairjudge.core._greedy import SEARCHES
+from fairjudge.core._ballot import Ballot, CentredBallot, centred
+from fairjudge.core._greedy import SEARCHES, search_in_effect
 from fairjudge.core._objective import Objective
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -20,6 +20,7 @@ class Recording:
     """(candidates, jurors)"""
     groups: Ints
     labels: Ints
+    calibrate: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Recording":
@@ -37,7 +38,10 @@ class Recording:
 
     def scores(self, omega: float = 0.7) -> Floats:
         objective = self._objective(omega)
-        return objective.points((self.margins > 0).astype(int)) / objective.points_per_unit
+        margins = self.margins
+        if self.calibrate:
+            margins = centred(margins[..., None], self.labels)[..., 0]
+        return objective.points((margins > 0).astype(int)) / objective.points_per_unit
 
     def search(self, mode: str, seed: int, omega: float = 0.7) -> tuple[int, int]:
         """The candidate picked, and the prompts asked for."""
@@ -45,9 +49,9 @@ class Recording:
         def poll(candidates: Ints, jurors: Ints) -> Floats:
             return np.outer(self.margins[candidates, jurors], [0, 1])
 
-        count = len(self.margins)
-        ballot = Ballot(self._objective(omega), poll, candidate_count=count, label_count=2)
-        SEARCHES[mode](ballot, np.random.default_rng(seed))
+        count, kind = len(self.margins), CentredBallot if self.calibrate else Ballot
+        ballot = kind(self._objective(omega), poll, candidate_count=count, label_count=2)
+        SEARCHES[search_in_effect(mode, self.calibrate)](ballot, np.random.default_rng(seed))
         return ballot.leader(), int(ballot.asked.sum())
 
     def _objective(self, omega: float) -> Objective:

@@ -54,6 +54,7 @@ def recorded(seeds: int) -> None:
     # the median margin keeps the real scores' structure and makes the choice matter.
     for name, step in list(steps.items()):
         steps[f"{name}, centred"] = replace(step, margins=step.margins - np.median(step.margins))
+        steps[f"{name}, --calibrate"] = replace(step, calibrate=True)
     for name, step in steps.items():
         scores = step.scores()
         exact, fast = (
