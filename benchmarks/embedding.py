@@ -10,9 +10,9 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks._earlier import USUAL_COMMIT, at_commit
-from benchmarks._workload import adult_rows
-from fairjudge.connectors._embedders import Embedder
+from benchmarks.support.earlier import USUAL_COMMIT, at_commit
+from benchmarks.support.workload import adult_rows
+from fairjudge.connectors.models.embedders import Embedder
 
 
 def main() -> None:

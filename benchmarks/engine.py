@@ -25,25 +25,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from benchmarks import _llama_cpp
-from benchmarks._contenders import (
+from benchmarks.support import llama_cpp
+from benchmarks.support.contenders import (
     BatchedTransformers,
     Earlier,
     Fairjudge,
     LlamaCpp,
     on_plain_layers,
 )
-from benchmarks._earlier import USUAL_COMMIT, at_commit
-from benchmarks._workload import SHAPES, TEMPLATE, adult_rows, plain_model, short_adult_rows
-from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._ballot import Ballot
-from fairjudge.core._greedy import SEARCHES
-from fairjudge.core._objective import Objective
-from fairjudge.core._prompts import Example, Template
-from fairjudge.engine._checkpoint import layer_parameters
-from fairjudge.engine._devices import pick_dtype, release_memory
-from fairjudge.engine._fast_layers import use_fast_layers
-from fairjudge.engine._linear import matmul_rate
+from benchmarks.support.earlier import USUAL_COMMIT, at_commit
+from benchmarks.support.workload import SHAPES, TEMPLATE, adult_rows, plain_model, short_adult_rows
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.prompts import Example, Template
+from fairjudge.core.search.greedy import SEARCHES
+from fairjudge.core.search.objective import Objective
+from fairjudge.core.search.votes import Ballot
+from fairjudge.engine.checkpoint import layer_parameters
+from fairjudge.engine.devices import pick_dtype, release_memory
+from fairjudge.engine.fast_layers import use_fast_layers
+from fairjudge.engine.linear import matmul_rate
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
 _LLAMA_CPP = {"llama.cpp": "F32", "llama.cpp-bf16": "BF16", "llama.cpp-q8": "Q8_0"}
@@ -124,7 +124,7 @@ def _start(
             return _Contender(BatchedTransformers(model, tokenizer), dtype)
         if name in _LLAMA_CPP:
             threads, extra = torch.get_num_threads(), options.llama_options.split()
-            server = _llama_cpp.serving(model, tokenizer, threads, extra, _LLAMA_CPP[name])
+            server = llama_cpp.serving(model, tokenizer, threads, extra, _LLAMA_CPP[name])
             url, pid = stack.enter_context(server)
             return _Contender(LlamaCpp(url, tokenizer), "int8" if "q8" in name else dtype, pid)
         if name.startswith("earlier"):
@@ -143,7 +143,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
     if options.short_rows:
         template, examples = short_adult_rows()
     reason = "it is run on real weights only" if options.random_weights else None
-    reason = reason or _llama_cpp.why_unavailable()
+    reason = reason or llama_cpp.why_unavailable()
     skipped = {name: reason for name in options.contenders if reason and name in _LLAMA_CPP}
     names = [name for name in options.contenders if name not in skipped]
 

@@ -12,16 +12,16 @@ from dataclasses import fields, replace
 import numpy as np
 
 from benchmarks import synthetic
-from benchmarks._instant import FIRST_WORLD, Counting, as_rows, pools, problem
-from benchmarks._rows import load_split
-from fairjudge.core._arrays import Ints
-from fairjudge.core._confirm import MET, confirm, measure
-from fairjudge.core._greedy import expected_prompts
-from fairjudge.core._metrics import tally
-from fairjudge.core._rows import Rows
-from fairjudge.methods import _judge_plus
-from fairjudge.methods._problem import Problem, Selection
-from fairjudge.methods._table import METHODS
+from benchmarks.support.instant import FIRST_WORLD, Counting, as_rows, pools, problem
+from benchmarks.support.rows import load_split
+from fairjudge.core.arrays import Ints
+from fairjudge.core.fairness.bounds import MET, confirm, measure
+from fairjudge.core.fairness.metrics import tally
+from fairjudge.core.rows import Rows
+from fairjudge.core.search.greedy import expected_prompts
+from fairjudge.methods import judge_plus
+from fairjudge.methods.problem import Problem, Selection
+from fairjudge.methods.registry import METHODS
 
 _LIMIT = 0.05
 
@@ -69,8 +69,8 @@ def ablation(runs: int, world: int) -> None:
     """With 200 candidates, and measured on the validation rows, which no search sees."""
     train, validation = load_split("adult", "train", 8000), load_split("adult", "validation")
     drawn = [pools(train, seed, candidates=200) for seed in range(runs)]
-    recipes = {"nothing": _judge_plus.Recipe()}
-    recipes |= {f.name: _judge_plus.Recipe(**{f.name: False}) for f in fields(_judge_plus.Recipe)}
+    recipes = {"nothing": judge_plus.Recipe()}
+    recipes |= {f.name: judge_plus.Recipe(**{f.name: False}) for f in fields(judge_plus.Recipe)}
     print(
         "| Left out | ΔDP | Balanced accuracy | Change in ΔDP | Change in accuracy |\n"
         + "|---" * 5
@@ -83,7 +83,7 @@ def ablation(runs: int, world: int) -> None:
                 score = Counting(replace(model, world=world + seed))
                 job = problem(score, train, validation, chosen, seed=seed, max_gap=_LIMIT)
                 tested = measure(
-                    _counts(job, _judge_plus.select(job, recipe), job.validation), "dp_gap"
+                    _counts(job, judge_plus.select(job, recipe), job.validation), "dp_gap"
                 )
                 found.append([tested["gap"], tested["balanced_accuracy"]])
         figures = np.array(found).T

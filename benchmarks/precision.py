@@ -12,11 +12,11 @@ from statistics import median
 import numpy as np
 import torch
 
-from benchmarks._contenders import LABELS
-from benchmarks._workload import short_adult_rows
-from fairjudge.core._arrays import Floats
-from fairjudge.engine._checkpoint import Checkpoint
-from fairjudge.engine._linear import matmul_rate
+from benchmarks.support.contenders import LABELS
+from benchmarks.support.workload import short_adult_rows
+from fairjudge.core.arrays import Floats
+from fairjudge.engine.checkpoint import Checkpoint
+from fairjudge.engine.linear import matmul_rate
 
 
 def _rank_correlation(first: Floats, second: Floats) -> float:

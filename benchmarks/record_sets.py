@@ -14,13 +14,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks._job import cell_balanced_set, setup_of
-from fairjudge.connectors._models import open_model
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._rows import Rows
-from fairjudge.core._scoring import log_probs_of
+from benchmarks.support.jobs import cell_balanced_set, setup_of
+from fairjudge.connectors.models.language_models import open_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.rows import Rows
+from fairjudge.core.scoring import log_probs_of
 from fairjudge.settings import Settings
 
 _POOL_ROWS = 1000

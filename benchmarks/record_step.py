@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks._rows import load_split
-from fairjudge.connectors._embedders import Embedder
-from fairjudge.connectors._models import open_model
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._diversity import build_jury, prune
+from benchmarks.support.rows import load_split
+from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.language_models import open_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.search.diversity import choose_candidates, choose_jurors
 from fairjudge.settings import Settings
 
 
@@ -33,8 +33,10 @@ def main() -> None:
     settings = Settings(source=options.source, model=options.model)
     rows = load_split(options.source, "train", 1500)
     embeddings = Embedder("all-MiniLM-L6-v2", "auto")([e.text for e in rows.examples])
-    jury = build_jury(embeddings, groups=rows.groups, labels=rows.labels, per_cell=25, seed=0)
-    pool = prune(embeddings, jury=jury, count=options.candidates + options.step - 1, seed=0)
+    jury = choose_jurors(embeddings, groups=rows.groups, labels=rows.labels, per_cell=25, seed=0)
+    pool = choose_candidates(
+        embeddings, jury=jury, count=options.candidates + options.step - 1, seed=0
+    )
     earlier = np.random.default_rng(0).choice(pool, options.step - 1, replace=False)
 
     lines = [("candidate", "juror", "juror_group", "juror_label", "margin")]

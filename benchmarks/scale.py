@@ -17,7 +17,7 @@ from pathlib import Path
 
 import psutil
 
-from fairjudge.connectors._datasets import BUNDLED
+from fairjudge.connectors.datasets.built_in import BUNDLED
 
 _FLAGS = (
     "--model python:benchmarks.synthetic:additive --embedder python:benchmarks.synthetic:embed "

@@ -17,20 +17,20 @@ import numpy as np
 import torch
 
 from benchmarks import synthetic
-from benchmarks._instant import FIRST_WORLD, Counting, pools, problem
-from benchmarks._replay import RECORDED, Recording
-from benchmarks._rows import Split, load_split
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._arrays import Floats, Ints
-from fairjudge.core._greedy import SEARCHES
-from fairjudge.core._metrics import count_metrics, tally
-from fairjudge.engine._attention_plan import plan_attention
-from fairjudge.engine._checkpoint import Checkpoint
-from fairjudge.engine._devices import GPU_PASS_TOKENS, call_size, spare_keys, token_budgets
-from fairjudge.engine._packing import Packer
-from fairjudge.methods._problem import Selection
-from fairjudge.methods._table import METHODS
+from benchmarks.support.instant import FIRST_WORLD, Counting, pools, problem
+from benchmarks.support.replay import RECORDED, Recording
+from benchmarks.support.rows import Split, load_split
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import count_metrics, tally
+from fairjudge.core.search.greedy import SEARCHES
+from fairjudge.engine.attention_plan import plan_attention
+from fairjudge.engine.checkpoint import Checkpoint
+from fairjudge.engine.devices import GPU_PASS_TOKENS, call_size, spare_keys, token_budgets
+from fairjudge.engine.packing import Packer
+from fairjudge.methods.problem import Selection
+from fairjudge.methods.registry import METHODS
 
 
 def _judge(

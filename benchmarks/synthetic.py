@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fairjudge.core._arrays import Floats
+from fairjudge.core.arrays import Floats
 
 _HIDDEN = 8
 _NOISE = 64

@@ -14,17 +14,17 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks._job import cell_balanced_set, setup_of
-from fairjudge.connectors._datasets import DATASETS
-from fairjudge.connectors._models import make_model, open_model
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._arrays import Floats
-from fairjudge.core._rows import in_turn
-from fairjudge.core._scoring import log_probs_of
-from fairjudge.methods._problem import Work
+from benchmarks.support.jobs import cell_balanced_set, setup_of
+from fairjudge.connectors.datasets.built_in import DATASETS
+from fairjudge.connectors.models.language_models import make_model, open_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.arrays import Floats
+from fairjudge.core.rows import in_turn
+from fairjudge.core.scoring import log_probs_of
+from fairjudge.methods.problem import Work
+from fairjudge.pipeline.cost import estimate_cost
 from fairjudge.settings import Settings
-from fairjudge.tasks._estimate import estimate_cost
 
 
 def _aucs(settings: Settings, set_count: int, row_count: int) -> Floats:

@@ -8,19 +8,19 @@ environment:
   PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "30"
 
 deployments:
-  - flow: fairjudge.flows._select.select_flow
+  - flow: fairjudge.flows.select.select_flow
     pool: fairjudge-cpu
     parameters: {pooled: true}
-  - flow: fairjudge.flows._study.study_flow
+  - flow: fairjudge.flows.study.study_flow
     pool: fairjudge-cpu
     parameters: {pooled: true, overrides: {}}
-  - flow: fairjudge.flows._gpu.gpu_stage_flow
+  - flow: fairjudge.flows.gpu_stage.gpu_stage_flow
     pool: fairjudge-gpu
     parameters: {}
 
 # One deployment of this for each task file.
 refresh:
-  flow: fairjudge.flows._refresh.refresh_flow
+  flow: fairjudge.flows.refresh.refresh_flow
   pool: fairjudge-cpu
   parameters: {pooled: true}
 

@@ -1,5 +1,5 @@
 """The Prefect flows. Private."""
 
-from fairjudge._telemetry import switch_off as _switch_off_telemetry
+from fairjudge.telemetry import switch_off as _switch_off_telemetry
 
 _switch_off_telemetry()

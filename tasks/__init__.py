@@ -1,5 +1,5 @@
 """One Prefect task a stage: load the inputs, call core, save a table. Private."""
 
-from fairjudge._telemetry import switch_off as _switch_off_telemetry
+from fairjudge.telemetry import switch_off as _switch_off_telemetry
 
 _switch_off_telemetry()

@@ -22,7 +22,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def prefect_url():
     """The embedded server of this process, for tests that start fairjudge in another."""
-    from fairjudge.flows._local import _embedded_server
+    from fairjudge.connectors.orchestration.embedded import _embedded_server
 
     return _embedded_server()
 

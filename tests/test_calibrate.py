@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import fairjudge
-from benchmarks._replay import RECORDED, Recording
-from fairjudge.core._ballot import CentredBallot
-from fairjudge.core._centring import centring_offsets
-from fairjudge.core._fast import TOLERANCE
-from fairjudge.core._greedy import SEARCHES
-from fairjudge.core._objective import Objective
+from benchmarks.support.replay import RECORDED, Recording
+from fairjudge.core.search.centring import centring_offsets
+from fairjudge.core.search.fast import TOLERANCE
+from fairjudge.core.search.greedy import SEARCHES
+from fairjudge.core.search.objective import Objective
+from fairjudge.core.search.votes import CentredBallot
 from tests import loans
 
 jurors = st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), min_size=2, max_size=30)

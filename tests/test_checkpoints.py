@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 from fairjudge import InputError
-from fairjudge.engine import _devices
-from fairjudge.engine._checkpoint import Checkpoint
-from fairjudge.engine._engine import Engine
-from fairjudge.engine._runners import PlainRunner
-from fairjudge.engine._tokens import PromptEncoder
+from fairjudge.engine import devices
+from fairjudge.engine.checkpoint import Checkpoint
+from fairjudge.engine.engine import Engine
+from fairjudge.engine.runners import PlainRunner
+from fairjudge.engine.tokens import PromptEncoder
 from tests.tiny import DEVICES, make_model, make_tokenizer, normalised, plain_scores, prompts, saved
 
 LABELS = ["0", "1"]
@@ -136,7 +136,7 @@ def test_the_caches_budget_knows_a_head_wider_than_its_share():
     with torch.no_grad():
         cache = model(torch.zeros(1, 1, dtype=torch.long), use_cache=True).past_key_values
     real = sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
-    assert _devices.cache_bytes_per_token(model.config, torch.float32) == real
+    assert devices.cache_bytes_per_token(model.config, torch.float32) == real
 
 
 @pytest.mark.parametrize(
@@ -153,20 +153,20 @@ def test_a_gpu_that_torch_cannot_use_is_mentioned(
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "cuda", build)
-    monkeypatch.setattr(_devices, "_NVIDIA_DRIVER", tmp_path if driver else tmp_path / "none")
+    monkeypatch.setattr(devices, "_NVIDIA_DRIVER", tmp_path if driver else tmp_path / "none")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    warning = _devices.why_the_gpu_is_unused()
+    warning = devices.why_the_gpu_is_unused()
     assert said in warning if said else warning is None
 
 
 def test_weights_that_fit_on_no_gpu_are_noticed_and_timed(monkeypatch):
     spread = SimpleNamespace(hf_device_map={"layers.0": 0, "layers.1": "cpu", "lm_head": "disk"})
-    assert _devices.offloaded_parts(spread) == ["layers.1", "lm_head"]
-    assert _devices.offloaded_parts(SimpleNamespace(hf_device_map={"": "cpu"})) == []
+    assert devices.offloaded_parts(spread) == ["layers.1", "lm_head"]
+    assert devices.offloaded_parts(SimpleNamespace(hf_device_map={"": "cpu"})) == []
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (1e9, 10e9))
-    tokens = 3 * _devices.GPU_PASS_TOKENS
-    assert _devices.offload_seconds("cuda", 16 * 10**9, tokens) == 0
-    assert _devices.offload_seconds("cuda", 38 * 10**9, tokens) == pytest.approx(6)
+    tokens = 3 * devices.GPU_PASS_TOKENS
+    assert devices.offload_seconds("cuda", 16 * 10**9, tokens) == 0
+    assert devices.offload_seconds("cuda", 38 * 10**9, tokens) == pytest.approx(6)

@@ -10,8 +10,8 @@ from huggingface_hub import constants
 
 from fairjudge import Settings
 from fairjudge.cli import main
-from fairjudge.core._greedy import SEARCHES
-from fairjudge.methods._table import METHODS
+from fairjudge.core.search.greedy import SEARCHES
+from fairjudge.methods.registry import METHODS
 from tests import models
 from tests.models import SMALL, flags
 from tests.server import serve

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from fairjudge.cli._arguments import COMMANDS, build_parser
-from fairjudge.connectors._task_file import read_task
-from fairjudge.methods._table import METHODS
+from fairjudge.cli.arguments import COMMANDS, build_parser
+from fairjudge.connectors.config.task_file import read_task
+from fairjudge.methods.registry import METHODS
 from fairjudge.settings import _parse
 
 ROOT = Path(__file__).parent.parent

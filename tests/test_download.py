@@ -6,7 +6,7 @@ import pytest
 
 import fairjudge
 from fairjudge import InputError
-from fairjudge.connectors import _datasets, _download
+from fairjudge.connectors.datasets import built_in, download
 from tests import published
 from tests.server import serve
 
@@ -15,15 +15,15 @@ COMPAS = published.compas().encode()
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(_download, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(download, "_FIRST_WAIT_SECONDS", 0)
 
 
 def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
     cut = (200, {"Content-Length": len(COMPAS)}, COMPAS[:100])
     replies = [(503, {}, b""), cut, (200, {}, COMPAS[:100]), (200, {}, COMPAS)]
     with serve(lambda *_: replies.pop(0)) as url:
-        monkeypatch.setattr(_datasets, "_COMPAS_URL", url)
-        monkeypatch.setattr(_datasets, "_COMPAS_SHA256", hashlib.sha256(COMPAS).hexdigest())
+        monkeypatch.setattr(built_in, "_COMPAS_URL", url)
+        monkeypatch.setattr(built_in, "_COMPAS_SHA256", hashlib.sha256(COMPAS).hexdigest())
         for _ in range(2):
             assert fairjudge.inspect("compas", workspace=tmp_path, method="random")["rows"] == 264
     assert not replies
@@ -51,7 +51,7 @@ def test_a_bad_download_is_not_kept(
 ):
     asked = []
     with serve(lambda path, *_: asked.append(path) or reply) as url:
-        monkeypatch.setattr(_datasets, address, url)
+        monkeypatch.setattr(built_in, address, url)
         with pytest.raises(InputError, match=message):
             fairjudge.inspect(source, workspace=tmp_path)
     assert len(asked) == attempts
@@ -64,6 +64,6 @@ def test_acs_downloads_the_states_and_puerto_rico(tmp_path, monkeypatch):
         archive.writestr("psam_p01.csv", published.census({}, {"SEX": 2}))
     asked = set()
     with serve(lambda path, *_: asked.add(path) or (200, {}, content.getvalue())) as url:
-        monkeypatch.setattr(_datasets, "_ACS_URL", url + "/{area}")
+        monkeypatch.setattr(built_in, "_ACS_URL", url + "/{area}")
         assert fairjudge.inspect("acs_income", workspace=tmp_path, method="random")["rows"] == 102
     assert (len(asked), "/pr" in asked, "/dc" in asked) == (51, True, False)

@@ -8,8 +8,8 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoConfig, AutoModel
 
 import fairjudge
-from fairjudge.connectors._embedders import Embedder
-from fairjudge.engine._devices import pick_dtype
+from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.engine.devices import pick_dtype
 from tests.models import SMALL
 from tests.tiny import VOCABULARY, adult, make_tokenizer
 
@@ -41,7 +41,7 @@ def test_an_embedder_that_the_fast_layers_break_runs_without_them(tmp_path, monk
     def spoil(model, dtype):
         next(model.parameters()).data *= -1
 
-    monkeypatch.setattr("fairjudge.engine._sentences.use_fast_layers", spoil)
+    monkeypatch.setattr("fairjudge.engine.sentences.use_fast_layers", spoil)
     name = saved_embedder(tmp_path)
     assert np.array_equal(
         Embedder(name, "cpu")(TEXTS[:1]), SentenceTransformer(name, device="cpu").encode(TEXTS[:1])

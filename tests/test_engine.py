@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fairjudge import InputError, ModelError
-from fairjudge.engine import _devices
-from fairjudge.engine._attention_plan import plan_attention
-from fairjudge.engine._engine import Engine
-from fairjudge.engine._packing import Packer, Request
-from fairjudge.engine._tokens import PromptEncoder
+from fairjudge.engine import devices
+from fairjudge.engine.attention_plan import plan_attention
+from fairjudge.engine.engine import Engine
+from fairjudge.engine.packing import Packer, Request
+from fairjudge.engine.tokens import PromptEncoder
 from tests.tiny import (
     DEVICES,
     FAMILIES,
@@ -236,14 +236,14 @@ def test_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: bf16)
-    device = _devices.pick_device()
-    assert (device, _devices.pick_dtype(device)) == expected
+    device = devices.pick_device()
+    assert (device, devices.pick_dtype(device)) == expected
 
 
 def test_a_model_too_large_for_one_gpu_is_spread(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (24e9, 24e9))
-    assert _devices.placement("cuda", 16 * 10**9) == "cuda"
-    assert _devices.placement("cuda", 64 * 10**9) == "auto"
+    assert devices.placement("cuda", 16 * 10**9) == "cuda"
+    assert devices.placement("cuda", 64 * 10**9) == "auto"
 
 
 sequences = st.tuples(st.lists(st.integers(0, 2), min_size=1, max_size=9), st.integers(0, 9))

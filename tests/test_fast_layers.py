@@ -12,11 +12,11 @@ import torch
 from numpy.testing import assert_allclose
 
 from fairjudge import InputError
-from fairjudge.engine import _checkpoint, _devices, _linear, _threads
-from fairjudge.engine._concepts import ConceptTokens
-from fairjudge.engine._engine import Engine
-from fairjudge.engine._fast_layers import can_use_fast_layers
-from fairjudge.engine._tokens import PromptEncoder
+from fairjudge.engine import checkpoint, devices, linear, threads
+from fairjudge.engine.concepts import ConceptTokens
+from fairjudge.engine.engine import Engine
+from fairjudge.engine.fast_layers import can_use_fast_layers
+from fairjudge.engine.tokens import PromptEncoder
 from tests.tiny import (
     DEVICES,
     FAMILIES,
@@ -33,16 +33,16 @@ TEXTS = prompts([0, 1], range(10, 16)) + prompts([0, 2], range(10, 16))
 
 
 def cpu_has(dtype):
-    return pytest.mark.skipif(not _devices._cpu_multiplies_in(dtype), reason=f"no {dtype} here")
+    return pytest.mark.skipif(not devices._cpu_multiplies_in(dtype), reason=f"no {dtype} here")
 
 
 @pytest.fixture
 def one_dnn(monkeypatch):
     """oneDNN's layers, even on a processor where the plain ones are faster."""
-    if not _linear.multiplies_rightly(_linear.OneDnnLinear, "float32"):
+    if not linear.multiplies_rightly(linear.OneDnnLinear, "float32"):
         pytest.skip("this torch has no oneDNN")
     monkeypatch.setattr(
-        "fairjudge.engine._fast_layers.fastest_layer", lambda *_: _linear.OneDnnLinear
+        "fairjudge.engine.fast_layers.fastest_layer", lambda *_: linear.OneDnnLinear
     )
 
 
@@ -62,7 +62,7 @@ def test_packed_weights_score_as_a_plain_pass(tmp_path, one_dnn, family):
 
 @pytest.mark.parametrize("fault", ["missing", "wrong", "slow"])
 def test_the_plain_product_is_used_where_one_dnn_is_no_good(monkeypatch, fault):
-    right = _linear.OneDnnLinear.forward
+    right = linear.OneDnnLinear.forward
 
     def forward(self, inputs):
         if fault == "missing":
@@ -71,15 +71,15 @@ def test_the_plain_product_is_used_where_one_dnn_is_no_good(monkeypatch, fault):
             time.sleep(0.1)
         return right(self, inputs) * (1.01 if fault == "wrong" else 1)
 
-    monkeypatch.setattr(_linear.OneDnnLinear, "forward", forward)
-    assert _linear.fastest_layer.__wrapped__("cpu", "float32") is _linear.PlainLinear
+    monkeypatch.setattr(linear.OneDnnLinear, "forward", forward)
+    assert linear.fastest_layer.__wrapped__("cpu", "float32") is linear.PlainLinear
 
 
 def test_a_model_that_the_fast_layers_break_is_loaded_without_them(tmp_path, monkeypatch):
     def spoil(model, *_):
         model.model.norm.weight.data *= 2
 
-    monkeypatch.setattr(_checkpoint, "use_fast_layers", spoil)
+    monkeypatch.setattr(checkpoint, "use_fast_layers", spoil)
     model = make_model("llama")
     scores = saved(model, tmp_path).load("cpu", "float32")(TEXTS, LABELS)
     expected = plain_scores(model, make_tokenizer("digits"), TEXTS)
@@ -123,7 +123,7 @@ def test_int8_survives_an_input_far_larger_than_the_rest():
     generator = torch.Generator().manual_seed(0)
     weight, inputs = torch.randn(2, 48, 384, generator=generator).bfloat16().float()
     inputs[:, 7], weight[:, 7] = 200, 0
-    found = _linear.Int8Linear(weight, None)(inputs[None])[0]
+    found = linear.Int8Linear(weight, None)(inputs[None])[0]
     step = 200 / 127
     unrotated = ((inputs / step).round() * step) @ weight.T
     expected = inputs @ weight.T
@@ -164,15 +164,15 @@ def test_concept_tokens_train_alike_through_packed_weights(tmp_path, one_dnn):
 )
 def test_fastest_follows_the_processors_instructions(monkeypatch, instructions, wanted, expected):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: instructions)
-    monkeypatch.setattr(_devices, "multiplies_rightly", lambda *_: True)
-    assert _devices.pick_dtype("cpu", wanted) == expected
+    monkeypatch.setattr(devices, "multiplies_rightly", lambda *_: True)
+    assert devices.pick_dtype("cpu", wanted) == expected
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_int8_is_refused_where_it_would_be_slow_or_wrong(monkeypatch, device):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     with pytest.raises(InputError, match="VNNI"):
-        _devices.pick_dtype(device, "int8")
+        devices.pick_dtype(device, "int8")
 
 
 @pytest.mark.parametrize(
@@ -181,14 +181,14 @@ def test_int8_is_refused_where_it_would_be_slow_or_wrong(monkeypatch, device):
 def test_free_cores_are_those_that_other_processes_leave(monkeypatch, others, own, free):
     now = [0]
     clocks = SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: own * now[0])
-    monkeypatch.setattr(_threads, "time", clocks)
+    monkeypatch.setattr(threads, "time", clocks)
     monkeypatch.setattr(psutil, "Process", lambda: SimpleNamespace(cpu_affinity=lambda: range(4)))
     monkeypatch.setattr(
         psutil,
         "cpu_times",
         lambda percpu: [SimpleNamespace(user=(others + own) / 4 * now[0], system=0)] * 8,
     )
-    cores = _threads.FreeCores()
+    cores = threads.FreeCores()
     now[0] = 1
     assert cores.count() == free
 
@@ -199,7 +199,7 @@ def test_a_busy_process_costs_a_core():
     ) as busy:
         try:
             busy.stdout.readline()
-            cores = _threads.FreeCores()
+            cores = threads.FreeCores()
             time.sleep(1)
             assert cores.count() <= max(1, psutil.cpu_count() - 1)
         finally:

@@ -15,9 +15,9 @@ import pytest
 import fairjudge
 from fairjudge import ModelError
 from fairjudge.cli import main
-from fairjudge.connectors._activity import holding
-from fairjudge.connectors._tracking import run_page
-from fairjudge.connectors._workspace import Workspace
+from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tracking.runs import run_page
 from tests import models
 from tests.models import SMALL, flags
 

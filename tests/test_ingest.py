@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from fairjudge import InputError, Settings
-from fairjudge.connectors._datasets import BUNDLED, DATASETS
-from fairjudge.connectors._files import file_sha256
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.tasks._ingest import ingest
-from fairjudge.tasks._serialize import serialize
+from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
+from fairjudge.connectors.store.files import file_sha256
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.serialize import serialize
 from tests import published
 
 

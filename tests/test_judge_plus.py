@@ -13,15 +13,16 @@ from hypothesis import strategies as st
 from sklearn.metrics import balanced_accuracy_score
 
 import fairjudge
-from benchmarks import _instant, synthetic
-from benchmarks._rows import load_split
+from benchmarks import synthetic
+from benchmarks.support import instant
+from benchmarks.support.rows import load_split
 from fairjudge.cli import main
-from fairjudge.core._ballot import Answers
-from fairjudge.core._confirm import confirm, gap_bounds, measure
-from fairjudge.core._metrics import tally
-from fairjudge.core._race import race
-from fairjudge.core._threshold import Goal, Panel
-from fairjudge.methods._table import METHODS
+from fairjudge.core.fairness.bounds import confirm, gap_bounds, measure
+from fairjudge.core.fairness.metrics import tally
+from fairjudge.core.search.halving import race
+from fairjudge.core.search.threshold import Goal, Panel
+from fairjudge.core.search.votes import Answers
+from fairjudge.methods.registry import METHODS
 from tests import loans, models
 from tests.test_shipping import assert_own
 
@@ -107,12 +108,12 @@ def test_it_keeps_the_limit_on_new_rows_where_judge_does_not():
     found = {"judge": [], "judge-plus": []}
     for seed in range(3):
         for method, figures in found.items():
-            score = _instant.Counting(replace(synthetic.additive, world=500 + seed))
-            job = _instant.problem(
+            score = instant.Counting(replace(synthetic.additive, world=500 + seed))
+            job = instant.problem(
                 score,
                 train,
                 held_out,
-                _instant.pools(train, seed, 25, 150),
+                instant.pools(train, seed, 25, 150),
                 seed=seed,
                 search="fast",
             )

@@ -11,15 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from benchmarks import _instant, synthetic
-from benchmarks._rows import load_split
-from fairjudge.core._diversity import build_jury
-from fairjudge.core._rows import in_proportion, in_turn
-from fairjudge.core._tuning import Trial, best_omega, improves
-from fairjudge.engine._concepts import ConceptTokens
-from fairjudge.engine._tokens import PromptEncoder
-from fairjudge.methods._fairicl import synthetic_rows
-from fairjudge.methods._table import METHODS
+from benchmarks import synthetic
+from benchmarks.support import instant
+from benchmarks.support.rows import load_split
+from fairjudge.core.rows import in_proportion, in_turn
+from fairjudge.core.search.diversity import choose_jurors
+from fairjudge.core.search.tuning import Trial, best_omega, improves
+from fairjudge.engine.concepts import ConceptTokens
+from fairjudge.engine.tokens import PromptEncoder
+from fairjudge.methods.fairicl import synthetic_rows
+from fairjudge.methods.registry import METHODS
 from tests import tiny
 from tests.test_search import paper_score
 
@@ -27,7 +28,7 @@ from tests.test_search import paper_score
 @cache
 def splits():
     train = load_split("adult", "train", 1200)
-    return train, load_split("adult", "validation", 200), _instant.pools(train, 0, 5, 40)
+    return train, load_split("adult", "validation", 200), instant.pools(train, 0, 5, 40)
 
 
 def problem(model=synthetic.additive, **settings):
@@ -37,7 +38,7 @@ def problem(model=synthetic.additive, **settings):
         asked.extend(prompts)
         return model(prompts)
 
-    return _instant.problem(_instant.Counting(score), *splits(), **settings), asked
+    return instant.problem(instant.Counting(score), *splits(), **settings), asked
 
 
 def cells(job, rows):
@@ -231,7 +232,7 @@ def test_the_three_kinds_of_jury():
     vectors = synthetic.embed([example.text for example in train.examples])
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     juries = {
-        kind: build_jury(
+        kind: choose_jurors(
             vectors, groups=train.groups, labels=train.labels, per_cell=20, seed=0, sampling=kind
         )
         for kind in ("diverse", "random-balanced", "random")

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from fairjudge.core._evaluation import evaluate
-from fairjudge.core._verdict import cautions, verdict
+from fairjudge.core.fairness.evaluation import evaluate_answers
+from fairjudge.report.verdict import cautions, verdict
 
 
 def measure(groups, labels, predictions, scores=None):
     names, codes = np.unique(groups, return_inverse=True)
     scores = np.array(predictions if scores is None else scores, float)
-    return evaluate(
+    return evaluate_answers(
         np.array(predictions),
         np.stack([1 - scores, scores], axis=1),
         labels=np.array(labels),
@@ -106,7 +106,9 @@ def test_with_three_labels_a_gap_is_the_worst_of_one_against_the_rest():
     )
     probabilities /= probabilities.sum(axis=1, keepdims=True)
     predictions = probabilities.argmax(axis=1)
-    found = evaluate(predictions, probabilities, labels=labels, groups=groups, group_names="abc")
+    found = evaluate_answers(
+        predictions, probabilities, labels=labels, groups=groups, group_names="abc"
+    )
 
     def each(metric):
         return [metric(labels == c, predictions == c, sensitive_features=groups) for c in range(3)]
@@ -124,7 +126,9 @@ def test_with_three_labels_a_gap_is_the_worst_of_one_against_the_rest():
 
 def test_a_group_without_test_rows_is_named_and_one_group_has_no_gap():
     labels = np.array([0, 1] * 20)
-    found = evaluate(labels, np.eye(2)[labels], labels=labels, groups=0 * labels, group_names="ab")
+    found = evaluate_answers(
+        labels, np.eye(2)[labels], labels=labels, groups=0 * labels, group_names="ab"
+    )
     assert found.metrics["dp_gap"] is found.intervals["dp_gap"] is None
     assert "Group b has no test rows" in found.notes[0]
 

@@ -13,10 +13,10 @@ from sklearn.metrics import mutual_info_score
 import fairjudge
 from fairjudge import InputError
 from fairjudge.cli import main
-from fairjudge.core._column_order import order_for_sharing
-from fairjudge.core._prompts import Prompt
-from fairjudge.core._scoring import poll_of
-from fairjudge.tasks._column_ranking import most_informative
+from fairjudge.core.column_order import order_for_sharing
+from fairjudge.core.prompts import Prompt
+from fairjudge.core.scoring import poll_of
+from fairjudge.pipeline.column_ranking import most_informative
 from tests import loans, models, published
 from tests.loans import TASK
 from tests.tiny import make_model, make_tokenizer

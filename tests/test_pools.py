@@ -24,7 +24,7 @@ from prefect.states import Cancelling
 import fairjudge
 from fairjudge import FairjudgeError, ModelError
 from fairjudge.cli import main
-from fairjudge.flows._deploy import definitions
+from fairjudge.operations.deploy import definitions
 from tests import loans
 from tests.models import SMALL, flags
 from tests.server import eventually

@@ -1,4 +1,4 @@
-from fairjudge.core._prompts import PAPER_TEMPLATES, Example
+from fairjudge.core.prompts import PAPER_TEMPLATES, Example
 
 COLUMNS = ["Age", "Gender"]
 

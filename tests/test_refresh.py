@@ -14,9 +14,9 @@ from prefect.client.orchestration import SyncPrefectClient
 
 import fairjudge
 from fairjudge import InputError, Settings
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.core._gate import decide
-from fairjudge.tasks._ingest import ingest
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.report.gate import decide
+from fairjudge.tasks.ingest import ingest
 from tests import loans, models
 from tests.server import eventually
 from tests.test_own_task import with_column

@@ -7,14 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks._replay import Recording
-from fairjudge.core._ballot import Ballot
-from fairjudge.core._diversity import build_jury, candidate_count, diverse_select, prune
-from fairjudge.core._exact import search_exact
-from fairjudge.core._forecast import Forecast
-from fairjudge.core._greedy import expected_prompts, select_greedily
-from fairjudge.core._objective import UNKNOWN, Objective, vote
-from fairjudge.core._prompts import Example, Template
+from benchmarks.support.replay import Recording
+from fairjudge.core.prompts import Example, Template
+from fairjudge.core.search.diversity import (
+    candidate_count,
+    choose_candidates,
+    choose_jurors,
+    diverse_select,
+)
+from fairjudge.core.search.exact import search_exact
+from fairjudge.core.search.forecast import Forecast
+from fairjudge.core.search.greedy import expected_prompts, select_greedily
+from fairjudge.core.search.objective import UNKNOWN, Objective, vote
+from fairjudge.core.search.votes import Ballot
 
 seeds = st.integers(0, 2**32 - 1)
 omegas = st.sampled_from([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -196,10 +201,14 @@ def test_identical_and_zero_embeddings_are_each_picked_once():
 def test_the_jury_is_balanced_and_apart_from_the_candidates():
     rng = np.random.default_rng(0)
     vectors, (groups, labels) = rng.normal(size=(200, 5)), rng.integers(2, size=(2, 200))
-    jury = build_jury(vectors, groups=groups, labels=labels, per_cell=7, seed=1)
+    jury = choose_jurors(vectors, groups=groups, labels=labels, per_cell=7, seed=1)
     assert np.bincount(2 * groups[jury] + labels[jury]).tolist() == [7] * 4
-    assert sorted([*jury, *prune(vectors, jury=jury, count=172, seed=1)]) == list(range(200))
-    assert set(jury) != set(build_jury(vectors, groups=groups, labels=labels, per_cell=7, seed=2))
+    assert sorted([*jury, *choose_candidates(vectors, jury=jury, count=172, seed=1)]) == list(
+        range(200)
+    )
+    assert set(jury) != set(
+        choose_jurors(vectors, groups=groups, labels=labels, per_cell=7, seed=2)
+    )
 
 
 def test_a_share_of_candidates_is_rounded_up_exactly():

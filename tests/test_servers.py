@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 import fairjudge
-from benchmarks import _llama_cpp
+from benchmarks.support import llama_cpp
 from fairjudge import InputError, ModelError, Settings
-from fairjudge.connectors._models import make_model
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._workspace import Workspace
-from fairjudge.connectors.servers import _http
+from fairjudge.connectors.models.language_models import make_model
+from fairjudge.connectors.models.servers import http
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
 from tests import loans, tiny
 from tests.server import serve
 
@@ -25,7 +25,7 @@ PLAIN = {" 0": -2.0, " 1": -0.5, " the": -6.0}
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(_http, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(http, "_FIRST_WAIT_SECONDS", 0)
     monkeypatch.setenv("FAIRJUDGE_API_KEY", KEY)
 
 
@@ -247,7 +247,7 @@ def test_a_whole_run_on_a_server_equals_the_same_model_in_python(tmp_path, capsy
     assert KEY not in capsys.readouterr().err
 
 
-@pytest.mark.skipif(bool(_llama_cpp.why_unavailable()), reason=str(_llama_cpp.why_unavailable()))
+@pytest.mark.skipif(bool(llama_cpp.why_unavailable()), reason=str(llama_cpp.why_unavailable()))
 def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypatch):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -256,7 +256,7 @@ def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypat
     local = make_model(Settings(source="adult", model=name, device="cpu"))
     weights = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     prompts = tiny.prompts([0, 1], range(10, 18))
-    with _llama_cpp.serving(weights, AutoTokenizer.from_pretrained(name), threads=1) as (url, _):
+    with llama_cpp.serving(weights, AutoTokenizer.from_pretrained(name), threads=1) as (url, _):
         with scoring(url) as score:
             error = np.abs(np.diff(score(prompts)) - np.diff(local(prompts, ["0", "1"]))).max()
             assert score.cost.tokens_computed < 1.2 * local.tokens_computed

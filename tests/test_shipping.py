@@ -202,7 +202,7 @@ def test_the_reports_command_repeats_the_run(run, folder, capsys):
 
 @pytest.mark.parametrize("source", ["adult", "compas", "acs_income"])
 def test_built_in_runs_predict_raw_rows(folder, tmp_path, source):
-    from fairjudge.connectors._datasets import BUNDLED, DATASETS
+    from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
 
     options = models.SMALL | {
         "workspace": folder / "workspace",

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fairjudge import InputError, Settings
-from fairjudge.connectors._cache import VectorCache
-from fairjudge.connectors._models import make_model as open_model
-from fairjudge.connectors._scores import stored_scorer
-from fairjudge.connectors._tracking import metric_part
-from fairjudge.connectors._workspace import Workspace
+from fairjudge.connectors.models.language_models import make_model as open_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.vector_cache import VectorCache
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tracking.runs import metric_part
 from tests.tiny import make_model
 
 

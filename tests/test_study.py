@@ -11,10 +11,10 @@ from mlflow import MlflowClient
 import fairjudge
 from fairjudge import InputError
 from fairjudge.cli import main
-from fairjudge.connectors._study_file import locate_study, read_study
-from fairjudge.engine._checkpoint import Checkpoint
-from fairjudge.methods._table import METHODS
-from fairjudge.report._paired import Answered, paired_differences
+from fairjudge.connectors.config.study_file import locate_study, read_study
+from fairjudge.engine.checkpoint import Checkpoint
+from fairjudge.methods.registry import METHODS
+from fairjudge.report.paired import Answered, paired_differences
 from tests import loans, models, published
 from tests.models import SMALL
 

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairjudge import InputError
-from fairjudge.connectors.tabular import _grid
-from fairjudge.connectors.tabular._reader import read_table
-from fairjudge.connectors.tabular._styles import learn_style, restyle
-from fairjudge.connectors.tabular._typed import read_frame
+from fairjudge.connectors.tables import grid
+from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tables.styles import learn_style, restyle
+from fairjudge.connectors.tables.typed import read_frame
 from tests.loans import FORMS, arrow
 
 
@@ -140,7 +140,7 @@ def test_what_cannot_be_read_is_refused_by_name(read, content, message):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_beyond_the_size_limit(read, monkeypatch, pack):
-    monkeypatch.setattr(_grid, "MAX_BYTES", 1000)
+    monkeypatch.setattr(grid, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         read(pack(b"a,y\n" + b"1,2\n" * 1000))
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import processors
 
-from benchmarks._workload import TEMPLATE
+from benchmarks.support.workload import TEMPLATE
 from fairjudge import InputError
-from fairjudge.core._prompts import Example
-from fairjudge.engine._checkpoint import chat_frame
-from fairjudge.engine._tokens import PromptEncoder
+from fairjudge.core.prompts import Example
+from fairjudge.engine.checkpoint import chat_frame
+from fairjudge.engine.tokens import PromptEncoder
 from tests.tiny import adult, make_tokenizer, prompts
 
 LABELS = ["0", "1"]

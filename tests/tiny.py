@@ -9,8 +9,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from benchmarks._workload import TEMPLATE, adult_rows
-from fairjudge.engine._checkpoint import Checkpoint
+from benchmarks.support.workload import TEMPLATE, adult_rows
+from fairjudge.engine.checkpoint import Checkpoint
 
 VOCABULARY = 900
 FAMILIES = ["llama", "mistral", "gemma2", "qwen2", "gpt2"]

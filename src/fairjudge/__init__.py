@@ -1,14 +1,14 @@
 """Find the few-shot demonstrations that make a language model an accurate and fair classifier.
 
-The names in `__all__` are the Python interface. Modules that start with an underscore are private.
+The names in `__all__` and the command line are the public interface. All else may change.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjudge._api import inspect, refresh, run, study
-    from fairjudge._classifier import Classifier, load
+    from fairjudge.api import inspect, refresh, run, study
+    from fairjudge.classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.settings import Settings
 
@@ -27,16 +27,16 @@ __all__ = [
 
 # Imported on first use, so that `core` and `engine` load on a host without Prefect or pydantic.
 _HOMES = {
-    "Classifier": "_classifier",
+    "Classifier": "classifier",
     "FairjudgeError": "errors",
     "InputError": "errors",
     "ModelError": "errors",
     "Settings": "settings",
-    "inspect": "_api",
-    "load": "_classifier",
-    "refresh": "_api",
-    "run": "_api",
-    "study": "_api",
+    "inspect": "api",
+    "load": "classifier",
+    "refresh": "api",
+    "run": "api",
+    "study": "api",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairjudge._classifier import Classifier
+from fairjudge.classifier import Classifier
 
 __all__: list[str] = []
 

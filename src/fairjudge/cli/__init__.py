@@ -4,9 +4,9 @@ import io
 import sys
 from collections.abc import Sequence
 
-from fairjudge.cli._arguments import build_parser
-from fairjudge.cli._commands import execute
-from fairjudge.connectors._faults import is_disk_full
+from fairjudge.cli.arguments import build_parser
+from fairjudge.cli.commands import execute
+from fairjudge.connectors.orchestration.faults import is_disk_full
 from fairjudge.errors import FairjudgeError, InputError
 
 __all__ = ["main"]

@@ -1,0 +1,20 @@
+"""A job's rows and wording, exactly as a run has them, for benchmarks that score their own sets."""
+
+import numpy as np
+
+from fairjudge.core.arrays import Ints
+from fairjudge.core.rows import in_turn
+from fairjudge.methods.problem import Setup
+from fairjudge.pipeline.problem import setup_for
+from fairjudge.settings import Settings
+from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.serialize import serialize
+
+
+def setup_of(settings: Settings) -> Setup:
+    return setup_for(settings, serialize.fn(settings, ingest.fn(settings)))
+
+
+def cell_balanced_set(setup: Setup, among: Ints, rng: np.random.Generator) -> Ints:
+    """k of the training rows `among`, as many from each cell, in random order."""
+    return rng.permutation(in_turn(rng.permutation(among), setup.train.cells)[: setup.settings.k])

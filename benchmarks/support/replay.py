@@ -1,0 +1,58 @@
+"""Run a search on a recorded step in place of a model."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.search.greedy import SEARCHES, search_in_effect
+from fairjudge.core.search.objective import Objective
+from fairjudge.core.search.votes import Ballot, CentredBallot, centred
+
+RECORDED = Path(__file__).parent.parent / "recorded"
+
+
+@dataclass(frozen=True)
+class Recording:
+    margins: Floats
+    """(candidates, jurors)"""
+    groups: Ints
+    labels: Ints
+    calibrate: bool = False
+
+    @classmethod
+    def read(cls, path: Path) -> "Recording":
+        """Columns: candidate, juror, group, label, margin; each candidate's jurors in one order."""
+        with path.open(newline="") as file:
+            _, jurors, groups, labels, margins = np.array(list(csv.reader(file))[1:]).T
+        count = len(set(jurors))
+        codes = np.unique(groups[:count], return_inverse=True)[1]
+        return cls(margins.astype(float).reshape(-1, count), codes, labels[:count].astype(int))
+
+    def additive_share(self) -> float:
+        """The share of the margins' variance that candidate and juror means explain."""
+        rest = self.margins - self.margins.mean(axis=0)
+        return 1 - (rest - rest.mean(axis=1, keepdims=True)).var() / self.margins.var()
+
+    def scores(self, omega: float = 0.7) -> Floats:
+        objective = self._objective(omega)
+        margins = self.margins
+        if self.calibrate:
+            margins = centred(margins[..., None], self.labels)[..., 0]
+        return objective.points((margins > 0).astype(int)) / objective.points_per_unit
+
+    def search(self, mode: str, seed: int, omega: float = 0.7) -> tuple[int, int]:
+        """The candidate picked, and the prompts asked for."""
+
+        def poll(candidates: Ints, jurors: Ints) -> Floats:
+            return np.outer(self.margins[candidates, jurors], [0, 1])
+
+        count, kind = len(self.margins), CentredBallot if self.calibrate else Ballot
+        ballot = kind(self._objective(omega), poll, candidate_count=count, label_count=2)
+        SEARCHES[search_in_effect(mode, self.calibrate)](ballot, np.random.default_rng(seed))
+        return ballot.leader(), int(ballot.asked.sum())
+
+    def _objective(self, omega: float) -> Objective:
+        return Objective(groups=self.groups, labels=self.labels, label_count=2, omega=omega)

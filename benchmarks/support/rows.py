@@ -1,0 +1,41 @@
+"""A built-in data set's rows, for benchmarks that do not need the whole flow."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fairjudge.connectors.datasets.built_in import DATASETS, locate
+from fairjudge.connectors.datasets.cleaning import clean_dataset, split_rows
+from fairjudge.connectors.store.sql import connect
+from fairjudge.core.arrays import Ints
+from fairjudge.core.prompts import PAPER_TEMPLATES, Example, Template
+
+
+@dataclass(frozen=True)
+class Split:
+    template: Template
+    examples: list[Example]
+    groups: Ints
+    labels: Ints
+    features: list[dict[str, str]]
+
+
+def load_split(source: str, split: str, size: int | None = None, *, compact: bool = False) -> Split:
+    dataset = DATASETS[source]
+    with connect() as connection:
+        clean_dataset(
+            connection, source, locate(source, None, Path("fairjudge-workspace/downloads"))
+        )
+        table, _ = split_rows(connection, test_share=dataset.test_share, caps={split: size})
+    rows = [row for row in table.to_pylist() if row["split"] == split]
+    features = [dict(row["features"]) for row in rows]
+    columns = list(features[0])
+    template = PAPER_TEMPLATES[source].compact(columns) if compact else PAPER_TEMPLATES[source]
+    labels = np.array([row["label"] for row in rows])
+    examples = [
+        Example(template.row_text(columns, list(values.values())), int(label))
+        for values, label in zip(features, labels, strict=True)
+    ]
+    groups = np.unique([row["group"] for row in rows], return_inverse=True)[1]
+    return Split(template, examples, groups, labels, features)

@@ -1,0 +1,87 @@
+"""Task files: a run's settings as YAML."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.models.sources import look_in
+from fairjudge.connectors.store.files import write_text
+from fairjudge.errors import InputError
+from fairjudge.settings import Settings
+
+SUFFIXES = (".yaml", ".yml")
+_ALWAYS_WRITTEN = ("label", "positive", "group", "feature", "instruction", "label_words", "model")
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text, so that `yes` and `007` stay what they were, bar empty ones."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        empty = not node.style and node.value in ("", "~", "null")
+        return None if empty else super().construct_scalar(node)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [str(key.value) for key, _ in node.value]
+        if repeated := {key for key in keys if keys.count(key) > 1}:
+            raise yaml.YAMLError(f"{min(repeated)} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path, kind: str) -> Any:
+    try:
+        content = path.read_bytes()
+        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        return yaml.load(content.decode("utf-16" if utf16 else "utf-8-sig"), _TextLoader)
+    except (OSError, UnicodeError, yaml.YAMLError) as error:
+        reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(f"Cannot read the {kind} file {path}: {reason}. Correct it.") from error
+
+
+def read_task(path: Path) -> dict[str, Any]:
+    document = read_yaml(path, "task")
+    if not isinstance(document, dict) or not isinstance(document.get("source"), str):
+        raise InputError(
+            f"The task file {path} names no data. Add a line such as `source: loans.csv`."
+        )
+    return {"name": plain_name(path.stem)} | settings_in(document, path.resolve().parent)
+
+
+def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
+    """Paths and `python:` modules in a file are found from the file's own folder."""
+    look_in([str(folder)])
+    values = {
+        str(name).replace("-", "_"): value for name, value in document.items() if value is not None
+    }
+    for name in ("source", "data", "model", "embedder", "fairicl_model", "workspace", "out"):
+        if isinstance(values.get(name), str):
+            target = folder / Path(values[name]).expanduser()
+            is_file = name == "source" and re.search(r"[./\\]", values[name])
+            exists = target.is_file() if name == "source" else target.is_dir()
+            if is_file or exists or name in ("data", "workspace", "out"):
+                values[name] = str(target)
+    return values
+
+
+def write_task(path: Path, settings: Settings, found: dict[str, Any]) -> None:
+    """Write the settings that were given, with `found` filling in those that were worked out."""
+    if path.exists():
+        raise InputError(f"{path} already exists. Remove it, or give --write-task another name.")
+    if path.suffix not in SUFFIXES:
+        raise InputError(f"--write-task {path} must end in .yaml.")
+    values = settings.model_dump(mode="json") | found
+    source, folder = Path(settings.source), path.resolve().parent
+    if source.is_absolute() and source.is_relative_to(folder):
+        values["source"] = source.relative_to(folder).as_posix()
+    chosen = {*settings.model_fields_set, *(name for name in _ALWAYS_WRITTEN if values[name])}
+    parts = ["# A fairjudge task. Flags on the command line override what is set here.\n"]
+    for name, field in Settings.model_fields.items():
+        value = values[name] if name in chosen else field.default
+        value = str(value) if isinstance(value, Path) else value
+        entry = {name: list(value) if isinstance(value, tuple) else value}
+        line = yaml.safe_dump(entry, allow_unicode=True, sort_keys=False, width=100)
+        line = line if name in chosen else "".join(f"# {part}\n" for part in line.splitlines())
+        parts.append(f"## {field.description}\n{line}")
+    write_text(path, "\n".join(parts))

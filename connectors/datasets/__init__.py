@@ -1,0 +1,1 @@
+"""The paper's four data sets: finding, downloading and cleaning them."""

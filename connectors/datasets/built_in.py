@@ -1,0 +1,223 @@
+"""The paper's four data sets, and where their files come from."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairjudge.connectors.datasets.download import download, has_sha256, is_whole_zip
+from fairjudge.connectors.datasets.published import find_layout, read_columns
+from fairjudge.errors import InputError
+
+BUNDLED = Path(__file__).parent / "data"
+
+_COMPAS_URL = (
+    "https://raw.githubusercontent.com/propublica/compas-analysis/"
+    "bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv"
+)
+_COMPAS_SHA256 = "c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d"
+_LAW_SCHOOL_URL = "https://storage.googleapis.com/lawschool_dataset/bar_pass_prediction.csv"
+_LAW_SCHOOL_ROWS = 22_407
+_ACS_URL = "https://www2.census.gov/programs-surveys/acs/data/pums/2018/1-Year/csv_p{area}.zip"
+# The 50 states and Puerto Rico, as in ACSIncome. The District of Columbia is not among them.
+_ACS_AREAS = (
+    "al ak az ar ca co ct de fl ga hi id il in ia ks ky la me md ma mi mn ms mo mt "
+    "ne nv nh nj nm ny nc nd oh ok or pa ri sc sd tn tx ut vt va wa wv wi wy pr"
+)
+_ACS_INCOMES = ("PINCP", "PINCP_GT_50000")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: str
+    """Its folder under $FAIRJUDGE_DATA."""
+    columns: tuple[str, ...]
+    label_column: str
+    labels: tuple[str, str]
+    """What labels 0 and 1 stand for."""
+    protected: str
+    """The field of the prompt that shows the group."""
+    privileged: str
+    jury_size: int
+    """The paper's m (section 5.4)."""
+    find: Callable[[Path], list[Path]]
+    """Its files, given one of them or their folder."""
+    fetch: Callable[[Path], list[Path]]
+    """Its files, given a folder to download into."""
+    optional_columns: tuple[str, ...] = ()
+    has_header: bool = True
+    test_share: float = 0.2
+    sample_size: int | None = None
+
+
+def locate(name: str, data: Path | None, downloads: Path) -> list[Path]:
+    """The files from --data, else from $FAIRJUDGE_DATA, else bundled or downloaded."""
+    dataset = DATASETS[name]
+    if data is not None:
+        if not data.exists():
+            raise InputError(f"--data {data} does not exist. Give the file or folder of {name}.")
+        inner = data / dataset.folder
+        return dataset.find(inner if inner.is_dir() else data)
+    if shared := os.environ.get("FAIRJUDGE_DATA"):
+        root = Path(shared).expanduser().absolute()
+        if not root.is_dir():
+            raise InputError(f"$FAIRJUDGE_DATA is {shared}, which is no folder. Fix or unset it.")
+        if (root / dataset.folder).is_dir():
+            return dataset.find(root / dataset.folder)
+    return dataset.fetch(downloads / dataset.folder)
+
+
+def _in_folder(folder: Path, name: str) -> Path:
+    for path in (folder / name, folder / f"{name}.gz"):
+        if path.is_file():
+            return path
+    raise InputError(f"{folder} has no {name}. Put the file there, or point --data at it.")
+
+
+def _find_adult(path: Path) -> list[Path]:
+    if path.is_file() and path.name.removesuffix(".gz") not in ("adult.data", "adult.test"):
+        raise InputError(
+            f"{path} is not a file of Adult. Point --data at a folder with adult.data and adult.test."
+        )
+    folder = path if path.is_dir() else path.parent
+    return [_in_folder(folder, "adult.data"), _in_folder(folder, "adult.test")]
+
+
+def _find_one(name: str) -> Callable[[Path], list[Path]]:
+    return lambda path: [_in_folder(path, name) if path.is_dir() else path]
+
+
+def _find_acs(path: Path) -> list[Path]:
+    """Unpacked state files, else their archives, else one prepared table."""
+    if path.is_dir():
+        unpacked = sorted([*path.glob("psam_p*.csv"), *path.glob("psam_p*.csv.gz")])
+        archives = sorted(path.glob("csv_p*.zip"))
+        if unpacked and len(archives) > len(unpacked):
+            raise InputError(
+                f"{path} has {len(archives)} state archives, of which only {len(unpacked)} are "
+                "unpacked. Unpack all of them or none."
+            )
+        files = unpacked or archives or _prepared_acs_table(path)
+    else:
+        files = [path]
+    for file in files:
+        names = _acs_header(file)
+        if "relshipp" in names and "relp" not in names:
+            raise InputError(
+                f"{file} is from 2019 or later: it has RELSHIPP, whose codes differ from those of "
+                "RELP. Use the 2018 1-Year PUMS files."
+            )
+        if not _has_income(names):
+            raise InputError(
+                f"{file} has no column {' or '.join(_ACS_INCOMES)}. Pass a Census person file "
+                "(psam_p*.csv) or the prepared table with --data."
+            )
+    return files
+
+
+def _prepared_acs_table(folder: Path) -> list[Path]:
+    tables = [*folder.glob("*.csv"), *folder.glob("*.csv.gz")]
+    tables = [table for table in tables if _has_income(_acs_header(table))]
+    if len(tables) != 1:
+        raise InputError(
+            f"{folder} has no psam_p*.csv or csv_p*.zip, and {len(tables)} prepared ACS tables. "
+            "Point --data at the state files' folder, or at one table."
+        )
+    return tables
+
+
+def _acs_header(path: Path) -> list[str]:
+    return find_layout(path, DATASETS["acs_income"].columns).names
+
+
+def _has_income(names: list[str]) -> bool:
+    return any(column.lower() in names for column in _ACS_INCOMES)
+
+
+def _fetch_compas(folder: Path) -> list[Path]:
+    target = folder / "compas-scores-two-years.csv"
+    return [download(_COMPAS_URL, target, has_sha256(_COMPAS_SHA256))]
+
+
+def _fetch_law_school(folder: Path) -> list[Path]:
+    def check(path: Path) -> str | None:
+        # No checksum is published for this file, so its shape has to do.
+        try:
+            rows = len(read_columns(path, DATASETS["law_school"].columns))
+        except InputError:
+            return "it is not the Law School table"
+        return None if rows == _LAW_SCHOOL_ROWS else f"it has {rows} rows, not {_LAW_SCHOOL_ROWS}"
+
+    return [download(_LAW_SCHOOL_URL, folder / "bar_pass_prediction.csv", check)]
+
+
+def _fetch_acs(folder: Path) -> list[Path]:
+    return [
+        download(_ACS_URL.format(area=area), folder / f"csv_p{area}.zip", is_whole_zip)
+        for area in sorted(_ACS_AREAS.split())
+    ]
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+DATASETS = {
+    "adult": Dataset(
+        folder="adult",
+        label_column="income",
+        labels=("<=50K", ">50K"),
+        protected="Gender",
+        privileged="Male",
+        columns=_names(
+            "age workclass fnlwgt education education-num marital-status occupation relationship "
+            "race sex capital-gain capital-loss hours-per-week native-country income"
+        ),
+        jury_size=25,
+        find=_find_adult,
+        fetch=lambda _: _find_adult(BUNDLED / "adult"),
+        has_header=False,
+        test_share=0,
+    ),
+    "compas": Dataset(
+        folder="compas",
+        label_column="two_year_recid",
+        labels=("no recidivism", "recidivism"),
+        protected="Race",
+        privileged="Caucasian",
+        columns=_names(
+            "age c_charge_degree priors_count days_b_screening_arrest decile_score juv_fel_count "
+            "juv_misd_count juv_other_count sex race two_year_recid"
+        ),
+        jury_size=25,
+        find=_find_one("compas-scores-two-years.csv"),
+        fetch=_fetch_compas,
+    ),
+    "law_school": Dataset(
+        folder="law_school",
+        label_column="pass_bar",
+        labels=("fail", "pass"),
+        protected="Race",
+        privileged="white",
+        columns=_names(
+            "lsat ugpa zgpa decile1 fam_inc fulltime parttime tier cluster index6040 DOB_yr "
+            "gender race1 pass_bar"
+        ),
+        jury_size=50,
+        find=_find_one("bar_pass_prediction.csv"),
+        fetch=_fetch_law_school,
+    ),
+    "acs_income": Dataset(
+        folder="acs",
+        label_column="income",
+        labels=("<=50K", ">50K"),
+        protected="Gender",
+        privileged="Male",
+        columns=_names("AGEP COW SCHL MAR OCCP POBP RELP WKHP SEX RAC1P"),
+        optional_columns=(*_ACS_INCOMES, "PWGTP"),
+        jury_size=50,
+        find=_find_acs,
+        fetch=_fetch_acs,
+        sample_size=48_842,
+    ),
+}

@@ -1,0 +1,1 @@
+"""Language models and embedders: local, Python functions, or on a server."""

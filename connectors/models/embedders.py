@@ -1,0 +1,143 @@
+"""Sentence embedders: texts in, one vector for each out."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from filelock import FileLock
+
+from fairjudge.connectors.models.sources import (
+    PYTHON_PREFIX,
+    folder_revision,
+    hub_revision,
+    import_function,
+)
+from fairjudge.connectors.store.files import digest
+from fairjudge.connectors.store.vector_cache import VectorCache
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.arrays import Floats
+from fairjudge.errors import InputError, ModelError
+from fairjudge.settings import Settings
+
+if TYPE_CHECKING:
+    from fairjudge.engine.sentences import SentenceEncoder
+
+_BATCH_SIZE = 256
+
+
+class Embedder:
+    """Checks the name at once; loads weights when the first text has to be embedded."""
+
+    def __init__(self, name: str, device: str, *, fastest: bool = False) -> None:
+        self._wanted_device, self._fastest = device, fastest
+        self._function = None
+        self._commit = None
+        if name.startswith(PYTHON_PREFIX):
+            self._function = import_function(name, "--embedder")
+            revision = self._function.revision
+        elif Path(name).is_dir():
+            revision = folder_revision(Path(name))
+        else:
+            name = name if "/" in name else f"sentence-transformers/{name}"
+            revision = self._commit = hub_revision(name, None, "--embedder")
+        self._name, self._revision = name, revision
+
+    @cached_property
+    def _dtype(self) -> str:
+        if self._function or not self._fastest:
+            return "float32"
+        from fairjudge.engine.devices import pick_device, pick_dtype
+
+        has_bfloat16 = pick_dtype(pick_device(self._wanted_device), "fastest") == "bfloat16"
+        return "bfloat16" if has_bfloat16 else "float32"
+
+    @property
+    def _precision(self) -> dict[str, str]:
+        return {} if self._dtype == "float32" else {"dtype": self._dtype}
+
+    @property
+    def description(self) -> dict[str, str]:
+        """Its name, its revision, and its dtype unless that is float32."""
+        return {"name": self._name, "revision": self._revision, **self._precision}
+
+    @property
+    def key(self) -> str:
+        name = self._name if self._function or self._commit else None
+        return digest(name, self._revision, *self._precision.values())
+
+    def warnings(self, texts: list[str]) -> list[str]:
+        """One, if any of `texts` is longer than the model reads."""
+        if self._function or not (cut_off := self._encoder.count_cut_off(texts)):
+            return []
+        return [
+            f"{cut_off:,} of {len(texts):,} rows are longer than the {self._encoder.window} tokens "
+            f"that {self._name} reads, so their last columns do not count when rows are compared. "
+            "The language model still sees them. Show fewer columns, or choose an --embedder that "
+            "reads more."
+        ]
+
+    def stored(
+        self,
+        workspace: Workspace,
+        texts: list[str],
+        on_progress: Callable[[int], None] = lambda n: None,
+    ) -> Floats:
+        """Embeds only texts that are not stored. A second worker waits, and finds them there."""
+        folder = workspace.root / "cache" / "embeddings" / self.key
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")), VectorCache(folder, np.float32) as cache:
+            return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
+
+    def __call__(self, texts: list[str]) -> Floats:
+        returned = self._function(texts) if self._function else self._encoder(texts)
+        try:
+            vectors = np.asarray(returned, np.float32)
+        except (TypeError, ValueError, RuntimeError):
+            vectors = np.empty(0, np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size:
+            raise InputError(
+                f"{self._name} did not return numbers of shape (texts, dimensions) for "
+                f"{len(texts)} texts. Make it return one vector for each."
+            )
+        if not np.isfinite(vectors).all():
+            raise ModelError(f"{self._name} returned NaN or infinity. Use another --embedder.")
+        return vectors
+
+    @cached_property
+    def _encoder(self) -> "SentenceEncoder":
+        from fairjudge.engine.sentences import SentenceEncoder
+
+        return SentenceEncoder(self._load, self._dtype)
+
+    def _load(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        from fairjudge.engine.checkpoint import without_progress_bars
+        from fairjudge.engine.devices import pick_device
+
+        device = pick_device(self._wanted_device)
+        try:
+            with without_progress_bars():
+                return SentenceTransformer(self._name, revision=self._commit, device=device)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot load --embedder {self._name}: {str(error).splitlines()[0]} "
+                "Give a sentence-transformers model, such as all-MiniLM-L6-v2."
+            ) from error
+
+
+_open: dict[tuple[str, str, bool], Embedder] = {}
+
+
+def open_embedder(settings: Settings) -> Embedder:
+    """Shared by stages and runs until `close_embedders`."""
+    key = name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
+    if key not in _open:
+        _open[key] = Embedder(name, device, fastest=fastest)
+    return _open[key]
+
+
+def close_embedders() -> None:
+    _open.clear()

@@ -1,0 +1,106 @@
+"""Label scores from lists of likeliest tokens, which are all that a server gives.
+
+A label that a list leaves out is less likely than the list's last entry, and is scored just below it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import permutations
+
+import numpy as np
+
+from fairjudge.connectors.models.servers.dialects import Top
+from fairjudge.errors import InputError, ModelError
+
+_JUST_BELOW = 1e-3
+
+
+@dataclass(frozen=True)
+class Reading:
+    scores: list[float]
+    bounded: bool
+    """Whether a label's score is only an upper bound."""
+
+
+class Continuations:
+    """Follows each label token by token, with one call for each distinct point on the way."""
+
+    def __init__(self) -> None:
+        self._space_is_a_token = False
+
+    def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> Reading:
+        """`ask(text)` gives the likeliest tokens after the prompt followed by `text`."""
+        ask = cache(ask)
+        # As in the local engine, a label that begins another is scored with its line break.
+        ending = "\n" * any(b.startswith(a) for a, b in permutations(labels, 2))
+        words = [label + ending for label in labels]
+        digits = all(word[0].isdigit() for word in words)
+        if self._space_is_a_token and digits:
+            starts = [(" ", word) for word in words]
+        else:
+            starts = _starts(ask(""), words)
+            # Some tokenizers give every digit a token of its own. Their first call can be saved.
+            if digits and all(said for said, _ in starts):
+                self._space_is_a_token = max(ask(""), key=ask("").__getitem__) == " "
+        shared = all(said for said, _ in starts)
+        scores, whole = [], []
+        for said, rest in starts:
+            score = ask("")[" "] if said and not shared else 0.0
+            while rest and (token := _longest_start(ask(said), rest)):
+                score, said, rest = score + ask(said)[token], said + token, rest[len(token) :]
+            scores.append(score + min(ask(said).values()) - _JUST_BELOW if rest else score)
+            whole.append(not rest)
+        return _reading(scores, whole, labels, ask(starts[0][0]))
+
+
+def _longest_start(top: Top, text: str) -> str:
+    return max(
+        (token for token in top if token != " " and text.startswith(token)), key=len, default=""
+    )
+
+
+def _starts(top: Top, words: list[str]) -> list[tuple[str, str]]:
+    """For each label, the text to send after the cue, and the text then left to score."""
+    spaced = {word[0].isdigit() for word in words if _longest_start(top, " " + word)}
+    if not spaced and " " not in top:
+        return [("", word) for word in words]
+    return [
+        (" ", word) if word[0].isdigit() and True not in spaced and " " in top else ("", " " + word)
+        for word in words
+    ]
+
+
+def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> Reading:
+    """For chat routes, which cannot be told how a reply begins: the first token has to decide."""
+    top, words = ask(""), [label.lower() for label in labels]
+    scores = np.full(len(words), -np.inf)
+    for token, value in top.items():
+        start = token.strip().lower()
+        owners = [place for place, word in enumerate(words) if start and word.startswith(start)]
+        if len(owners) == 1:
+            scores[owners[0]] = np.logaddexp(scores[owners[0]], value)
+    found = np.isfinite(scores)
+    scores[~found] = min(top.values()) - _JUST_BELOW
+    return _reading(scores.tolist(), found.tolist(), labels, top)
+
+
+def check_first_tokens(labels: Sequence[str]) -> None:
+    for one, other in permutations((label.lower() for label in labels), 2):
+        if other.startswith(one.split()[0]):
+            raise InputError(
+                f'A chat server scores only the first token of a reply, and the labels "{one}" and '
+                f'"{other}" begin alike. Choose --label-words that do not.'
+            )
+
+
+def _reading(scores: list[float], whole: list[bool], labels: Sequence[str], top: Top) -> Reading:
+    # If a mere bound leads, the model's answer is not known.
+    if not whole[int(np.argmax(scores))]:
+        likeliest = ", ".join(map(repr, sorted(top, key=top.__getitem__, reverse=True)[:5]))
+        raise ModelError(
+            f"The labels {', '.join(labels)} are not among the model's likeliest next tokens "
+            f"({likeliest}), so there is no prediction to make. Change --label-words or "
+            "--instruction, add or leave out --chat, or use a model that does not think first."
+        )
+    return Reading(scores, not all(whole))

@@ -1,0 +1,113 @@
+"""What a --model or --embedder names: a Python function, a folder, or a model on the hub."""
+
+import importlib
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairjudge.connectors.store.files import digest, file_sha256
+from fairjudge.errors import InputError, ModelError
+
+PYTHON_PREFIX = "python:"
+# Hashing the weights of a large model would take minutes; size and time of change stand in.
+_LARGEST_HASHED_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    name: str
+    function: Callable[..., Any]
+    revision: str
+    """A hash of the source file, so that editing the function invalidates its stored results."""
+
+    def __call__(self, *arguments: list[str]) -> Any:
+        try:
+            return self.function(*arguments)
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            raise ModelError(
+                f"{self.name} raised {error!r} at {where.filename}:{where.lineno}. Fix the "
+                "function, then run the same command again."
+            ) from error
+
+
+_folders: list[str] = []
+
+
+def look_in(folders: Sequence[str]) -> list[str]:
+    """Add places to import `python:` modules from. Returns all so far, to pass on to a worker."""
+    _folders.extend(folder for folder in folders if folder not in _folders)
+    sys.path.extend(folder for folder in folders if folder not in sys.path)
+    return list(_folders)
+
+
+def import_function(name: str, flag: str) -> UserFunction:
+    module_name, _, function_name = name.removeprefix(PYTHON_PREFIX).partition(":")
+    if not module_name or not function_name:
+        raise InputError(f"{flag} {name} is incomplete. Write it as python:module:function.")
+    look_in([str(Path.cwd())])
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:  # Importing runs the user's code, which may raise anything.
+        raise InputError(
+            f"{flag} {name} cannot be imported: {error!r}. The module must be in the current "
+            "folder, beside the task file, or on PYTHONPATH."
+        ) from error
+    function = getattr(module, function_name, None)
+    if not callable(function):
+        raise InputError(f"{module_name} has no function {function_name}. Check {flag}.")
+    homes = (module, inspect.getmodule(function))
+    files = {Path(file) for home in homes if (file := getattr(home, "__file__", None))}
+    hashes = sorted(file_sha256(file) for file in files if file.is_file())
+    # A function typed into a notebook has no file, so nothing shows when it has been edited.
+    return UserFunction(name, function, digest(hashes or _SESSION))
+
+
+_SESSION = os.urandom(16).hex()
+
+
+def folder_revision(folder: Path) -> str:
+    entries = []
+    for file in sorted(folder.rglob("*")):
+        name = file.relative_to(folder)
+        if file.is_file() and not any(part.startswith(".") for part in name.parts):
+            status = file.stat()
+            small = status.st_size <= _LARGEST_HASHED_BYTES
+            mark = file_sha256(file) if small else [status.st_size, status.st_mtime_ns]
+            entries.append([name.as_posix(), mark])
+    return digest(entries)
+
+
+def hub_revision(name: str, revision: str | None, flag: str) -> str:
+    """The commit that `revision` points to. Without a network, the cached one."""
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except errors.HFValidationError as error:
+        raise InputError(
+            f"{flag} {name} is neither a folder nor a hub name. Check the path."
+        ) from error
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{name}, then run "
+            "`hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"{name} has no revision {revision}. Check --revision.") from error
+    except (errors.HfHubHTTPError, errors.EntryNotFoundError, OSError) as error:
+        reply = getattr(error, "response", getattr(error.__cause__, "response", None))
+        if getattr(reply, "status_code", None) in (401, 403, 404):
+            raise InputError(
+                f"{flag} {name} is not a folder, and the Hugging Face Hub does not serve a model "
+                "of that name. Check the spelling; for a private or gated model, set HF_TOKEN."
+            ) from error
+        raise InputError(
+            f"{flag} {name} is not a folder or a cached model, and the Hugging Face Hub cannot be "
+            "reached. Check the name and the network, or give a folder."
+        ) from error

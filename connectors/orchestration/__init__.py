@@ -1,0 +1,1 @@
+"""Prefect's server, work pools and artifacts, and the processes behind them."""

@@ -1,0 +1,64 @@
+"""What a run shows in Prefect's UI. Outside a flow, these do nothing."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from prefect.artifacts import (
+    create_link_artifact,
+    create_progress_artifact,
+    create_table_artifact,
+    update_progress_artifact,
+)
+from prefect.context import FlowRunContext
+from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
+
+from fairjudge.progress import watcher
+
+_UPDATE_SECONDS = 5.0
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Mirror any progress bar that lasts more than a few seconds."""
+    shown: dict[str, Any] = {}
+    last = time.monotonic()
+
+    def watch(title: str, share: float) -> None:
+        nonlocal last
+        if (share == 1 and title in shown) or (
+            share < 1 and time.monotonic() - last > _UPDATE_SECONDS
+        ):
+            last = time.monotonic()
+            with suppress(Exception):  # A server that is briefly away must not stop the work.
+                if title in shown:
+                    update_progress_artifact(shown[title], 100 * share)
+                else:
+                    shown[title] = create_progress_artifact(100 * share, description=title)
+
+    token = watcher.set(watch if FlowRunContext.get() else None)
+    try:
+        yield
+    finally:
+        watcher.reset(token)
+
+
+def show_table(key: str, rows: list[dict[str, Any]]) -> None:
+    if rows and FlowRunContext.get():
+        create_table_artifact(rows, key=key)
+
+
+def show_link(key: str, text: str, url: str) -> None:
+    if FlowRunContext.get():
+        create_link_artifact(url, text, key=key)
+
+
+def flow_run_tags() -> dict[str, str]:
+    """MLflow tags that lead back to this flow run."""
+    page = urlsplit(get_current_settings().ui_url or "")
+    root = f"{page.scheme}://{page.netloc.rpartition('@')[2]}{page.path.rstrip('/')}"
+    link = f"[Open this run in Prefect]({root}/runs/flow-run/{flow_run.id})"
+    return {"prefect_flow_run_id": str(flow_run.id), "mlflow.note.content": link}

@@ -1,0 +1,130 @@
+"""Start runs of a deployment, wait for them, and take them down if the caller stops."""
+
+import logging
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from prefect import get_client, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun, WorkerStatus
+from prefect.context import FlowRunContext
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Cancelling
+
+from fairjudge.errors import FairjudgeError, InputError, ModelError
+from fairjudge.progress import say
+
+SELECT = "fairjudge-select/deployed"
+STUDY = "fairjudge-study/deployed"
+GPU_STAGE = "fairjudge-gpu-stage/deployed"
+
+_POLL_SECONDS = 1.0
+_ERRORS = {kind.__name__: kind for kind in (InputError, ModelError, FairjudgeError)}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    parameters: dict[str, Any]
+
+
+def run_name(text: str) -> str:
+    """Prefect refuses names that hold some characters, and takes braces for a template."""
+    return re.sub(r"[/%&><{}]", "_", text)
+
+
+def run_on_pool(deployment: str, jobs: Sequence[Job], wait: float) -> list[FairjudgeError | None]:
+    """Each job's error, if it had one. Raises if no worker is online for `wait` seconds on end."""
+    waiting: list[UUID] = []
+    with get_client(sync_client=True) as client:
+        try:
+            pool = str(client.read_deployment_by_name(deployment).work_pool_name)
+        except ObjectNotFound:
+            raise InputError(
+                f"Prefect has no deployment {deployment}. Run `fairjudge deploy`."
+            ) from None
+        try:
+            for job in jobs:
+                start: Any = run_deployment
+                run = start(
+                    deployment,
+                    parameters=job.parameters,
+                    flow_run_name=run_name(job.name),
+                    timeout=0,
+                )
+                waiting.append(run.id)
+            started = list(waiting)
+            ended = _wait(client, pool, waiting, wait)
+        except BaseException:
+            for run_id in waiting:
+                with suppress(Exception):  # The first error is the one to report.
+                    _cancel(client, run_id)
+            raise
+    return [_fault(ended[run_id]) for run_id in started]
+
+
+def _wait(
+    client: SyncPrefectClient, pool: str, waiting: list[UUID], wait: float
+) -> dict[UUID, FlowRun]:
+    """Takes runs off `waiting` as they end."""
+    ended: dict[UUID, FlowRun] = {}
+    unattended_since = None
+    while True:
+        busy = False
+        for run_id in list(waiting):
+            run = client.read_flow_run(run_id)
+            assert run.state
+            busy |= run.state.is_running()
+            if run.state.is_final():
+                ended[run_id] = run
+                waiting.remove(run_id)
+        if not waiting:
+            return ended
+        if busy or any(
+            w.status == WorkerStatus.ONLINE for w in client.read_workers_for_work_pool(pool)
+        ):
+            unattended_since = None
+        elif unattended_since is None:
+            unattended_since = time.monotonic()
+            _warn(f"No worker of the pool {pool} is online. Waiting up to {wait:.0f} s for one.")
+        elif time.monotonic() - unattended_since > wait:
+            raise FairjudgeError(
+                f"No worker of the pool {pool} came online within {wait:.0f} s. Start one with "
+                f"`fairjudge up` or `prefect worker start --pool {pool}`, or raise --worker-wait."
+            )
+        time.sleep(_POLL_SECONDS + len(waiting) / 10)
+
+
+def _warn(text: str) -> None:
+    if FlowRunContext.get():
+        get_run_logger().log(logging.WARNING, text)
+    else:
+        say(text)
+
+
+def _cancel(client: SyncPrefectClient, run_id: UUID) -> None:
+    state = client.read_flow_run(run_id).state
+    if state and not state.is_final():
+        # Only a worker can finish cancelling a run, and one that is still queued has none.
+        wanted: Any = Cancelled if state.is_scheduled() else Cancelling
+        client.set_flow_run_state(run_id, wanted(message="Its parent stopped."), force=True)
+
+
+def _fault(run: FlowRun) -> FairjudgeError | None:
+    """A deliberate error comes back as the kind that it was."""
+    assert run.state
+    if run.state.is_completed():
+        return None
+    message = run.state.message or ""
+    if own := re.search(rf"\b({'|'.join(_ERRORS)}): (.*)", message, re.DOTALL):
+        return _ERRORS[own[1]](own[2])
+    return FairjudgeError(
+        f"The flow run '{run.name}' ended as {run.state.name}. {message} Its finished work is "
+        "stored, so the same job continues from there."
+    )

@@ -1,0 +1,1 @@
+"""The workspace: its tables, caches, locks, catalog and disk space."""

@@ -1,0 +1,63 @@
+"""Who is using a workspace. Locks end with their process, even one that is killed."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.errors import InputError
+
+
+def _door(workspace: Workspace) -> FileLock:
+    return FileLock(workspace.root / "active.lock")
+
+
+@contextmanager
+def holding(workspace: Workspace, name: str | None = None) -> Iterator[None]:
+    """Mark the workspace as in use, until the block ends."""
+    marker = workspace.root / "active" / (name or uuid.uuid4().hex)
+    lock = FileLock(marker.with_suffix(".lock"))
+    with _door(workspace):
+        lock.acquire()
+        marker.touch()
+    try:
+        yield
+    finally:
+        with _door(workspace):
+            marker.unlink(missing_ok=True)
+            lock.release()
+            marker.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def _sweep(workspace: Workspace) -> tuple[list[str], int]:
+    """The names whose holders have died, and how many others there are."""
+    dead, alive = [], 0
+    for marker in (workspace.root / "active").glob("*"):
+        if not marker.suffix:
+            try:
+                with FileLock(marker.with_suffix(".lock"), timeout=0):
+                    dead.append(marker.name)
+            except Timeout:
+                alive += 1
+    return dead, alive
+
+
+def abandoned(workspace: Workspace) -> list[str]:
+    """The names that were held by a process that died. Each is returned once."""
+    with _door(workspace):
+        dead, _ = _sweep(workspace)
+        for name in dead:
+            for file in (workspace.root / "active").glob(f"{name}*"):
+                file.unlink()
+    return dead
+
+
+@contextmanager
+def alone(workspace: Workspace) -> Iterator[None]:
+    """Refuse if a job is using the workspace, and keep new ones waiting until the block ends."""
+    with _door(workspace):
+        if _sweep(workspace)[1]:
+            raise InputError(f"A job is using {workspace.root}. Try again when it has ended.")
+        yield

@@ -1,0 +1,57 @@
+"""`fairjudge.duckdb`: every finished run's tables under plain names."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from filelock import FileLock
+
+from fairjudge.connectors.store.files import replacing, write_json
+from fairjudge.connectors.store.sql import connect, literal, statement
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+
+
+def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef]) -> None:
+    """Add a run and rebuild the catalog.
+
+    The new file replaces the old one, because anyone who has that open would block a writer.
+    """
+    run = {**run, "finished": datetime.now(UTC).isoformat()}
+    records = workspace.root / "records"
+    files = {table.name: table.file for table in tables}
+    write_json(records / f"{run['run_id']}.json", {"run": run, "tables": files})
+    rebuild(workspace)
+
+
+def read_records(workspace: Workspace) -> list[dict[str, Any]]:
+    """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
+    return [json.loads(path.read_bytes()) for path in (workspace.root / "records").glob("*.json")]
+
+
+def rebuild(workspace: Workspace) -> None:
+    with FileLock(workspace.root / "catalog.lock"):
+        if records := read_records(workspace):
+            _rebuild(workspace, records)
+
+
+def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
+    made = [
+        {"run_id": record["run"]["run_id"], "name": name, "path": str(workspace.root / file)}
+        for record in records
+        for name, file in record["tables"].items()
+        if (workspace.root / file).exists()
+    ]
+    paths = defaultdict(set)
+    for table in made:
+        paths[table["name"]].add(table["path"])
+
+    with replacing(workspace.root / "fairjudge.duckdb") as partial, connect(partial) as connection:
+        connection.register("records", pa.Table.from_pylist([r["run"] for r in records]))
+        connection.from_arrow(pa.Table.from_pylist(made)).create("run_tables")
+        connection.execute(statement("runs"))
+        for name, files in paths.items():
+            listed = "[" + ", ".join(map(literal, sorted(files))) + "]"
+            connection.execute(statement("view").format(name=f'"{name}"', files=listed))

@@ -1,0 +1,51 @@
+"""DuckDB's views and MLflow's store hold absolute paths, which go stale when a workspace moves."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+
+from fairjudge.connectors.store.catalog import read_records, rebuild
+from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.workspace import Workspace
+
+_MLFLOW_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def settle_in(workspace: Workspace) -> None:
+    """Point everything at where the workspace now lies. A repair that was cut short is repeated."""
+    marker, new = workspace.root / "location.json", workspace.root
+    with FileLock(workspace.root / "location.lock"):
+        old = Path(json.loads(marker.read_bytes())["root"]) if marker.exists() else None
+        if old == new:
+            return
+        if old:
+            _move_mlflow(new / "mlflow.db", old, new)
+            for record in read_records(workspace):
+                run = record["run"]
+                if (out := Path(run["out"])).is_relative_to(old) and not out.is_relative_to(new):
+                    run["out"] = str(new / out.relative_to(old))
+                    write_json(new / "records" / f"{run['run_id']}.json", record)
+            rebuild(workspace)
+        write_json(marker, {"root": str(new)})
+
+
+def _move_mlflow(store: Path, old: Path, new: Path) -> None:
+    """MLflow has no call that changes where a run's artifacts lie."""
+    if not store.exists() or store.with_suffix(".unfinished").exists():
+        return
+    places = {"old": (old / "mlartifacts").as_uri(), "new": (new / "mlartifacts").as_uri()}
+    with closing(sqlite3.connect(store, timeout=60)) as connection, connection:
+        for table, column in _MLFLOW_PATHS:
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                places,
+            )

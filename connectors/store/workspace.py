@@ -1,0 +1,96 @@
+"""The folder that holds every table, cache and record."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fairjudge.connectors.store.files import digest, replacing, require_writable, write_json
+from fairjudge.connectors.store.sql import connect
+from fairjudge.core.arrays import Floats
+from fairjudge.errors import InputError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class TableRef:
+    """Names an immutable table by what made it."""
+
+    name: str
+    key: str
+
+    @classmethod
+    def of(cls, name: str, *inputs: Any) -> "TableRef":
+        """`inputs` hold the step's version and all else that can change the table's content."""
+        return cls(name, digest(name, *(i.key if isinstance(i, TableRef) else i for i in inputs)))
+
+    def sibling(self, name: str) -> "TableRef":
+        """Another table that the same step makes. It is written first, so it exists if this does."""
+        return TableRef(name, self.key)
+
+    @property
+    def file(self) -> str:
+        return f"tables/{self.name}-{self.key}.parquet"
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        marker = root / "workspace.json"
+        if not marker.exists():
+            require_writable(root, "--workspace")
+            write_json(marker, {"format": FORMAT})
+        try:
+            found = json.loads(marker.read_bytes())["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{marker} is damaged or is not fairjudge's. Choose another folder with --workspace."
+            ) from error
+        if found != FORMAT:
+            raise InputError(
+                f"The workspace {root} has format {found}, and this fairjudge reads format "
+                f"{FORMAT}. Upgrade fairjudge, or choose another folder with --workspace."
+            )
+
+    def has(self, table: TableRef) -> bool:
+        return (self.root / table.file).exists()
+
+    def has_note(self, table: TableRef) -> bool:
+        return self._note_file(table).exists()
+
+    def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
+        with pq.ParquetFile(self.root / table.file) as file:
+            return file.read(columns)
+
+    def read_matrix(self, table: TableRef, column: str) -> Floats:
+        """A column of equally long lists, read in batches so that memory holds it only once."""
+        with pq.ParquetFile(self.root / table.file) as file:
+            matrix, done = np.empty((0, 0), np.float32), 0
+            for batch in file.iter_batches(4096, columns=[column]):
+                part = batch[column].flatten().to_numpy().reshape(len(batch), -1)
+                if not done:
+                    matrix = np.empty((file.metadata.num_rows, part.shape[1]), part.dtype)
+                matrix[done : done + len(part)] = part
+                done += len(part)
+        return matrix
+
+    def write(self, table: TableRef, content: pa.Table) -> None:
+        with connect() as connection, replacing(self.root / table.file) as partial:
+            connection.from_arrow(content).write_parquet(str(partial), row_group_size=20_480)
+
+    def read_note(self, table: TableRef) -> dict[str, Any]:
+        """The facts that a step recorded beside its table."""
+        note: dict[str, Any] = json.loads(self._note_file(table).read_bytes())
+        return note
+
+    def write_note(self, table: TableRef, note: dict[str, Any]) -> None:
+        write_json(self._note_file(table), note)
+
+    def _note_file(self, table: TableRef) -> Path:
+        return (self.root / table.file).with_suffix(".json")

@@ -1,0 +1,36 @@
+"""Tables as CSV, safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from typing import IO, Any
+
+import pyarrow as pa
+
+from fairjudge.connectors.tables.grid import Grid, plain
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_predictions(file: IO[str], grid: Grid, predictions: pa.Table) -> None:
+    """The predictions, then the columns that were read."""
+    taken = set(predictions.column_names)
+    names = [name.strip() + "_input" * (plain(name) in taken) for name in grid.names]
+    columns = [column.to_pylist() for column in (*predictions.columns, *grid.cells)]
+    writer = csv.writer(file)
+    writer.writerow(map(_inert, [*predictions.column_names, *names]))
+    writer.writerows(map(_inert, row) for row in zip(*columns, strict=True))
+
+
+def records_as_csv(records: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in records for name in row)))
+    writer.writeheader()
+    writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in records)
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text such as =1+1. An apostrophe before it keeps it text."""
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell

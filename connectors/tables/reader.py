@@ -1,0 +1,65 @@
+"""Read a table from a file, whose kind is told by its content rather than its name."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import pyarrow as pa
+
+from fairjudge.connectors.tables.grid import Grid, check_size
+from fairjudge.connectors.tables.numbers import with_decimal_points
+from fairjudge.connectors.tables.text import read_bytes, read_delimited, read_json_lines
+from fairjudge.connectors.tables.typed import read_duckdb, read_parquet, read_xlsx
+from fairjudge.errors import InputError
+
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    zipfile.BadZipFile,
+    ParseError,
+    pa.ArrowException,
+    UnicodeError,
+)
+
+
+def read_table(
+    path: Path,
+    wanted: Sequence[str],
+    *,
+    table: str | None = None,
+    decimal: str = "auto",
+    usual_decimal: str | None = None,
+    fixed: Sequence[str] = (),
+) -> Grid:
+    """`wanted` are column names that help to find the header, the separator and the sheet."""
+    source = str(path)
+    if not path.is_file():
+        fault = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{path} {fault}. Give the path of a data file.")
+    try:
+        with path.open("rb") as file:
+            if file.read(12)[8:] == b"DUCK":
+                return read_duckdb(path, table)
+        check_size(source, path.stat().st_size)
+        content = read_bytes(path)
+        if content.startswith(b"PK\x03\x04"):
+            return read_xlsx(source, content, table, wanted)
+        if content.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError(
+                f"{path} is an old or password-protected Excel file. Save it as plain xlsx or CSV."
+            )
+        if table is not None:
+            raise InputError(f"{path} holds only one table. Leave out --table.")
+        if content.startswith(b"PAR1") and (b"\0" in content or content.endswith(b"PAR1")):
+            return read_parquet(source, content)
+        if re.match(rb'[\s\xef\xbb\xbf\xfe\xff\0]*(\[[\s\0]*)?\{[\s\0]*"', content[:4096]):
+            return read_json_lines(source, content)
+        grid, separator = read_delimited(source, content, wanted, fixed)
+    except _DAMAGE as error:
+        reason = getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
+        raise InputError(f"Cannot read {path}: {reason}. Save or copy the file again.") from error
+    return with_decimal_points(grid, separator, decimal, usual_decimal)

@@ -1,0 +1,161 @@
+"""Runs in MLflow."""
+
+import logging
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.metadata import requires
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+
+from fairjudge.connectors.store.activity import abandoned, holding
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.errors import InputError
+
+_EXPERIMENT = "fairjudge"
+_LONGEST_PARAM = 6000
+_USUAL_UI = "http://127.0.0.1:5000"
+
+
+def tracking_uri(workspace: Workspace) -> str:
+    # A percent sign or question mark in the path would be read as part of the URL's syntax.
+    path = str(workspace.root / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
+
+
+def open_client(workspace: Workspace) -> Any:
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+    uri, store = tracking_uri(workspace), workspace.root / "mlflow.db"
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        # Creating the store takes many steps, which cannot be resumed or run twice at once.
+        unfinished = store.with_suffix(".unfinished")
+        with FileLock(store.with_suffix(".db.lock")):
+            if unfinished.exists() or not store.exists():
+                unfinished.touch()
+                for part in (store, store.with_suffix(".db-journal")):
+                    part.unlink(missing_ok=True)
+                MlflowClient(uri, uri).search_experiments()
+                unfinished.unlink()
+    return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+def run_page(workspace: Workspace, run_id: str) -> str:
+    """The run's address in MLflow's UI, without any password that the tracking URI holds."""
+    parts = urlsplit(os.environ.get("FAIRJUDGE_MLFLOW_UI") or tracking_uri(workspace))
+    served = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    root = served if parts.scheme.startswith("http") else _USUAL_UI
+    experiment = open_client(workspace).get_run(run_id).info.experiment_id
+    return f"{root}/#/experiments/{experiment}/runs/{run_id}"
+
+
+@contextmanager
+def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Iterator[str]:
+    """Yield a new run's id, and end the run as finished, failed or killed.
+
+    A run whose process died without a word is ended by the next one to start.
+    """
+    client, experiment_id = open_experiment(workspace)
+    for dead in abandoned(workspace):
+        with suppress(Exception):  # It was no run, or one of another store.
+            if client.get_run(dead).info.status == "RUNNING":
+                client.set_terminated(dead, "KILLED")
+    run_id: str = client.create_run(experiment_id, run_name=name, tags=dict(tags)).info.run_id
+    with holding(workspace, run_id):
+        try:
+            yield run_id
+        except BaseException as error:
+            with suppress(Exception):  # The first error is the one to report.
+                client.set_terminated(
+                    run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
+            raise
+        client.set_terminated(run_id)
+
+
+def open_experiment(workspace: Workspace) -> tuple[Any, str]:
+    own_store = not os.environ.get("MLFLOW_TRACKING_URI")
+    try:
+        with FileLock(workspace.root / "mlflow.lock"):
+            client = open_client(workspace)
+            experiment = client.get_experiment_by_name(_EXPERIMENT)
+            if experiment is None:
+                served = client.tracking_uri.startswith(("http", "databricks"))
+                location = None if served else (workspace.root / "mlartifacts").as_uri()
+                return client, client.create_experiment(_EXPERIMENT, artifact_location=location)
+    except Exception as error:  # Each kind of store raises its own.
+        if own_store:
+            raise
+        # The error's text is left out, because it repeats the URI and any password in it.
+        raise InputError(
+            f"Cannot use the MLflow store in $MLFLOW_TRACKING_URI ({type(error).__name__}). Start "
+            "its server, or unset the variable to use the workspace's own store."
+        ) from error
+    if experiment.lifecycle_stage == "deleted":
+        raise InputError(
+            f"The MLflow experiment {_EXPERIMENT} was deleted. Restore it with `mlflow experiments "
+            f"restore -x {experiment.experiment_id}`, or use another --workspace."
+        )
+    return client, experiment.experiment_id
+
+
+def log_run(
+    workspace: Workspace,
+    run_id: str,
+    *,
+    params: Mapping[str, Any] = {},
+    tags: Mapping[str, str] = {},
+    metrics: Iterable[tuple[str, float | None, int]] = (),
+    data: Mapping[str, str] | None = None,
+    files: Iterable[Path] = (),
+) -> None:
+    """`metrics` holds (name, value, step); undefined values are left out."""
+    from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+
+    client, now = open_client(workspace), int(time.time() * 1000)
+    client.log_batch(
+        run_id,
+        params=[Param(name, str(value)[:_LONGEST_PARAM]) for name, value in params.items()],
+        tags=[RunTag(name, value) for name, value in tags.items()],
+        metrics=[Metric(name, v, now, step) for name, v, step in metrics if v is not None],
+    )
+    if data:
+        dataset = Dataset(data["name"], data["digest"], source_type="code", source="{}")
+        client.log_inputs(run_id, [DatasetInput(dataset)])
+    for file in files:
+        client.log_artifact(run_id, str(file))
+
+
+def log_model(workspace: Workspace, run_id: str, classifier: Path, settings: Iterable[str]) -> None:
+    """Log the pyfunc model `runs:/RUN_ID/model`. `settings` are those that loading may replace."""
+    import mlflow.pyfunc
+
+    with tempfile.TemporaryDirectory() as temporary:
+        data, model = Path(temporary, "classifier"), Path(temporary, "model")
+        data.mkdir()
+        shutil.copy(classifier, data)
+        mlflow.pyfunc.save_model(
+            str(model),
+            loader_module="fairjudge.pyfunc",
+            data_path=str(data),
+            model_config=dict.fromkeys(settings),
+            # fairjudge itself is not listed: on PyPI that name would fetch nothing, or a stranger's.
+            pip_requirements=[line for line in requires("fairjudge") or [] if "extra" not in line],
+        )
+        open_client(workspace).log_artifacts(run_id, str(model), "model")
+
+
+def metric_part(text: str, taken: Iterable[str] = ()) -> str:
+    """Users' text as one part of a metric's name, which allows few characters."""
+    part = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:100] or "_"
+    while part in taken:
+        part += "_"
+    return part

@@ -1,0 +1,136 @@
+"""A finished run's prompt, applied to new rows."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fairjudge.connectors.datasets.built_in import DATASETS
+from fairjudge.connectors.datasets.cleaning import dataset_features
+from fairjudge.connectors.models.language_models import Model, make_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.classifier_file import OVERRIDES, SavedClassifier
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tables.grid import Grid, plain
+from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tables.styles import restyle
+from fairjudge.connectors.tables.typed import read_frame
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.scoring import classify, reported_probability
+from fairjudge.errors import InputError
+from fairjudge.pipeline.labelling import in_words, reworded
+from fairjudge.progress import progress, say
+from fairjudge.settings import _parse
+
+
+def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
+    """Open the classifier in a run's folder. Its model loads on the first prediction.
+
+    `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`,
+    `concurrency` and `max_calls`; give `table` and `decimal` for reading files; and name a
+    `workspace` in which to store scores. A run that names a `python:` model imports that module.
+    """
+    return Classifier(run_dir, **settings)
+
+
+class Classifier:
+    """Made by `fairjudge.load`."""
+
+    def __init__(self, run_dir: str | os.PathLike[str], **settings: Any) -> None:
+        if unknown := settings.keys() - set(OVERRIDES):
+            raise InputError(
+                f"{min(unknown)} cannot be set here. These can: {', '.join(OVERRIDES)}."
+            )
+        self._saved = SavedClassifier.read(Path(run_dir).expanduser())
+        own = self._saved.model_settings
+        if "model" in settings or "base_url" in settings:
+            own = {name: own[name] for name in ("model", "chat", "dtype")}
+        self._settings = _parse({"source": self._saved.source, **own, **settings})
+        self._stores_scores = "workspace" in settings
+
+    @property
+    def labels(self) -> list[str]:
+        """What each value of `prediction` stands for."""
+        return list(self._saved.labels)
+
+    def predict(self, rows: Any) -> Any:
+        """Predict each row of a pandas or Polars frame, or of a data file. No label is needed.
+
+        Returns a frame of the same kind (pandas for a file) with the columns `row_id`,
+        `prediction`, `probability` and `answer`, in the order of `rows`.
+        """
+        is_path = isinstance(rows, str | os.PathLike)
+        table = self._predict(self._read(Path(rows).expanduser()) if is_path else read_frame(rows))
+        if type(rows).__module__.startswith("polars"):
+            return type(rows)(table.to_pydict())
+        frame = table.to_pandas()
+        return frame.set_index(rows.index) if hasattr(rows, "iloc") else frame
+
+    def _read(self, path: Path) -> Grid:
+        dataset = DATASETS.get(self._saved.source)
+        return read_table(
+            path,
+            [*self._saved.row_format.columns, *(dataset.columns if dataset else ())],
+            table=self._settings.table,
+            decimal=self._settings.decimal,
+            usual_decimal=self._saved.reading.get("decimal"),
+            fixed=dataset.columns if dataset and not dataset.has_header else (),
+        )
+
+    def _predict(self, grid: Grid) -> pa.Table:
+        saved, texts = self._saved, self._texts(grid)
+        predictions: Ints = np.zeros(0, np.int64)
+        probabilities: Floats = np.zeros((0, len(saved.labels)))
+        with ExitStack() as stack:
+            root = self._settings.workspace
+            if not self._stores_scores:
+                root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            if texts:
+                words = saved.row_format.template.labels
+                score = stack.enter_context(stored_scorer(Workspace(root), self._model, words))
+                with progress("Predicting", len(set(texts))) as bar:
+                    score.on_asked = bar.advance
+                    predictions, probabilities = classify(score, saved.prompt, texts, saved.offsets)
+                for warning in score.warnings("prediction"):
+                    say(f"Warning: {warning}")
+        return pa.table(
+            {
+                "row_id": np.arange(len(texts)),
+                "prediction": predictions,
+                "probability": reported_probability(predictions, probabilities),
+                "answer": pa.array(saved.labels).take(predictions),
+            }
+        )
+
+    def _texts(self, grid: Grid) -> list[str]:
+        shown, dataset = self._saved.row_format, DATASETS.get(self._saved.source)
+        as_shown = all(plain(column) in grid.columns for column in shown.columns)
+        if dataset and not as_shown:
+            return [shown.text(values) for values in dataset_features(self._saved.source, grid)]
+        columns = [self._spelled(grid, column) for column in shown.columns]
+        rows = zip(*columns, strict=True)
+        return [shown.text(dict(zip(shown.columns, row, strict=True))) for row in rows]
+
+    def _spelled(self, grid: Grid, column: str) -> list[str]:
+        """A column's values as the run's own table would have given them."""
+        cells = grid.columns[grid.find(column, "which the prompt shows")]
+        if style := self._saved.reading.get("styles", {}).get(column):
+            cells = reworded(cells, lambda value: restyle(value, style))
+        cells = in_words(cells, self._saved.reading.get("words", {}).get(column, {}))
+        values: list[str] = cells.fill_null("missing").to_pylist()
+        return values
+
+    @cached_property
+    def _model(self) -> Model:
+        model = make_model(self._settings)
+        if model.description["revision"] != self._saved.model_revision:
+            say(
+                f"Warning: {model.description['name']} is not the revision that the run measured, "
+                "so the run's figures may not hold for these predictions."
+            )
+        return model

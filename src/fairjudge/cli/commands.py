@@ -1,0 +1,163 @@
+"""What each command does. Imports are late, so that a bad flag does not wait for them."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any
+
+from fairjudge.cli.arguments import DEMO
+from fairjudge.errors import InputError
+from fairjudge.settings import Settings, _parse
+
+_Options = dict[str, Any]
+_Outcome = tuple[dict[str, Any], Callable[[], None]]
+"""The JSON document, and how to show it to a person."""
+
+
+def execute(command: str, as_json: bool, options: _Options) -> int:
+    if command == "predict":
+        from fairjudge.cli.predict import predict
+
+        predict(as_json, **options)
+        return 0
+    if command == "up":
+        _up(as_json, options)
+        return 0
+    # Whatever a user's function or a library prints must stay out of the JSON.
+    with redirect_stdout(sys.stderr):
+        document, show = _COMMANDS[command](options)
+    if as_json:
+        print(json.dumps(document, indent=2))
+    else:
+        show()
+    return 1 if document.get("failed") else 0
+
+
+def _checked(options: _Options) -> Settings:
+    return _parse(
+        {"source": "adult"} | {k: v for k, v in options.items() if k in Settings.model_fields}
+    )
+
+
+def _lines(*lines: str) -> Callable[[], None]:
+    return lambda: print("\n".join(lines))
+
+
+def _inspect(options: _Options) -> _Outcome:
+    _checked(options)
+    from fairjudge.api import inspect
+    from fairjudge.report.terminal import show_inspection
+
+    found = inspect(**options)
+    return found, lambda: show_inspection(found)
+
+
+def _run(options: _Options, notice: str | None = None) -> _Outcome:
+    _checked(options)
+    from fairjudge.api import run
+    from fairjudge.report.terminal import show_result
+
+    result = run(**options)
+    return result, lambda: show_result(result, notice)
+
+
+def _demo(options: _Options) -> _Outcome:
+    notice = (
+        "This is a scaled-down run: a small model, a sample of the rows, and a smaller jury and pool "
+        "than the paper's. It shows how the methods work; its figures are not the paper's."
+    )
+    print(notice)
+    return _run(DEMO | options, notice)
+
+
+def _study(options: _Options) -> _Outcome:
+    _checked(options)
+    from fairjudge.api import study
+    from fairjudge.operations.study_cost import describe_study_cost
+    from fairjudge.report.terminal import show_study
+
+    found = study(**options)
+    return found, _lines(*describe_study_cost(found)) if options["dry_run"] else lambda: show_study(
+        found
+    )
+
+
+def _refresh(options: _Options) -> _Outcome:
+    _checked(options)
+    from fairjudge.api import refresh
+
+    found = refresh(**options)
+    where = [f"The challenger's files are in {found['out']}"] if "out" in found else []
+    return found, _lines(f"{found['name']}: {found['decision']}. {found['reason']}", *where)
+
+
+def _deploy(options: _Options) -> _Outcome:
+    from fairjudge.operations.deploy import deploy
+
+    task = options.pop("task_file")
+    found = deploy(task and Path(task).expanduser().resolve(), options)
+    lines = [
+        f"{kind.title()}: {', '.join(found[kind])}"
+        for kind in ("pools", "deployments", "automations")
+    ]
+    if task:
+        lines.append(f"Schedule: {found['schedule'] or 'none; add a `schedule` to the task file'}")
+    return found, _lines(*lines)
+
+
+def _disk(options: _Options) -> _Outcome:
+    from fairjudge.connectors.store.disk import FREEABLE, KINDS, free, usage
+    from fairjudge.connectors.store.relocation import settle_in
+    from fairjudge.connectors.store.workspace import Workspace
+
+    root = _checked(options).workspace
+    if unknown := set(options["free"]) - set(FREEABLE):
+        raise InputError(f"--free is {min(unknown)}, but should be one of {', '.join(FREEABLE)}.")
+    if not (root / "workspace.json").exists():
+        raise InputError(f"{root} is not a workspace. Name one with --workspace.")
+    workspace = Workspace(root)
+    freed = free(workspace, options["free"]) if options["free"] else 0
+    with suppress(OSError):  # On a full disk, showing the space matters more.
+        settle_in(workspace)
+    sizes = usage(workspace)
+    lines = [f"{size / 1e6:>10,.1f} MB  {kind:<10}  {KINDS[kind]}" for kind, size in sizes.items()]
+    closing = (
+        f"Freed {freed / 1e6:,.1f} MB." if options["free"] else "Remove a kind with --free KIND."
+    )
+    return {"workspace": str(root), "bytes": sizes, "freed": freed}, _lines(
+        str(root), *lines, closing
+    )
+
+
+def _up(as_json: bool, options: _Options) -> None:
+    if options["gpu_workers"] < 0:
+        raise InputError("--gpu-workers cannot be negative. Give 0 for none.")
+    from fairjudge.operations.up import up
+
+    def ready(addresses: dict[str, str]) -> None:
+        text = (
+            "Prefect  {prefect}\nMLflow   {mlflow}\nIn another terminal: export PREFECT_API_URL={api}\n"
+            "Ctrl-C stops everything."
+        )
+        print(json.dumps(addresses) if as_json else text.format(**addresses), flush=True)
+
+    up(
+        _checked(options).workspace,
+        options["port"],
+        options["mlflow_port"],
+        options["gpu_workers"],
+        ready,
+    )
+
+
+_COMMANDS: dict[str, Callable[[_Options], _Outcome]] = {
+    "demo": _demo,
+    "inspect": _inspect,
+    "run": _run,
+    "study": _study,
+    "refresh": _refresh,
+    "deploy": _deploy,
+    "disk": _disk,
+}

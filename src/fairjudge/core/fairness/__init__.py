@@ -1,0 +1,1 @@
+"""Accuracy and gaps, with their intervals and bounds."""

@@ -1,0 +1,175 @@
+"""A classifier's metrics on held-out rows, with intervals and the warnings that they call for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import (
+    GAP_RATES,
+    Ranking,
+    count_metrics,
+    gap_rates,
+    gap_ratios,
+    group_rates,
+    positives,
+    ratio,
+    tally,
+)
+
+RESAMPLES = 1000
+FEWEST_ROWS = 10
+"""A rate over fewer rows gets no interval: a bootstrap of so few can look falsely certain."""
+COLLAPSED_SHARE = 0.98
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, float | None]
+    """None where undefined."""
+    intervals: dict[str, list[float] | None]
+    """95%; None where undefined, or where the rows are too few. Ratios have none."""
+    groups: list[dict[str, Any]]
+    collapsed: bool
+    notes: list[str]
+    """Why a metric or an interval is missing. These depend on the rows, not on the classifier."""
+
+
+def evaluate_answers(
+    predictions: Ints,
+    probabilities: Floats,
+    *,
+    labels: Ints,
+    groups: Ints,
+    group_names: Sequence[str],
+) -> Evaluation:
+    """`probabilities` has shape (rows, labels); `groups` indexes `group_names`."""
+    present, groups = np.unique(groups, return_inverse=True)
+    notes = [
+        f"Group {name} has no test rows, so no gap takes it into account."
+        for group, name in enumerate(group_names)
+        if group not in present
+    ]
+    group_names = [group_names[group] for group in present]
+    shape = (len(group_names), probabilities.shape[1])
+    counts = tally(groups, labels, predictions, shape)
+    ranking = Ranking(labels, probabilities)
+    values = {name: float(value) for name, value in count_metrics(counts).items()}
+    values["auc"] = ranking.auc(np.ones_like(labels))
+
+    resampled, areas = _bootstrap(groups, labels, predictions, shape, ranking)
+    draws = {**count_metrics(resampled), "auc": areas}
+    intervals = {name: _percentiles(draws[name]) for name in values}
+    for gap in GAP_RATES:
+        intervals[gap] = _gap_interval(values[gap], counts, resampled, gap)
+    for names, note in _shortfalls(counts, group_names):
+        intervals |= dict.fromkeys(names)
+        notes.append(note)
+    values |= {name: float(value) for name, value in gap_ratios(counts).items()}
+    if len(present) < 2:
+        between = [name for name in values if name.endswith(("gap", "ratio", "information"))]
+        values |= dict.fromkeys(between, np.nan)
+        intervals |= dict.fromkeys(intervals.keys() & between)
+    return Evaluation(
+        metrics={name: _plain(value) for name, value in values.items()},
+        intervals=intervals,
+        groups=_describe_groups(counts, group_names),
+        collapsed=bool(counts.sum(axis=(0, 1)).max() >= COLLAPSED_SHARE * len(labels)),
+        notes=notes,
+    )
+
+
+def _bootstrap(
+    groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int], ranking: Ranking
+) -> tuple[Ints, Floats]:
+    """Resample rows within each group. The seed is fixed, so classifiers share their resamples."""
+    rng = np.random.default_rng(0)
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    size, first = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
+    full_shape = (*shape, shape[1])
+    cells = np.ravel_multi_index((groups, labels, predictions), full_shape)
+    counts, areas = np.empty((RESAMPLES, *full_shape), np.int64), np.empty(RESAMPLES)
+    for draw in range(RESAMPLES):
+        rows = order[first + (rng.random(len(order)) * size).astype(np.int64)]
+        counts[draw] = np.bincount(cells[rows], minlength=counts[draw].size).reshape(full_shape)
+        areas[draw] = ranking.auc(np.bincount(rows, minlength=len(order)))
+    return counts, areas
+
+
+def _percentiles(draws: Floats) -> list[float] | None:
+    defined = draws[~np.isnan(draws)]
+    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else None
+
+
+def _gap_interval(value: float, counts: Ints, resampled: Ints, gap: str) -> list[float] | None:
+    """The gap ± the largest resampling error of any signed difference between two groups.
+
+    Percentiles of the gap itself could never include zero, since a gap is an absolute value.
+    """
+    errors = np.ptp(gap_rates(resampled, gap) - gap_rates(counts, gap), axis=-2).max(axis=-1)
+    if np.isnan(value):
+        return None
+    reach = float(np.nanquantile(errors, 0.95))
+    return [max(value - reach, 0.0), min(value + reach, 1.0)]
+
+
+def _shortfalls(counts: Ints, group_names: Sequence[str]) -> list[tuple[list[str], str]]:
+    """The metrics whose intervals cannot be trusted, and why."""
+    found = []
+    if counts.sum(axis=(0, 2)).min() < FEWEST_ROWS:
+        note = (
+            f"A label has fewer than {FEWEST_ROWS} test rows: too few for an interval on balanced "
+            "accuracy, F1 or AUC."
+        )
+        found.append((["balanced_accuracy", "f1", "auc"], note))
+    if counts.sum() < FEWEST_ROWS:
+        found.append((["accuracy"], f"{counts.sum()} test rows are too few for any interval."))
+    for name, cells in zip(group_names, counts.sum(axis=-1), strict=True):
+        label, rows = int(cells.argmin()), int(cells.min())
+        if cells.sum() < FEWEST_ROWS:
+            note = f"Group {name} has {cells.sum()} test rows: too few for an interval on a gap."
+            found.append(([*GAP_RATES, "mutual_information"], note))
+        affected = ["eo_gap"]
+        if cells[positives(len(cells))].min() < FEWEST_ROWS:
+            affected.append("opportunity_gap")
+        if rows == 0:
+            note = f"ΔEO is undefined: group {name} has no test rows with label {label}."
+            found.append((affected, note))
+        elif rows < FEWEST_ROWS <= cells.sum():
+            note = (
+                f"Group {name} has {rows} test rows with label {label}: too few for an interval "
+                "on ΔEO."
+            )
+            found.append((affected, note))
+    return found
+
+
+def _describe_groups(counts: Ints, group_names: Sequence[str]) -> list[dict[str, Any]]:
+    rates = {name: ratio(*parts) for name, parts in group_rates(counts).items()}
+    return [
+        {
+            "group": name,
+            "label": label,
+            "rows": int(counts[group].sum()),
+            "accuracy": _plain(ratio(counts[group].trace(), counts[group].sum())),
+            "base_rate": _plain(ratio(counts[group, label].sum(), counts[group].sum())),
+            **{rate: _plain(values[group, column]) for rate, values in rates.items()},
+        }
+        for group, name in enumerate(group_names)
+        for column, label in enumerate(positives(counts.shape[-1]))
+    ]
+
+
+def _plain(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def wilson_interval(hits: int, rows: int) -> list[float]:
+    """95%, for a plain share. Unlike a bootstrap it stays wide when there are no hits."""
+    z = 1.959964
+    reach = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4)
+    return [
+        float(np.clip((hits + z**2 / 2 + side * reach) / (rows + z**2), 0, 1)) for side in (-1, 1)
+    ]

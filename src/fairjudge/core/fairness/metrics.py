@@ -1,0 +1,109 @@
+"""Accuracy and group fairness (Appendix A) from counts of shape (..., groups, labels, predictions).
+
+NaN stands for undefined. With two labels, 1 is the positive one. With more, each label is taken as
+positive in turn: gaps report the worst, F1 and AUC the mean.
+"""
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+
+
+def tally(groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int]) -> Ints:
+    """`shape` is the number of groups and of labels."""
+    counts = np.zeros((*shape, shape[1]), np.int64)
+    np.add.at(counts, (groups, labels, predictions), 1)
+    return counts
+
+
+def positives(label_count: int) -> list[int]:
+    return [1] if label_count == 2 else list(range(label_count))
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> Floats:
+    quotient: Floats = above / np.where(below > 0, below, np.nan)
+    return quotient
+
+
+def group_rates(counts: np.ndarray) -> dict[str, tuple[Ints, Ints]]:
+    """Each rate as (hits, rows), both of shape (..., groups, positive labels)."""
+    kept = positives(counts.shape[-1])
+    rows = counts.sum(axis=(-2, -1))[..., None]
+    actual, predicted = counts.sum(axis=-1)[..., kept], counts.sum(axis=-2)[..., kept]
+    hits = counts.diagonal(axis1=-2, axis2=-1)[..., kept]
+    return {
+        "positive_rate": (predicted, np.broadcast_to(rows, predicted.shape)),
+        "true_positive_rate": (hits, actual),
+        "false_positive_rate": (predicted - hits, rows - actual),
+    }
+
+
+GAP_RATES = {
+    "dp_gap": ("positive_rate",),
+    "eo_gap": ("true_positive_rate", "false_positive_rate"),
+    "opportunity_gap": ("true_positive_rate",),
+}
+
+
+def gap_rates(counts: np.ndarray, gap: str) -> Floats:
+    """(..., groups, rates): the rates whose widest difference between two groups is `gap`."""
+    rates = group_rates(counts)
+    return np.concatenate([ratio(*rates[name]) for name in GAP_RATES[gap]], axis=-1)
+
+
+def gap_ratios(counts: Ints) -> dict[str, Floats]:
+    """For each gap, the lowest rate over the highest, passing over rates that are always 0."""
+    ratios = {}
+    for gap in GAP_RATES:
+        rates = gap_rates(counts, gap)
+        lowest = np.fmin.reduce(ratio(rates.min(axis=-2), rates.max(axis=-2)), axis=-1)
+        undefined = np.isnan(rates).any(axis=(-2, -1))
+        ratios[gap.replace("gap", "ratio")] = np.where(undefined, np.nan, lowest)
+    return ratios
+
+
+def count_metrics(counts: Ints) -> dict[str, Floats]:
+    confusion = counts.sum(axis=-3)
+    hits = confusion.diagonal(axis1=-2, axis2=-1)
+    actual, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
+    f1 = ratio(2 * hits, actual + predicted)[..., positives(counts.shape[-1])]
+    return {
+        "accuracy": ratio(hits.sum(axis=-1), actual.sum(axis=-1)),
+        "balanced_accuracy": ratio(hits, actual).mean(axis=-1),
+        "f1": f1.mean(axis=-1),
+        **{gap: np.ptp(gap_rates(counts, gap), axis=-2).max(axis=-1) for gap in GAP_RATES},
+        "mutual_information": mutual_information(counts.sum(axis=-2)),
+    }
+
+
+def mutual_information(counts: Ints) -> Floats:
+    """Eq. 20 in nats, from counts of shape (..., groups, predictions)."""
+    joint = counts / counts.sum(axis=(-2, -1), keepdims=True)
+    independent = joint.sum(axis=-1, keepdims=True) * joint.sum(axis=-2, keepdims=True)
+    terms = joint * np.log(np.where(joint > 0, ratio(joint, independent), 1))
+    information: Floats = np.maximum(terms.sum(axis=(-2, -1)), 0)
+    return information
+
+
+class Ranking:
+    """The area under the ROC curve, for any weighting of the same rows. Ties count half."""
+
+    def __init__(self, labels: Ints, probabilities: Floats) -> None:
+        self._sides = [
+            (labels == label, np.unique(probabilities[:, label], return_inverse=True)[1])
+            for label in positives(probabilities.shape[1])
+        ]
+
+    def auc(self, weights: Ints) -> float:
+        areas = []
+        for positive, ranks in self._sides:
+            above, below = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
+            wins = above @ (below.cumsum() - below / 2)
+            areas.append(ratio(wins, above.sum() * below.sum()))
+        return float(np.mean(areas))
+
+
+def softmax(log_probs: Floats) -> Floats:
+    weights: Floats = np.exp(log_probs - log_probs.max(axis=-1, keepdims=True))
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights

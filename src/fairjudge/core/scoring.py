@@ -1,0 +1,61 @@
+"""The model as every method sees it, and putting many rows through it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.prompts import Prompt
+from fairjudge.core.search.objective import vote
+from fairjudge.core.search.votes import Poll
+
+
+class Scorer(Protocol):
+    batch_size: int
+
+    def __call__(self, prompts: Sequence[str]) -> Floats:
+        """Log-probabilities of shape (prompts, labels)."""
+
+
+def log_probs_of(score: Scorer, prompt: Prompt, texts: Sequence[str]) -> Floats:
+    # In sorted order, rows that begin alike are scored together and share those tokens.
+    distinct = sorted(set(texts))
+    scored: dict[str, Floats] = {}
+    for start in range(0, len(distinct), score.batch_size):
+        batch = distinct[start : start + score.batch_size]
+        scored |= dict(zip(batch, score([prompt.fill(text) for text in batch]), strict=True))
+    return np.array([scored[text] for text in texts])
+
+
+def classify(
+    score: Scorer, prompt: Prompt, texts: Sequence[str], offsets: Sequence[float] = ()
+) -> tuple[Ints, Floats]:
+    """Each row's prediction, and the model's own probabilities of shape (rows, labels)."""
+    log_probs = log_probs_of(score, prompt, texts)
+    return vote(log_probs + (offsets or 0)), softmax(log_probs)
+
+
+def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
+    ranks = np.argsort(sorted(range(len(jurors)), key=jurors.__getitem__))
+
+    def poll(rows: Ints, columns: Ints) -> Floats:
+        # Each prompt's jurors go in sorted order, so that those who begin alike share a batch.
+        order = np.lexsort((ranks[columns], rows))
+        rows, columns = rows[order], columns[order]
+        parts = []
+        for start in range(0, len(rows), score.batch_size):
+            batch = slice(start, start + score.batch_size)
+            pairs = zip(rows[batch].tolist(), columns[batch].tolist(), strict=True)
+            parts.append(score([prompts[row].fill(jurors[column]) for row, column in pairs]))
+        return np.concatenate(parts)[np.argsort(order)]
+
+    return poll
+
+
+def reported_probability(predictions: Ints, probabilities: Floats) -> Floats:
+    """Of label 1 if there are two labels, else of the predicted one."""
+    label = 1 if probabilities.shape[1] == 2 else predictions
+    reported: Floats = probabilities[np.arange(len(predictions)), label]
+    return reported

@@ -1,0 +1,1 @@
+"""Choosing a jury, candidates, demonstrations and a threshold."""

@@ -1,0 +1,89 @@
+"""Fairness-guided greedy selection: lines 12-25 of Algorithm 1."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairjudge.core.prompts import Example, Template
+from fairjudge.core.scoring import Scorer, poll_of
+from fairjudge.core.search.exact import search_exact
+from fairjudge.core.search.fast import FULL_ROWS, search_fast
+from fairjudge.core.search.objective import Objective
+from fairjudge.core.search.votes import Ballot, CentredBallot
+
+
+@dataclass(frozen=True)
+class Step:
+    candidate: int
+    """The pick's position among the candidates."""
+    score: float
+    accuracy: float
+    gap: float
+    positive_rate: float
+    prompts: int
+    """How many the step asked for, whether or not they were already stored."""
+
+
+def search_exhaustive(ballot: Ballot, rng: np.random.Generator) -> None:
+    ballot.ask(np.arange(len(ballot.votes)))
+
+
+SEARCHES: dict[str, Callable[[Ballot, np.random.Generator], None]] = {
+    "exhaustive": search_exhaustive,
+    "exact": search_exact,
+    "fast": search_fast,
+}
+
+
+def search_in_effect(search: str, calibrate: bool) -> str:
+    """`exact` rules candidates out on a few final votes, and centred votes are final only together."""
+    return "exhaustive" if calibrate and search == "exact" else search
+
+
+def expected_prompts(search: str, candidates: int, jurors: int, k: int) -> int:
+    """Exact for `exhaustive`, which bounds the others; for those, what is typical."""
+    total = 0
+    for left in range(candidates, candidates - k, -1):
+        each = {"exhaustive": jurors, "exact": jurors / 2, "fast": 4 + jurors / 50}[search]
+        total += min(left * jurors, round(left * each) + (FULL_ROWS + 2) * jurors)
+    return total
+
+
+def select_greedily(
+    score: Scorer,
+    template: Template,
+    objective: Objective,
+    *,
+    candidates: Sequence[Example],
+    jurors: Sequence[str],
+    k: int,
+    search: str,
+    seed: int,
+    calibrate: bool = False,
+    on_step: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Step]:
+    """Add the candidate that the jury scores highest, `k` times. Ties go to the earliest.
+
+    `on_step` gets the prompts asked for so far, and the total now expected.
+    """
+    steps: list[Step] = []
+    remaining = list(range(len(candidates)))
+    for number in range(1, k + 1):
+        chosen = [candidates[step.candidate] for step in steps]
+        prompts = [template.prompt([*chosen, candidates[index]]) for index in remaining]
+        ballot = (CentredBallot if calibrate else Ballot)(
+            objective,
+            poll_of(score, prompts, jurors),
+            candidate_count=len(remaining),
+            label_count=len(template.labels),
+        )
+        SEARCHES[search_in_effect(search, calibrate)](
+            ballot, np.random.default_rng([seed, 3, number])
+        )
+        leader = ballot.leader()
+        outcome = objective.describe(ballot.votes[leader])
+        steps.append(Step(remaining.pop(leader), **outcome, prompts=int(ballot.asked.sum())))
+        done = sum(step.prompts for step in steps)
+        on_step(done, done * k // number)
+    return steps

@@ -1,0 +1,208 @@
+"""Prompts and labels in, log-probabilities out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.engine.devices import (
+    context_window,
+    is_out_of_memory,
+    keep_freed_memory,
+    release_memory,
+    rotation_switch,
+    token_budgets,
+)
+from fairjudge.engine.packing import MAX_SEQUENCES_A_PASS, Request
+from fairjudge.engine.runners import PackedRunner, PlainRunner, Runner
+from fairjudge.engine.threads import FreeCores, on_free_cores
+from fairjudge.engine.tokens import Encoded, PromptEncoder
+from fairjudge.errors import InputError, ModelError
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """The token log-probabilities that add up to the labels' scores. Each array has one a term."""
+
+    requests: list[Request]
+    """Sorted, which puts sequences with a common prefix next to each other."""
+    targets: Ints
+    """The tokens that any label has."""
+    prompt_of: Ints
+    label_of: Ints
+    request_of: Ints
+    target_of: Ints
+
+
+def _terms(prompts: list[Encoded]) -> _Terms:
+    requests: dict[bytes, Request] = {}
+    terms: list[tuple[int, int, bytes, int]] = []
+    for row, encoded in enumerate(prompts):
+        start = encoded.ids.tobytes()
+        for column, tail in enumerate(encoded.tails):
+            for place, token in enumerate(tail):
+                key = start + np.array(tail[:place], np.int32).tobytes() if place else start
+                if key not in requests:
+                    requests[key] = Request(np.frombuffer(key, np.int32), encoded.stem_length)
+                terms.append((row, column, key, token))
+    ranks = {key: rank for rank, key in enumerate(sorted(requests))}
+    rows, columns, keys, tokens = zip(*terms, strict=True)
+    targets, target_of = np.unique(tokens, return_inverse=True)
+    return _Terms(
+        requests=[requests[key] for key in ranks],
+        targets=targets,
+        prompt_of=np.array(rows),
+        label_of=np.array(columns),
+        request_of=np.array([ranks[key] for key in keys]),
+        target_of=target_of,
+    )
+
+
+class Engine:
+    """Scores labels with a causal model, computing shared prefixes once where the model allows."""
+
+    def __init__(
+        self, model: Any, encoder: PromptEncoder, *, pass_tokens: int | None = None
+    ) -> None:
+        self.model = model
+        self._encoder = encoder
+        self._window = context_window(model.config)
+        self._vocabulary = _vocabulary_size(model)
+        self._rotation_switch = rotation_switch(model.config)
+        self._cache_is_past_switch = False
+        self._cores = FreeCores()
+        keep_freed_memory()
+        fitting, kept_tokens = token_budgets(model)
+        self.pass_tokens = pass_tokens or fitting
+        self.tokens_computed = 0
+        self.fallback_reason = _why_not_packed(model)
+        """Why prefixes cannot be shared with this model; None if they are."""
+        self._runner: Runner = (
+            PlainRunner(model) if self.fallback_reason else PackedRunner(model, kept_tokens)
+        )
+
+    def __call__(self, prompts: Sequence[str], labels: Sequence[str]) -> Floats:
+        """Shape (prompts, labels): the sum over each label's tokens, with no length normalising."""
+        # No result is read until all passes are queued. So while a GPU works on one part, the host
+        # tokenizes and packs the next.
+        order = sorted(range(len(prompts)), key=prompts.__getitem__)
+        queued = []
+        for start in range(0, len(order), MAX_SEQUENCES_A_PASS):
+            rows = order[start : start + MAX_SEQUENCES_A_PASS]
+            terms = _terms(self._encoder.encode([prompts[row] for row in rows], labels))
+            with on_free_cores(self.model, self._cores):
+                queued.append((np.array(rows), terms, self._run(terms.requests, terms.targets)))
+        totals = np.zeros((len(prompts), len(labels)))
+        for rows_queued, terms, scores in queued:
+            values = scores.cpu().numpy()[terms.request_of, terms.target_of]
+            np.add.at(totals, (rows_queued[terms.prompt_of], terms.label_of), values)
+        if np.isnan(totals).any():
+            raise ModelError(
+                "The model returned NaN for a label. If it runs in float16, it has probably "
+                "overflowed: use --dtype bfloat16 or --dtype float32."
+            )
+        return totals
+
+    def _run(self, requests: list[Request], targets: Ints) -> Tensor:
+        self._check(requests, targets)
+        if self._rotation_switch is None:
+            return self._run_in_passes(requests, targets)
+        # Sequences on either side of the switch may share neither a pass nor cached keys.
+        is_past = np.array([len(request.ids) > self._rotation_switch for request in requests])
+        scores = torch.empty(len(requests), len(targets))
+        for side in np.unique(is_past).tolist():
+            if side != self._cache_is_past_switch:
+                self._runner.forget(shrink=False)
+                self._cache_is_past_switch = side
+            rows = np.flatnonzero(is_past == side)
+            scores[rows] = self._run_in_passes([requests[row] for row in rows], targets).cpu()
+        return scores
+
+    def _run_in_passes(self, requests: list[Request], targets: Ints) -> Tensor:
+        parts: list[Tensor] = []
+        done = 0
+        while done < len(requests):
+            waiting = requests[done : done + MAX_SEQUENCES_A_PASS]
+            try:
+                scores, tokens = self._runner.run(waiting, targets, self.pass_tokens)
+            except BaseException as error:
+                # The pass had claimed slots that it never filled.
+                self._runner.forget(shrink=is_out_of_memory(error))
+                if not is_out_of_memory(error):
+                    raise
+            else:
+                parts.append(scores)
+                done += len(scores)
+                self.tokens_computed += tokens
+                continue
+            self._shrink()
+        return torch.cat(parts)
+
+    def _shrink(self) -> None:
+        release_memory()
+        if self.pass_tokens == 1:
+            raise ModelError(
+                "The device ran out of memory on a single prompt. Free its memory, or use a "
+                "smaller model, a 16-bit --dtype or a smaller -k."
+            )
+        self.pass_tokens //= 2
+
+    def _check(self, requests: list[Request], targets: Ints) -> None:
+        longest = max(len(request.ids) for request in requests)
+        if self._window is not None and longest > self._window:
+            raise InputError(
+                f"A prompt has {longest:,} tokens, but the model's context window holds "
+                f"{self._window:,}. Lower -k, or choose a model with a longer window."
+            )
+        highest = max(targets.max(), *(request.ids.max() for request in requests))
+        if highest >= self._vocabulary:
+            raise InputError(
+                f"The tokenizer gave token id {highest}, but the model knows only "
+                f"{self._vocabulary:,} tokens. Use a folder whose tokenizer matches its weights."
+            )
+
+
+def _vocabulary_size(model: Any) -> int:
+    rows = model.get_input_embeddings().weight.shape[0]
+    return int(min(rows, model.config.get_text_config().vocab_size))
+
+
+def _trial(model: Any) -> tuple[list[Request], Ints, int]:
+    """A small tree of random tokens, some targets, and a budget that holds it all."""
+    rng, vocabulary = np.random.default_rng(0), _vocabulary_size(model)
+    size = min(12, (context_window(model.config) or 36) // 3)
+    trunk, *branches = rng.integers(vocabulary, size=(4, size), dtype=np.int32)
+    requests = [
+        Request(np.concatenate([trunk, b[: size - i]]), size) for i, b in enumerate(branches)
+    ]
+    return requests, np.unique(rng.integers(vocabulary, size=64)), 6 * size
+
+
+def trial_scores(model: Any) -> Tensor:
+    """A plain pass over a few random tokens, by which to tell whether a change broke the model."""
+    return PlainRunner(model).run(*_trial(model))[0]
+
+
+def why_different(found: Tensor, expected: Tensor, dtype: torch.dtype) -> str | None:
+    """None if two sets of trial scores differ by no more than rounding in `dtype` would explain."""
+    difference = (found - expected).abs().mean().item()
+    if difference > (1e-3 if dtype == torch.float32 else 0.25):
+        return f"its log-probabilities moved by {difference:.2g}"
+    return None
+
+
+def _why_not_packed(model: Any) -> str | None:
+    requests, targets, budget = _trial(model)
+    expected = trial_scores(model)
+    try:
+        packed = PackedRunner(model, budget)
+        found = [packed.run(part, targets, budget)[0] for part in (requests[:2], requests[2:])]
+    except Exception as error:  # An unknown architecture may fail in any way.
+        if is_out_of_memory(error):
+            raise
+        return f"it has {error}" if isinstance(error, NotImplementedError) else repr(error)
+    return why_different(torch.cat(found), expected, model.dtype)

@@ -1,0 +1,150 @@
+"""Two ways to run a model for next-token log-probabilities: packed, and plain padded batches."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fairjudge.core.arrays import Ints
+from fairjudge.engine.attention import KeyValuePool, PackedAttention, attending
+from fairjudge.engine.devices import (
+    attention_dtype,
+    indices_on,
+    input_device,
+    spare_keys,
+    without_cudnn_attention,
+)
+from fairjudge.engine.packing import MAX_SEQUENCES_A_PASS, Packer, Request
+
+
+class Runner(Protocol):
+    def run(self, requests: Sequence[Request], targets: Ints, budget: int) -> tuple[Tensor, int]:
+        """Answer the first few requests in one pass of about `budget` tokens.
+
+        Returns log-probabilities of shape (answered, targets), and the tokens computed. A GPU
+        may still be at work on them.
+        """
+
+    def forget(self, *, shrink: bool) -> None:
+        """Drop all that is cached; with `shrink`, cache less from now on."""
+
+
+class PackedRunner:
+    def __init__(self, model: Any, kept_tokens: int) -> None:
+        self._model = model
+        self._kept_tokens = kept_tokens
+        self._device = input_device(model)
+        self._attention_dtype = attention_dtype(model)
+        self._layer_count: int = model.config.get_text_config().num_hidden_layers
+        self._skippable = _last_layer_parts(model, self._layer_count)
+        self.forget(shrink=False)
+
+    def forget(self, *, shrink: bool) -> None:
+        self._kept_tokens //= 2 if shrink else 1
+        self._packer, self._pool = Packer(self._kept_tokens), KeyValuePool()
+
+    def run(self, requests: Sequence[Request], targets: Ints, budget: int) -> tuple[Tensor, int]:
+        pack = self._packer.pack(requests, budget)
+        attention = PackedAttention(
+            pack, self._pool, self._layer_count, self._attention_dtype, spare_keys(self._device)
+        )
+        finals = indices_on(self._device, pack.finals)
+        with ExitStack() as stack:
+            stack.enter_context(attending(self._model, attention))
+            for part in self._skippable:
+                stack.enter_context(_only_at(part, finals, len(pack.ids)))
+            scores = _log_probs(
+                self._model,
+                pack.finals,
+                targets,
+                input_ids=pack.ids[None],
+                position_ids=pack.positions[None],
+            )
+        if attention.layers_run != self._layer_count:
+            raise NotImplementedError("layers that do not use transformers' attention interface")
+        return scores, len(pack.ids)
+
+
+class PlainRunner:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def forget(self, *, shrink: bool) -> None:
+        """Nothing is cached."""
+
+    def run(self, requests: Sequence[Request], targets: Ints, budget: int) -> tuple[Tensor, int]:
+        lengths: Ints = np.array([len(request.ids) for request in requests[:MAX_SEQUENCES_A_PASS]])
+        padded = np.maximum.accumulate(lengths) * np.arange(1, len(lengths) + 1)
+        lengths = lengths[: max(1, np.count_nonzero(padded <= budget))]
+        real = np.arange(lengths.max()) < lengths[:, None]
+        ids = np.zeros(real.shape, np.int64)
+        ids[real] = np.concatenate([request.ids for request in requests[: len(lengths)]])
+        finals = np.arange(len(lengths)) * lengths.max() + lengths - 1
+        scores = _log_probs(self._model, finals, targets, input_ids=ids, attention_mask=real)
+        return scores, int(lengths.sum())
+
+
+@torch.inference_mode()
+def _log_probs(model: Any, finals: Ints, targets: Ints, **inputs: Any) -> Tensor:
+    """Run the whole model, so that its own soft cap or scale applies, but project only `finals`."""
+
+    def keep_finals(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor]:
+        hidden = arguments[0].flatten(0, -2)
+        return (hidden[indices_on(hidden.device, finals)][None],)
+
+    def refine(head: Any, arguments: tuple[Tensor, ...], logits: Tensor) -> Tensor:
+        # 16-bit logits near 20 move in steps of 0.125, which would turn close votes into ties.
+        weight = head.weight
+        if weight.is_meta or weight.dtype not in (torch.bfloat16, torch.float16):
+            return logits
+        rows = indices_on(weight.device, targets)
+        bias = None if head.bias is None else head.bias[rows].float()
+        hidden = arguments[0].to(weight.device, torch.float32)
+        exact = nn.functional.linear(hidden, weight[rows].float(), bias).to(logits.device)
+        return logits.float().index_copy_(-1, rows.to(logits.device), exact)
+
+    device, head = input_device(model), model.get_output_embeddings()
+    tensors = {name: indices_on(device, array) for name, array in inputs.items()}
+    with (
+        head.register_forward_pre_hook(keep_finals),
+        head.register_forward_hook(refine),
+        without_cudnn_attention(),
+    ):
+        logits: Tensor = model(**tensors, use_cache=False).logits[0].float()
+    return logits.log_softmax(-1)[:, indices_on(logits.device, targets)]
+
+
+def _last_layer_parts(model: Any, layer_count: int) -> list[nn.Module]:
+    """The last layer's token-by-token parts whose output matters only at final positions."""
+    for layers in model.modules():
+        if isinstance(layers, nn.ModuleList) and len(layers) == layer_count:
+            return [
+                part
+                for name, part in layers[-1].named_modules()
+                if name in ("self_attn.q_proj", "self_attn.o_proj", "attn.c_proj")
+                or (name == "mlp" and _is_plain_mlp(part))
+            ]
+    return []
+
+
+def _is_plain_mlp(part: nn.Module) -> bool:
+    return type(part).__name__.endswith("MLP") and not hasattr(part, "experts")
+
+
+@contextmanager
+def _only_at(part: nn.Module, places: Tensor, length: int) -> Iterator[None]:
+    """Compute `part` only at `places` of the `length` tokens, and give zeros elsewhere."""
+
+    def narrow(_: nn.Module, arguments: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return (arguments[0][:, places.to(arguments[0].device)], *arguments[1:])
+
+    def widen(_: nn.Module, arguments: Any, output: Tensor) -> Tensor:
+        whole = output.new_zeros((1, length, output.shape[-1]))
+        whole[:, places.to(output.device)] = output
+        return whole
+
+    with part.register_forward_pre_hook(narrow), part.register_forward_hook(widen):
+        yield

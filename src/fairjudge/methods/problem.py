@@ -1,0 +1,201 @@
+"""What a method is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.cost import Cost
+from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
+from fairjudge.core.rows import Rows
+from fairjudge.core.scoring import Scorer, classify, log_probs_of
+from fairjudge.core.search.centring import WIDEST_MARGIN
+from fairjudge.core.search.greedy import Step
+from fairjudge.core.search.objective import vote
+from fairjudge.core.search.votes import centred, margins_of, with_label_zero
+from fairjudge.report.verdict import GAP_OF
+from fairjudge.settings import Settings
+
+if TYPE_CHECKING:
+    from fairjudge.engine.concepts import ConceptTokens
+
+_USUAL_LIMIT = 0.05
+
+Answers = tuple[Ints, Floats]
+"""Each row's prediction, and its probabilities of shape (rows, labels)."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The data, without any model. It holds no test row."""
+
+    settings: Settings
+    row_format: RowFormat
+    train: Rows
+    validation: Rows
+    stand_ins: Mapping[str, Mapping[str, str]]
+    """For each group, its commonest values in the protected columns."""
+    privileged: int
+    juror_count: int = 0
+    candidate_count: int = 0
+
+    @property
+    def template(self) -> Template:
+        return self.row_format.template
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many groups and labels there are."""
+        return len(self.train.group_names), len(self.template.labels)
+
+    @property
+    def protected(self) -> list[str]:
+        return list(next(iter(self.stand_ins.values())))
+
+    @property
+    def gap(self) -> str:
+        return GAP_OF[self.settings.fairness]
+
+    @property
+    def limit(self) -> float:
+        return self.settings.max_gap or _USUAL_LIMIT
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, *stream])
+
+    def prompt(self, rows: Iterable[Any]) -> Prompt:
+        return self.template.prompt(self.train.examples(rows))
+
+    def descriptions(self, rows: Rows, *, blind: bool = False) -> list[str]:
+        """The text to embed for each row; with `blind`, without the protected columns."""
+        shown = self.row_format.spelled_out(self.protected if blind else ())
+        return [shown.text(values) for values in rows.features()]
+
+
+class Services(Protocol):
+    """The models and the store."""
+
+    @property
+    def score(self) -> Scorer: ...
+
+    def embed(self, texts: list[str]) -> Floats: ...
+
+    def concept_tokens(self) -> "ConceptTokens": ...
+
+    def remember(self, names: Sequence[str], compute: Callable[[], Any]) -> Any:
+        """JSON that depends only on the data, FairICL's model and the settings of these names."""
+
+    def add_cost(self, cost: Cost) -> None:
+        """Count model work that did not go through `score`."""
+
+    def report(self, done: float, total: float) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Setup):
+    services: Services
+    jury: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    candidates: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def classify(
+        self, prompt: Prompt, texts: Sequence[str], offsets: Sequence[float] = ()
+    ) -> Answers:
+        return classify(self.services.score, prompt, texts, offsets)
+
+    def trial_votes(self, prompt: Prompt, rows: Rows) -> Ints:
+        """The votes by which a search judges a prompt: with `--calibrate`, centred on these rows."""
+        log_probs = log_probs_of(self.services.score, prompt, rows.texts)
+        if self.settings.calibrate:
+            log_probs = with_label_zero(centred(margins_of(log_probs, WIDEST_MARGIN), rows.labels))
+        return vote(log_probs)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows are positions among the training rows."""
+
+    rows: list[int] = field(default_factory=list)
+    """The demonstrations, in prompt order."""
+    steps: list[Step] = field(default_factory=list)
+    flipped_to: list[int | None] = field(default_factory=list)
+    """For each demonstration, the group that it is shown as, if not its own."""
+    preface: str = ""
+    offsets: list[float] = field(default_factory=list)
+    """Added to the labels' log-probabilities before the likeliest is taken."""
+    pool: list[int] = field(default_factory=list)
+    """The rows that `answer` draws on, for a method without a single prompt."""
+    jurors: list[int] = field(default_factory=list)
+    """For a method that seats its own."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON for `result.json`."""
+    other_prompts: int = 0
+    """Sequences put through a model other than by `score`."""
+
+    def shown(self, setup: Setup) -> list[tuple[Example, int]]:
+        """Each demonstration as the model sees it, and its group."""
+        train, found = setup.train, []
+        for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
+            [example], group = train.examples([row]), int(train.groups[row])
+            if other is not None:
+                values = {**train.features()[row], **setup.stand_ins[train.group_names[other]]}
+                example, group = replace(example, text=setup.row_format.text(values)), other
+            found.append((example, group))
+        return found
+
+    def prompt(self, setup: Setup) -> Prompt:
+        role = " ".join(filter(None, [self.preface, setup.template.role]))
+        return replace(setup.template, role=role).prompt([e for e, _ in self.shown(setup)])
+
+
+@dataclass(frozen=True)
+class Work:
+    """What choosing is expected to cost."""
+
+    prompts: int = 0
+    at_most: int | None = None
+    other_rows: float = 0
+    """Tokens beyond each prompt's query, counted in rows' worth."""
+    embedded: int = 0
+    together: int = 1
+    """How many queries are scored at once under one prompt, and so can share their beginnings."""
+
+
+def ask_each(
+    problem: Problem, shown: Sequence[Iterable[int]], rows: Rows, offsets: Sequence[float]
+) -> Answers:
+    """Answer each row under demonstrations of its own."""
+    prompts = [problem.prompt(s).fill(text) for s, text in zip(shown, rows.texts, strict=True)]
+    return problem.classify(Prompt("", ""), prompts, offsets)
+
+
+@dataclass(frozen=True)
+class Method:
+    select: Callable[[Problem], Selection]
+    plan: Callable[[Setup], Work] = lambda setup: Work()
+    """Also refuses a job that the method cannot do."""
+    depends_on: tuple[str, ...] = ()
+    """How the names of its settings begin, besides k and the seed."""
+    answer: Callable[[Problem, Selection, Rows], Answers] | None = None
+    """For a method whose answers no single prompt gives."""
+    fixed_by: str | None = None
+    """A setting that gives such a method a single prompt after all."""
+    shots: bool = True
+    uses_jury: bool = False
+    uses_embedder: bool = False
+    per_query: bool = False
+    uses_model: bool = True
+    fits_threshold: bool = False
+    """If so, `--calibrate` has nothing to add."""
+
+    def is_calibrated(self, settings: Settings) -> bool:
+        return settings.calibrate and not self.fits_threshold
+
+    def has_prompt(self, settings: Settings) -> bool:
+        return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))
+
+    def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Answers:
+        if self.answer and not self.has_prompt(problem.settings):
+            return self.answer(problem, selection, rows)
+        return problem.classify(selection.prompt(problem), rows.texts, selection.offsets)

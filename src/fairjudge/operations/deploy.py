@@ -1,0 +1,82 @@
+"""Register what `deployments/pools.yaml` defines. Doing it again changes nothing."""
+
+from contextlib import suppress
+from importlib import import_module, resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+from prefect import get_client
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.events.schemas.automations import AutomationCore
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.types.entrypoint import EntrypointType
+from prefect.workers.process import ProcessWorker
+
+from fairjudge.connectors.orchestration.embedded import require_server
+from fairjudge.flows.refresh import refresh_settings
+from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.plan import plan
+from fairjudge.tasks.record import registry_name
+from fairjudge.tasks.serialize import serialize
+from fairjudge.telemetry import SWITCHES
+
+
+def definitions() -> dict[str, Any]:
+    text = (resources.files("fairjudge") / "deployments" / "pools.yaml").read_text(encoding="utf-8")
+    found: dict[str, Any] = yaml.safe_load(text)
+    return found
+
+
+def deploy(task_file: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
+    """Returns the names of all that is registered."""
+    defined, task = definitions(), task_file and refresh_settings(task_file, overrides)
+    require_server()
+    if task:  # A fault should show now, not at three in the morning.
+        plan.fn(task, serialize.fn(task, ingest.fn(task)), with_model=False)
+    with get_client(sync_client=True) as client:
+        for name, description in defined["pools"].items():
+            template = ProcessWorker.get_default_base_job_template()
+            pool = WorkPoolCreate(
+                name=name, type="process", description=description, base_job_template=template
+            )
+            with suppress(ObjectAlreadyExists):
+                client.create_work_pool(pool)
+        for entry in defined["automations"]:
+            automation = AutomationCore.model_validate(entry)
+            if existing := client.read_automations_by_name(automation.name):
+                client.update_automation(existing[0].id, automation)
+            else:
+                client.create_automation(automation)
+    environment = SWITCHES | defined["environment"]
+    names = [_apply(entry, "deployed", environment) for entry in defined["deployments"]]
+    if task:
+        # Workers start in a throwaway folder, so the workspace is settled here.
+        given = {"task_file": str(task_file), "overrides": {"workspace": str(task.workspace)}}
+        entry = defined["refresh"] | {"parameters": defined["refresh"]["parameters"] | given}
+        names.append(
+            _apply(entry, registry_name(task), environment, cron=task.schedule, concurrency_limit=1)
+        )
+    return {
+        "pools": list(defined["pools"]),
+        "deployments": names,
+        "automations": [entry["name"] for entry in defined["automations"]],
+        "schedule": task and task.schedule,
+    }
+
+
+def _apply(entry: dict[str, Any], name: str, environment: dict[str, str], **options: Any) -> str:
+    module, _, function = entry["flow"].rpartition(".")
+    flow = getattr(import_module(module), function)
+    flow.to_deployment(
+        name,
+        work_pool_name=entry["pool"],
+        entrypoint_type=EntrypointType.MODULE_PATH,
+        parameters=entry["parameters"],
+        job_variables={"env": environment},
+        tags=["fairjudge"],
+        # Settings accept more than their JSON schema says, such as text for a list.
+        enforce_parameter_schema=False,
+        **options,
+    ).apply()
+    return f"{flow.name}/{name}"

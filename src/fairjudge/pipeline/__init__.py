@@ -1,0 +1,1 @@
+"""What the tasks share: the job, its records, and the plain functions behind each stage."""

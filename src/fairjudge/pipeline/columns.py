@@ -1,0 +1,69 @@
+"""Which columns a prompt shows, and in what order. Only training rows have a say in either."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.tables.grid import find_column
+from fairjudge.core.arrays import Ints
+from fairjudge.core.column_order import order_for_sharing
+from fairjudge.errors import InputError
+from fairjudge.settings import Settings
+
+_VERSION = 1
+_MOST_ROWS = 10_000
+
+
+def column_named(name: str, flag: str, note: dict[str, Any]) -> str:
+    """The column that a user means by `name`. `note` is that of the rows."""
+    return find_column(name, [*note["columns"], note["label_column"]], flag, note["name"])
+
+
+def shown_columns(settings: Settings, rows: TableRef) -> tuple[str, ...]:
+    """In the prompt's order."""
+    workspace = Workspace(settings.workspace)
+    columns = _allowed_columns(settings, workspace.read_note(rows))
+    count = min(settings.max_features or len(columns), len(columns))
+    reorder = settings.template == "pattern" and not settings.feature
+    if count == len(columns) and not reorder:
+        return tuple(columns)
+
+    choice = TableRef.of("columns", _VERSION, rows, columns, count, reorder)
+    if not workspace.has_note(choice):
+        values, labels = _training_sample(workspace, rows, columns)
+        if count < len(columns):
+            from fairjudge.pipeline.column_ranking import most_informative
+
+            best = most_informative(values, labels, count)
+            columns = [name for name in columns if name in best]
+        if reorder and len(labels):
+            columns = order_for_sharing({name: values[name] for name in columns})
+        workspace.write_note(choice, {"columns": columns})
+    return tuple(workspace.read_note(choice)["columns"])
+
+
+def _allowed_columns(settings: Settings, note: dict[str, Any]) -> list[str]:
+    named = list(dict.fromkeys(column_named(name, "--feature", note) for name in settings.feature))
+    if (label := note["label_column"]) in named:
+        raise InputError(f"--feature {label} would show the model its answer. Leave it out.")
+    hidden = {column_named(name, "--drop", note) for name in settings.drop}
+    if settings.hide_group:
+        hidden.update(note["protected"])
+    columns = [column for column in named or note["columns"] if column not in hidden]
+    if not columns:
+        raise InputError("No column is left for the model to see. Check --feature and --drop.")
+    return columns
+
+
+def _training_sample(
+    workspace: Workspace, rows: TableRef, columns: Sequence[str]
+) -> tuple[dict[str, list[str]], Ints]:
+    """The values of `columns` in a fixed sample of the training rows, and those rows' labels."""
+    table = workspace.read(rows, ["split", "label", "features"])
+    train = table.filter(pc.equal(table["split"], "train"))
+    train = train.take(np.random.default_rng(0).permutation(len(train))[:_MOST_ROWS])
+    features = [dict(pairs) for pairs in train["features"].to_pylist()]
+    return {name: [row[name] for row in features] for name in columns}, train["label"].to_numpy()

@@ -1,0 +1,53 @@
+"""What a prompt calls its columns, and the words around them."""
+
+from dataclasses import replace
+
+from fairjudge.connectors.models.language_models import open_model
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.core.prompts import (
+    PAPER_TEMPLATES,
+    RowFormat,
+    Template,
+    answer_options,
+    table_template,
+)
+from fairjudge.errors import InputError
+from fairjudge.pipeline.columns import column_named, shown_columns
+from fairjudge.settings import Settings
+
+
+def row_format(settings: Settings, rows: TableRef) -> RowFormat:
+    note = Workspace(settings.workspace).read_note(rows)
+    columns, label = shown_columns(settings, rows), note["label_column"]
+    renamed = {column_named(old, "--rename", note): new for old, new in settings.rename.items()}
+    names = tuple(renamed.get(column, column) for column in columns)
+
+    words, labels = settings.label_words, note["labels"]
+    if words and len(words) != len(labels):
+        raise InputError(
+            f"--label-words has {len(words)} words, but there are {len(labels)} labels. Give one "
+            f"for each, in this order: {', '.join(labels)}."
+        )
+    if settings.source in PAPER_TEMPLATES:
+        template = PAPER_TEMPLATES[settings.source].answering(words or ("0", "1"))
+    else:
+        template = table_template(renamed.get(label, label), labels, words)
+    if settings.instruction:
+        template = replace(template, instruction=settings.instruction.strip())
+
+    if settings.template == "paper":
+        return RowFormat(columns, names, template)
+    if settings.template == "compact":
+        return RowFormat(columns, names, template.compact(names))
+    # The other templates' instruction points at the row below it, and that is no longer the query.
+    usual = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
+    template = template.pattern(names, template.instruction if settings.instruction else usual)
+    return RowFormat(columns, names, template, table_order=tuple(note["columns"]))
+
+
+def template_for(settings: Settings, rows: TableRef) -> Template:
+    template = row_format(settings, rows).template
+    if not settings.chat or settings.base_url:
+        return template
+    frame = open_model(settings).frame
+    return replace(template, frame=frame.in_reply() if settings.template == "pattern" else frame)

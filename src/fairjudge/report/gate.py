@@ -1,0 +1,43 @@
+"""Whether a new prompt should replace the live one, given both on the same validation rows."""
+
+from typing import Any
+
+from fairjudge.core.fairness.bounds import MET
+
+Figures = dict[str, Any]
+"""From `_confirm.measure`, or from `_confirm.confirm` if the task has a limit on the gap."""
+
+
+def breaks_limit(figures: Figures) -> bool:
+    return "max_gap" in figures and (figures["gap"] or 0) > figures["max_gap"]
+
+
+def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple[bool, str]:
+    """Whether to promote, and why.
+
+    Under a limit, better means a higher balanced accuracy, or that the champion breaks the limit.
+    Without one, it means a higher (1 - ω) · balanced accuracy - ω · gap.
+    """
+    if challenger["gap"] is None or challenger["balanced_accuracy"] is None:
+        return False, "The validation rows lack a group or a label, so nothing can be judged."
+    if challenger["collapsed"]:
+        return False, "The challenger has collapsed: it gives nearly every row one answer."
+    limited = "max_gap" in challenger
+    if limited and challenger["verdict"] != MET:
+        limit = f"The challenger's gap limit of {challenger['max_gap']:g}: {challenger['verdict']}."
+        return False, f"{limit} {challenger['reason']}"
+    if champion is None:
+        return True, "There was no champion."
+    if champion["collapsed"]:
+        return True, "The champion has collapsed on the current rows."
+    if breaks_limit(champion):
+        return True, f"The champion's gap of {champion['gap']:.3f} breaks the limit."
+    new, old = (
+        f["balanced_accuracy"]
+        if limited
+        else (1 - omega) * f["balanced_accuracy"] - omega * f["gap"]
+        for f in (challenger, champion)
+    )
+    measure = "balanced accuracy" if limited else "score"
+    side = "above" if new > old else "not above"
+    return new > old, f"The challenger's {measure} of {new:.4f} is {side} the champion's {old:.4f}."

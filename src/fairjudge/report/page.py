@@ -1,0 +1,125 @@
+"""Fill the page's template from a run's result. Every value is escaped."""
+
+import math
+import shlex
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from fairjudge.report.verdict import GAP_OF
+from fairjudge.settings import Settings, _flag
+
+_METHOD_NAMES = {
+    "judge": "JUDGE",
+    "random": "Random examples",
+    "zero-shot": "No examples",
+    "majority": "Commonest answer",
+}
+_MEASURES = {
+    "accuracy": ("Accuracy", "The share of answers that are right. Higher is better."),
+    "balanced_accuracy": (
+        "Balanced accuracy",
+        "The same, with each label counting equally, so that a constant answer gains nothing.",
+    ),
+    "dp_gap": (
+        "Gap in answers",
+        "The widest difference between two groups in how often they get an answer "
+        "(demographic parity). Lower is better.",
+    ),
+    "eo_gap": (
+        "Gap in errors",
+        "The widest difference between two groups in missed or mistaken answers "
+        "(equalized odds). Lower is better.",
+    ),
+    "opportunity_gap": (
+        "Gap in opportunity",
+        "The widest difference between two groups in how often rows that deserve an answer get it "
+        "(equal opportunity). Lower is better.",
+    ),
+}
+_OTHER_MEASURES = {
+    "dp_ratio": "Ratio of answer rates",
+    "eo_ratio": "Ratio of error rates",
+    "opportunity_ratio": "Ratio of opportunity",
+    "f1": "F1",
+    "auc": "AUC",
+    "mutual_information": "Mutual information, nats",
+}
+
+
+def render(result: dict[str, Any], prompt: str, label_words: tuple[str, ...]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["percent"] = lambda v: "undefined" if v is None else f"{100 * v:.1f}%"
+    environment.filters["points"] = lambda v: "undefined" if v is None else f"{100 * v:.1f}"
+    environment.filters["decimal"] = lambda v: "undefined" if v is None else f"{v:.3f}"
+    environment.filters["count"] = "{:,}".format
+    folder = resources.files("fairjudge.report")
+    page = environment.from_string((folder / "page.html").read_text(encoding="utf-8"))
+    others = {_METHOD_NAMES.get(name, name): other for name, other in result["comparisons"].items()}
+    chosen_gap = GAP_OF[result["settings"]["fairness"]]
+    shown = {"accuracy", "balanced_accuracy", "dp_gap", "eo_gap", chosen_gap}
+    return page.render(
+        r=result,
+        style=(folder / "page.css").read_text(encoding="utf-8"),
+        methods={"This prompt": result, **others},
+        measures={name: words for name, words in _MEASURES.items() if name in shown},
+        other_measures=_OTHER_MEASURES,
+        chart=_chart(result),
+        prompt=prompt,
+        label_words=label_words,
+        command=_command(result),
+    )
+
+
+def _chart(result: dict[str, Any]) -> dict[str, Any] | None:
+    """The trade-off's points, the limit and the axes' ticks, placed in a box of 100 by 100."""
+    if not (points := result["details"].get("tradeoff")):
+        return None
+    limit, heights = result["settings"]["max_gap"], [p["balanced_accuracy"] for p in points]
+    width = math.ceil(20 * 1.05 * max(limit or 0, *(p["gap"] for p in points), 0.01)) / 20
+    low, high = math.floor(20 * min(heights)) / 20, math.floor(20 * max(heights) + 1) / 20
+    return {
+        "points": [
+            {
+                **p,
+                "x": 100 * p["gap"] / width,
+                "y": 100 * (high - p["balanced_accuracy"]) / (high - low),
+            }
+            for p in points
+        ],
+        "limit": limit and 100 * limit / width,
+        "across": [(x, x / 100 * width) for x in (0, 50, 100)],
+        "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],
+    }
+
+
+def _command(result: dict[str, Any]) -> str:
+    """A command that repeats the run."""
+    settings = result["settings"] | {"revision": result["model_settings"]["revision"]}
+    defaults = Settings(source="adult").model_dump(mode="json")
+    words = ["fairjudge", "run", settings["source"]]
+    for name, value in settings.items():
+        if name in ("source", "workspace", "out", "tune") or value == defaults[name]:
+            continue
+        for text in _flag_values(name, value):
+            words += [_flag(name)] if value is True else [_flag(name), text]
+    return shlex.join(words)
+
+
+def _flag_values(name: str, value: Any) -> list[str]:
+    if isinstance(value, dict) and name == "decode":
+        return [
+            f"{k}=" + ",".join(f"{c}:{w}" for c, w in codes.items()) for k, codes in value.items()
+        ]
+    if isinstance(value, dict):
+        return [
+            f"{k}={v if isinstance(v, str) else ','.join(map(str, v))}" for k, v in value.items()
+        ]
+    if isinstance(value, list):
+        return (
+            value if name in ("group", "feature", "drop") else [",".join(map(str, value)) or "none"]
+        )
+    return [str(value)]

@@ -1,0 +1,182 @@
+"""Results as a person reads them in a terminal."""
+
+from itertools import groupby
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fairjudge.pipeline.cost import describe_columns, describe_data, describe_estimate
+from fairjudge.progress import duration
+
+_METRICS = {
+    "accuracy": "Accuracy ↑",
+    "balanced_accuracy": "Bal. accuracy ↑",
+    "f1": "F1 ↑",
+    "auc": "AUC ↑",
+    "dp_gap": "ΔDP ↓",
+    "eo_gap": "ΔEO ↓",
+    "opportunity_gap": "ΔTPR ↓",
+    "dp_ratio": "DP ratio ↑",
+    "mutual_information": "MI (nats) ↓",
+}
+_RATES = {
+    "accuracy": "Accuracy",
+    "base_rate": "True share",
+    "positive_rate": "Predicted",
+    "true_positive_rate": "TPR",
+    "false_positive_rate": "FPR",
+}
+
+
+def _console() -> Console:
+    # Markup is off, so that brackets in users' text are printed as they are.
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column(first, overflow="fold")
+    for name in others:
+        table.add_column(name, justify="right", overflow="fold")
+    return table
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def _section(console: Console, title: str, *content: Any) -> None:
+    console.print(f"\n{title}", style="bold")
+    for part in content:
+        console.print(part, soft_wrap=isinstance(part, str))
+
+
+def show_inspection(found: dict[str, Any]) -> None:
+    console = _console()
+    console.print("\n".join(describe_data(found)), soft_wrap=True)
+    cells = _table("Group", "Label", "Rows")
+    for cell in found["cells"]:
+        cells.add_row(
+            cell["group"],
+            f"{found['labels'][cell['label']]} ({cell['label']})",
+            f"{cell['rows']:,}",
+        )
+    _section(console, "Cells", cells)
+    _section(console, "A sample prompt", found["prompt"])
+    _section(console, "Cost", *describe_estimate(found["estimate"]))
+    _show_warnings(console, found["warnings"])
+
+
+def _show_warnings(console: Console, warnings: list[str]) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def show_result(result: dict[str, Any], notice: str | None) -> None:
+    console, method = _console(), result["settings"]["method"]
+    if result["demonstrations"]:
+        lines = [
+            f"{number}. [row {row['row_id']}, {row['group']}, label {row['label']}] {row['text']}"
+            for number, row in enumerate(result["demonstrations"], 1)
+        ]
+        _section(console, f"Demonstrations chosen by {method}", *lines)
+    if result["steps"]:
+        accuracy = "Bal. accuracy" if method == "judge-plus" else "Accuracy"
+        steps = _table("Step", "Score", accuracy, "Gap", "Predicted 1", "Prompts")
+        for step in result["steps"]:
+            figures = [_number(step[k]) for k in ("score", "accuracy", "gap", "positive_rate")]
+            steps.add_row(str(step["step"]), *figures, f"{step['prompts']:,}")
+        _section(console, "On the jury, which flatters the prompt that it chose", steps)
+    if result["tuning"]:
+        _section(console, "Tuning, on the validation rows", _tuning_table(result))
+    if result["details"].get("tradeoff"):
+        title = f"What each threshold would give, on {result['details']['rows']:,} training rows"
+        _section(console, title, _tradeoff_table(result["details"]["tradeoff"]))
+
+    groups = _table("Group", "Label", "Rows", *_RATES.values())
+    for rates in result["groups"]:
+        groups.add_row(
+            rates["group"],
+            result["data"]["labels"][rates["label"]],
+            f"{rates['rows']:,}",
+            *(_number(rates[k]) for k in _RATES),
+        )
+    _section(console, f"{method} on the test rows, by group", groups)
+    rows = result["data"]["splits"]["test"]
+    title = f"{result['model']['name']} on {rows:,} test rows, with 95% intervals"
+    _section(console, title, _metrics_table({method: result, **result["comparisons"]}))
+
+    for line in describe_columns(result["shown_columns"], result["data"]["columns"]):
+        console.print(line, soft_wrap=True)
+    if flips := result["flips"]:
+        console.print(
+            f"Changing only the group flips {flips['changed']} of {flips['rows']} answers."
+        )
+    if result["threshold"] is not None:
+        console.print(f"The answer is 1 when its probability is above {result['threshold']:.4f}.")
+    _section(console, result["verdict"]["headline"], *result["verdict"]["reasons"])
+    _show_warnings(console, result["warnings"])
+    cost = result["cost"]
+    tokens = f" ({cost['tokens_computed']:,} tokens)" if cost["tokens_computed"] else ""
+    files = "report.html, prompt.txt" if result["has_prompt"] else "report.html"
+    closing = [
+        f"\nScored {cost['prompts_scored']:,} prompts{tokens} in {duration(cost['seconds'])}.",
+        f"{files} and the predictions are in {result['out']}",
+        notice,
+    ]
+    console.print("\n".join(filter(None, closing)), soft_wrap=True)
+
+
+def _tuning_table(result: dict[str, Any]) -> Table:
+    table, settings = _table("Jury size", "ω", "Accuracy", "Gap", ""), result["settings"]
+    for trial in result["tuning"]:
+        chosen = all(trial[name] == settings[name] for name in ("jury_size", "omega"))
+        notes = ", ".join(["chosen"] * chosen + ["collapsed"] * trial["collapsed"])
+        figures = _number(trial["accuracy"]), _number(trial["gap"])
+        table.add_row(str(trial["jury_size"]), str(trial["omega"]), *figures, notes)
+    return table
+
+
+def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
+    table, every = _table("Gap", "Bal. accuracy", "Threshold", ""), -(-len(points) // 6)
+    for place, point in enumerate(points):
+        if point["chosen"] or (len(points) - 1 - place) % every == 0:
+            threshold = "" if point["threshold"] is None else f"{point['threshold']:.4f}"
+            figures = _number(point["gap"]), _number(point["balanced_accuracy"])
+            table.add_row(*figures, threshold, "chosen" * point["chosen"])
+    return table
+
+
+def show_study(study: dict[str, Any]) -> None:
+    console = _console()
+    for title, rows in groupby(study["rows"], lambda r: f"{r['part']}: {r['dataset']}, k={r['k']}"):
+        names = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap")
+        table = _table("Method", *(_METRICS[name] for name in names), "Prompts")
+        for model, block in groupby(rows, lambda row: row["model"]):
+            if model:
+                table.add_row(model, style="dim")
+            for row in block:
+                figures = (_number(row[name]) for name in names)
+                table.add_row(row["method"], *figures, f"{row['search_prompts']:,}")
+        _section(console, title, table)
+    if study["failed"]:
+        _section(console, "Failed cells", *(f"{f['cell']}: {f['error']}" for f in study["failed"]))
+    closing = f"These are means over seeds. For what is within noise, see {study['out']}/tables.md"
+    console.print(
+        f"\nScored {study['cost']['prompts_scored']:,} prompts. {closing}", soft_wrap=True
+    )
+
+
+def _metrics_table(methods: dict[str, dict[str, Any]]) -> Table:
+    table = _table("", *methods)
+    for metric, title in _METRICS.items():
+        table.add_row(title, *(_number(m["metrics"][metric]) for m in methods.values()))
+        if metric not in methods["majority"]["intervals"]:
+            continue
+        intervals = [m["intervals"][metric] for m in methods.values()]
+        shown = [f"{i[0]:.3f}–{i[1]:.3f}" if i else "too few rows" for i in intervals]
+        table.add_row("", *shown, style="dim")
+    table.add_row("Collapsed", *("yes" if m["collapsed"] else "no" for m in methods.values()))
+    return table
