@@ -39,7 +39,7 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.prompts import Example, Template
 from fairjudge.core.search.greedy import SEARCHES
 from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import Ballot
+from fairjudge.core.search.votes import ScoredVotes
 from fairjudge.engine.checkpoint import layer_parameters
 from fairjudge.engine.devices import pick_dtype, release_memory
 from fairjudge.engine.fast_layers import use_fast_layers
@@ -68,14 +68,14 @@ class _Step:
             groups=groups[jury], labels=labels[jury], label_count=2, omega=0.7
         )
 
-    def run(self, score: Any, search: str) -> Ballot:
+    def run(self, score: Any, search: str) -> ScoredVotes:
         def poll(rows: Ints, columns: Ints) -> Floats:
             pairs = zip(rows, columns, strict=True)
             texts = [self.prompts[row].fill(self.jurors[column]) for row, column in pairs]
             starts = range(0, len(texts), score.batch_size)
             return np.vstack([score(texts[start : start + score.batch_size]) for start in starts])
 
-        ballot = Ballot(self.objective, poll, candidate_count=len(self.prompts), label_count=2)
+        ballot = ScoredVotes(self.objective, poll, candidate_count=len(self.prompts), label_count=2)
         SEARCHES[search](ballot, np.random.default_rng(0))
         return ballot
 

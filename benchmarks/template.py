@@ -20,7 +20,7 @@ from fairjudge.connectors.models.language_models import make_model, open_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
-from fairjudge.core.rows import in_turn
+from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import log_probs_of
 from fairjudge.methods.problem import Work
 from fairjudge.pipeline.cost import estimate_cost
@@ -30,7 +30,7 @@ from fairjudge.settings import Settings
 def _aucs(settings: Settings, set_count: int, row_count: int) -> Floats:
     setup, found = setup_of(settings), []
     shuffled = np.random.default_rng(0).permutation(len(setup.validation))
-    rows = setup.validation.at(np.sort(in_turn(shuffled, setup.validation.labels)[:row_count]))
+    rows = setup.validation.at(np.sort(round_robin(shuffled, setup.validation.labels)[:row_count]))
     workspace, model = Workspace(settings.workspace), open_model(settings)
     with stored_scorer(workspace, model, setup.template.labels) as score:
         for seed in range(set_count):

@@ -13,7 +13,7 @@ from prefect import flow
 from pydantic import TypeAdapter
 
 from fairjudge.connectors.models.sources import look_in
-from fairjudge.connectors.orchestration.pools import GPU_STAGE, Job, run_on_pool
+from fairjudge.connectors.orchestration.pools import GPU_STAGE, PoolRun, run_on_pool
 from fairjudge.connectors.store.files import write_json
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
@@ -60,9 +60,9 @@ class Handoff:
         dumped = [kind.dump_python(value, mode="json") for kind, value in values]
         write_json(self._path, {"arguments": dumped, "module_folders": look_in([])})
 
-    def job(self, subject: str) -> Job:
+    def job(self, subject: str) -> PoolRun:
         parameters = {"stage": self._stage, "handoff": str(self._path)}
-        return Job(f"{_STAGES[self._stage][0]} {subject}", parameters)
+        return PoolRun(f"{_STAGES[self._stage][0]} {subject}", parameters)
 
     def result(self) -> Any:
         return self._returned.validate_json(_reply(self._path).read_bytes())

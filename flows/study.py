@@ -9,7 +9,7 @@ from typing import Any
 from prefect import flow
 from prefect.runtime import flow_run
 
-from fairjudge.connectors.config.study_file import Cell, read_study
+from fairjudge.connectors.config.study_file import StudyCell, read_study
 from fairjudge.connectors.models.language_models import MODEL_SETTINGS, close_models
 from fairjudge.connectors.models.sources import look_in
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
@@ -54,18 +54,18 @@ def study_flow(
         return summarize(study, dict(zip((c.key for c in cells), outcomes, strict=True)), run_id)
 
 
-def _model_of(cell: Cell) -> str:
+def _model_of(cell: StudyCell) -> str:
     return cell.settings.model_dump_json(include=MODEL_SETTINGS)
 
 
-def _batch(cell: Cell, among: list[Cell]) -> tuple[int, int, int]:
+def _batch(cell: StudyCell, among: list[StudyCell]) -> tuple[int, int, int]:
     """Cells of one model, data set and seed share the most, so they run together, in file order."""
     model = next(i for i, other in enumerate(among) if other.model == cell.model)
     dataset = next(i for i, other in enumerate(among) if other.dataset == cell.dataset)
     return model, dataset, cell.settings.seed
 
 
-def run_cells(settings: Settings, cells: list[Cell], parent_run_id: str) -> list[CellOutcome]:
+def run_cells(settings: Settings, cells: list[StudyCell], parent_run_id: str) -> list[CellOutcome]:
     """A cell that fails does not stop the others. `settings` name the workspace."""
     outcomes, loaded = [], _model_of(cells[0])
     for number, cell in enumerate(cells, 1):
@@ -92,7 +92,7 @@ def _cell_flow(settings: Settings, parent_run_id: str, title: str) -> Path:
     )
 
 
-def _fan_out(cells: list[Cell], run_id: str) -> list[CellOutcome]:
+def _fan_out(cells: list[StudyCell], run_id: str) -> list[CellOutcome]:
     """Each batch is one run on the GPU pool, which whichever worker is free takes."""
     batches = [list(batch) for _, batch in groupby(cells, lambda cell: _batch(cell, cells))]
     handoffs = [Handoff(run_cells, batch[0].settings, (batch, run_id)) for batch in batches]

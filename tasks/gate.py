@@ -13,7 +13,7 @@ from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tracking.registry import Version, annotate, classifier_of, crown
+from fairjudge.connectors.tracking.registry import Version, annotate, classifier_of, set_champion
 from fairjudge.connectors.tracking.runs import log_run
 from fairjudge.core.fairness.bounds import confirm, measure
 from fairjudge.core.fairness.metrics import tally
@@ -103,7 +103,7 @@ def gate(
     annotate(workspace, challenger, tags)
     live = challenger if promoted else versions[-1] if "champion" in sides else None
     if live:
-        crown(workspace, live)
+        set_champion(workspace, live)
     get_run_logger().info("Version %s was %s. %s", challenger.version, decision, reason)
     show_table(
         "gate",

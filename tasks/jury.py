@@ -13,7 +13,7 @@ _VERSION = 1
 
 
 @dataclass(frozen=True)
-class Pools:
+class SearchTables:
     embeddings: TableRef
     jury: TableRef
     candidates: TableRef
@@ -63,4 +63,4 @@ def prune(
                 on_pick=bar.advance,
             )
         workspace.write(table, train.ranked(candidates))
-    return Pools(embeddings, jury, table)
+    return SearchTables(embeddings, jury, table)

@@ -14,7 +14,7 @@ from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.problem import concept_model, problem_for, setup_for
 from fairjudge.pipeline.wording import template_for
 from fairjudge.settings import Settings
-from fairjudge.tasks.jury import Pools
+from fairjudge.tasks.jury import SearchTables
 from fairjudge.tasks.stage import Data, load_split, methods_of, stage
 
 _VERSION = 1
@@ -35,7 +35,7 @@ class Chosen:
 
 
 @stage
-def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> Chosen:
+def select(settings: Settings, data: Data, method: str, pools: SearchTables | None) -> Chosen:
     workspace, pools = Workspace(settings.workspace), pools if METHODS[method].uses_jury else None
     table = _name(settings, data, method, pools)
     if workspace.has(table):
@@ -67,7 +67,7 @@ def select(settings: Settings, data: Data, method: str, pools: Pools | None) -> 
     return Chosen(table, score.cost)
 
 
-def select_each(settings: Settings, data: Data, pools: Pools | None) -> dict[str, Chosen]:
+def select_each(settings: Settings, data: Data, pools: SearchTables | None) -> dict[str, Chosen]:
     return {method: select(settings, data, method, pools) for method in methods_of(settings)}
 
 
@@ -75,7 +75,7 @@ def selection_in(workspace: Workspace, demonstrations: TableRef) -> Selection:
     return Selection(**workspace.read_note(demonstrations)["selection"])
 
 
-def _name(settings: Settings, data: Data, name: str, pools: Pools | None) -> TableRef:
+def _name(settings: Settings, data: Data, name: str, pools: SearchTables | None) -> TableRef:
     method = METHODS[name]
     own = {
         k: v for k, v in settings.model_dump(mode="json").items() if k.startswith(method.depends_on)

@@ -18,7 +18,7 @@ from fairjudge.connectors.models.language_models import close_models
 from fairjudge.connectors.orchestration.artifacts import showing_progress
 from fairjudge.connectors.orchestration.faults import is_transient
 from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.relocation import settle_in
+from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.rows import Rows
 from fairjudge.methods.registry import METHODS
@@ -60,7 +60,7 @@ def working_in(settings: Settings) -> Iterator[None]:
     workspace = Workspace(settings.workspace)
     try:
         with holding(workspace):
-            settle_in(workspace)
+            repair_paths(workspace)
             yield
     finally:
         close_models()

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.config.names import plain_name
-from fairjudge.connectors.config.study_file import Cell, Part, Study
+from fairjudge.connectors.config.study_file import Part, Study, StudyCell
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.files import replacing, write_json, write_text
 from fairjudge.connectors.store.workspace import Workspace
@@ -100,7 +100,7 @@ def _rounded(value: Any) -> Any:
     return round(value, 3) if isinstance(value, float) else value
 
 
-def _described(cell: Cell, result: dict[str, Any]) -> dict[str, Any]:
+def _described(cell: StudyCell, result: dict[str, Any]) -> dict[str, Any]:
     names = {"dataset": cell.dataset, "model": cell.model, "method": cell.variant}
     facts = {key: result[key] for key in ("mlflow_run_id", "out", "metrics", "cost")}
     return {**names, "k": cell.settings.k, "seed": cell.settings.seed, **facts}
@@ -108,7 +108,7 @@ def _described(cell: Cell, result: dict[str, Any]) -> dict[str, Any]:
 
 def _tables(part: Part, results: dict[str, Any]) -> list[Table]:
     """One for each data set and k, with a row for each model and method."""
-    grouped: dict[tuple[str, int], dict[tuple[str, str], list[Cell]]] = defaultdict(dict)
+    grouped: dict[tuple[str, int], dict[tuple[str, str], list[StudyCell]]] = defaultdict(dict)
     for cell in (cell for cell in part.cells if cell.key in results):
         rows = grouped[cell.dataset, cell.settings.k]
         rows.setdefault((cell.model, cell.variant), []).append(cell)
@@ -133,7 +133,9 @@ def _tables(part: Part, results: dict[str, Any]) -> list[Table]:
     return tables
 
 
-def _row(model: str, variant: str, runs: list[Any], cell: Cell | None = None) -> dict[str, Any]:
+def _row(
+    model: str, variant: str, runs: list[Any], cell: StudyCell | None = None
+) -> dict[str, Any]:
     row: dict[str, Any] = {"model": model, "method": variant, "seeds": len(runs)}
     swept = {name: value for name, value in cell.point.items() if name != "k"} if cell else {}
     row |= {
@@ -154,8 +156,10 @@ def _row(model: str, variant: str, runs: list[Any], cell: Cell | None = None) ->
     }
 
 
-def _against(cells: list[Cell], baseline: list[Cell], results: dict[str, Any]) -> dict[str, Any]:
-    def answered(cell: Cell) -> Answered:
+def _against(
+    cells: list[StudyCell], baseline: list[StudyCell], results: dict[str, Any]
+) -> dict[str, Any]:
+    def answered(cell: StudyCell) -> Answered:
         columns = ["row_id", "group", "label", "prediction"]
         with pq.ParquetFile(Path(results[cell.key]["out"]) / "predictions.parquet") as file:
             return Answered(*(column.to_numpy() for column in file.read(columns).columns))

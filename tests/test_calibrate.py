@@ -12,7 +12,7 @@ from fairjudge.core.search.centring import centring_offsets
 from fairjudge.core.search.fast import TOLERANCE
 from fairjudge.core.search.greedy import SEARCHES
 from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import CentredBallot
+from fairjudge.core.search.votes import CentredVotes
 from tests import loans
 
 jurors = st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), min_size=2, max_size=30)
@@ -49,7 +49,7 @@ def test_the_searches_judge_votes_centred_on_the_jury(name):
     scores = 0.3 * (votes == step.labels).mean(axis=1) - 0.7 * gaps
 
     def search(mode, seed=0):
-        ballot = CentredBallot(
+        ballot = CentredVotes(
             Objective(groups=step.groups, labels=step.labels, label_count=2, omega=0.7),
             lambda rows, columns: np.outer(step.margins[rows, columns], [0, 1]),
             candidate_count=len(votes),

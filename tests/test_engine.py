@@ -289,9 +289,9 @@ def test_every_query_sees_exactly_its_own_prefix(cases, budget, kept, spare_keys
 def test_rows_under_one_prompt_attend_to_it_once():
     encoder, packer = PromptEncoder(make_tokenizer("digits")), Packer(1000)
     first, *others = encoder.encode(sorted(prompts(range(5), range(10, 31))), LABELS)
-    packer.pack([Request(first.ids, first.stem_length)], 4096)
-    pack = packer.pack([Request(one.ids, one.stem_length) for one in others], 4096)
+    packer.pack([Request(first.ids, first.prefix_length)], 4096)
+    pack = packer.pack([Request(one.ids, one.prefix_length) for one in others], 4096)
     for plan in plan_attention(pack, 32):
         [prefix] = plan.prefixes
         assert prefix.queries == slice(0, len(plan.positions))
-        assert len(prefix.keys) >= first.stem_length > 2 * plan.block_keys.shape[1]
+        assert len(prefix.keys) >= first.prefix_length > 2 * plan.block_keys.shape[1]

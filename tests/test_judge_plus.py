@@ -19,9 +19,9 @@ from benchmarks.support.rows import load_split
 from fairjudge.cli import main
 from fairjudge.core.fairness.bounds import confirm, gap_bounds, measure
 from fairjudge.core.fairness.metrics import tally
-from fairjudge.core.search.halving import race
-from fairjudge.core.search.threshold import Goal, Panel
-from fairjudge.core.search.votes import Answers
+from fairjudge.core.search.halving import halve_with_forecast
+from fairjudge.core.search.threshold import Goal, WeightedJury
+from fairjudge.core.search.votes import VoteMatrix
 from fairjudge.methods.registry import METHODS
 from tests import loans, models
 from tests.test_shipping import assert_own
@@ -74,7 +74,7 @@ def test_a_panel_measures_the_population_and_not_itself(seed, group_count):
     groups, labels, margins = cells // 2, cells % 2, rng.normal(size=len(cells))
     copies = rng.integers(1, 6, 2 * group_count)[cells]
     shares = np.bincount(cells, copies).reshape(-1, 2)
-    curve = Panel(groups, labels, shares).curve(
+    curve = WeightedJury(groups, labels, shares).curve(
         margins[None, :, None], Goal("dp_gap", 1), soft=False
     )
     at = rng.integers(curve.gap.shape[1])
@@ -93,13 +93,16 @@ def test_a_race_keeps_its_budget_and_finds_a_clear_winner(count, budget, seed):
     shifts, base = rng.normal(size=count), rng.normal(size=jurors)
     shifts[best := rng.integers(min(count, 10))] = 9
     codes = np.arange(jurors)
-    answers = Answers(
+    answers = VoteMatrix(
         lambda rows, columns: np.outer(shifts[rows] + base[columns], [0, 1]),
         groups=codes % 2,
         labels=codes // 2 % 2,
         shape=(count, 2),
     )
-    assert race(answers, lambda margins, spread: margins.mean(axis=(1, 2)), budget)[0] == best
+    assert (
+        halve_with_forecast(answers, lambda margins, spread: margins.mean(axis=(1, 2)), budget)[0]
+        == best
+    )
     assert answers.asked.sum() <= 1.15 * budget
 
 

@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 from benchmarks import synthetic
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
-from fairjudge.core.rows import in_proportion, in_turn
+from fairjudge.core.rows import in_proportion, round_robin
 from fairjudge.core.search.diversity import choose_jurors
 from fairjudge.core.search.tuning import Trial, best_omega, improves
 from fairjudge.engine.concepts import ConceptTokens
@@ -57,7 +57,7 @@ def test_drawing_from_cells(codes, count):
     codes, everyone = np.array(codes), np.arange(len(codes))
     sizes, first = (
         Counter(codes.tolist()),
-        Counter(codes[in_turn(everyone, codes)[:count]].tolist()),
+        Counter(codes[round_robin(everyone, codes)[:count]].tolist()),
     )
     assert all(first[cell] >= min(size, max(first.values()) - 1) for cell, size in sizes.items())
     sample = in_proportion(everyone, codes, count, np.random.default_rng(0))

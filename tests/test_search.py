@@ -19,7 +19,7 @@ from fairjudge.core.search.exact import search_exact
 from fairjudge.core.search.forecast import Forecast
 from fairjudge.core.search.greedy import expected_prompts, select_greedily
 from fairjudge.core.search.objective import UNKNOWN, Objective, vote
-from fairjudge.core.search.votes import Ballot
+from fairjudge.core.search.votes import ScoredVotes
 
 seeds = st.integers(0, 2**32 - 1)
 omegas = st.sampled_from([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
@@ -225,7 +225,7 @@ def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fa
     groups, labels = np.repeat([0, 1, 2], 8), np.tile([0, 1], 12)
     margins = rng.normal(size=24) + labels + rng.normal(size=(40, 1)) + rng.normal(0, 0.4, (40, 24))
     objective = Objective(groups=groups, labels=labels, label_count=2, omega=0.7, fairness=fairness)
-    ballot = Ballot(
+    ballot = ScoredVotes(
         objective, lambda c, j: np.outer(margins[c, j], [0, 1]), candidate_count=40, label_count=2
     )
     search_exact(ballot, rng)
@@ -242,7 +242,7 @@ def test_a_forecast_is_the_same_alone_or_among_others_and_keeps_known_votes(seed
     groups, labels = np.repeat([0, 1], 10), rng.integers(label_count, size=20)
     log_probs = rng.normal(size=(12, 20, label_count)) + rng.normal(size=(12, 1, label_count))
     objective = Objective(groups=groups, labels=labels, label_count=label_count, omega=0.7)
-    ballot = Ballot(
+    ballot = ScoredVotes(
         objective, lambda c, j: log_probs[c, j], candidate_count=12, label_count=label_count
     )
     everyone = np.arange(12)

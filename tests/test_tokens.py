@@ -141,4 +141,4 @@ def test_a_row_in_the_reply_cannot_start_a_turn():
     ids = whole(encoded, 0)
     assert [ids.count(special) for special in range(4)] == [1, 1, 1, 1]
     assert tokenizer.decode(ids) == prompt.fill(row) + " 0"
-    assert tokenizer.decode(ids[: encoded.stem_length]) == prompt.before
+    assert tokenizer.decode(ids[: encoded.prefix_length]) == prompt.before

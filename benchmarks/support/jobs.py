@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairjudge.core.arrays import Ints
-from fairjudge.core.rows import in_turn
+from fairjudge.core.rows import round_robin
 from fairjudge.methods.problem import Setup
 from fairjudge.pipeline.problem import setup_for
 from fairjudge.settings import Settings
@@ -17,4 +17,6 @@ def setup_of(settings: Settings) -> Setup:
 
 def cell_balanced_set(setup: Setup, among: Ints, rng: np.random.Generator) -> Ints:
     """k of the training rows `among`, as many from each cell, in random order."""
-    return rng.permutation(in_turn(rng.permutation(among), setup.train.cells)[: setup.settings.k])
+    return rng.permutation(
+        round_robin(rng.permutation(among), setup.train.cells)[: setup.settings.k]
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.search.greedy import SEARCHES, search_in_effect
 from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import Ballot, CentredBallot, centred
+from fairjudge.core.search.votes import CentredVotes, ScoredVotes, centred
 
 RECORDED = Path(__file__).parent.parent / "recorded"
 
@@ -49,7 +49,7 @@ class Recording:
         def poll(candidates: Ints, jurors: Ints) -> Floats:
             return np.outer(self.margins[candidates, jurors], [0, 1])
 
-        count, kind = len(self.margins), CentredBallot if self.calibrate else Ballot
+        count, kind = len(self.margins), CentredVotes if self.calibrate else ScoredVotes
         ballot = kind(self._objective(omega), poll, candidate_count=count, label_count=2)
         SEARCHES[search_in_effect(mode, self.calibrate)](ballot, np.random.default_rng(seed))
         return ballot.leader(), int(ballot.asked.sum())

@@ -33,7 +33,7 @@ _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "
 
 
 @dataclass(frozen=True)
-class Cell:
+class StudyCell:
     """One run. The first three are what the tables call its data set, model and method."""
 
     dataset: str
@@ -68,7 +68,7 @@ class Part:
     title: str
     baseline: str
     plot: str
-    cells: list[Cell]
+    cells: list[StudyCell]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Study:
     name: str
     out: Path
     parts: list[Part]
-    cells: list[Cell]
+    cells: list[StudyCell]
     """Each distinct run once, though several parts may show it."""
 
 
@@ -125,18 +125,18 @@ def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -
         if "baseline" in own and own["baseline"] not in [cell.method for cell in cells]:
             raise InputError(f"The baseline {own['baseline']} is not among the methods. Add it.")
         parts.append(Part(str(part["title"]), str(part.get("baseline", "random")), plot, cells))
-    distinct: dict[str, Cell] = {}
+    distinct: dict[str, StudyCell] = {}
     for cell in (cell for part in parts for cell in part.cells):
         distinct.setdefault(cell.key, cell)
     return Study(name, out, parts, list(distinct.values()))
 
 
-def _placed(cell: Cell, out: Path) -> Cell:
+def _placed(cell: StudyCell, out: Path) -> StudyCell:
     settings = cell.settings.model_copy(update={"out": out / "cells" / cell.key})
-    return Cell(cell.dataset, cell.model, cell.method, cell.point, settings)
+    return StudyCell(cell.dataset, cell.model, cell.method, cell.point, settings)
 
 
-def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Iterator[Cell]:
+def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Iterator[StudyCell]:
     axes = [_entries(part, key, folder) for key in ("source", "model", "method")]
     seeds, count = _listed(part.get("seeds", ["0"]), "seeds"), 0
     common = settings_in(part["settings"], folder)
@@ -153,7 +153,7 @@ def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Ite
                 raise InputError(f"A part has more than {_MOST_CELLS:,} cells. Shrink its grid.")
             point = dict(zip(grid, values, strict=True))
             settings = _parse(fixed | settings_in(point, folder) | {"seed": seed} | dict(forced))
-            yield Cell(dataset, model, method, {k: str(v) for k, v in point.items()}, settings)
+            yield StudyCell(dataset, model, method, {k: str(v) for k, v in point.items()}, settings)
 
 
 def _entries(part: dict[str, Any], key: str, folder: Path) -> list[tuple[str, dict[str, Any]]]:

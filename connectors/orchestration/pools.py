@@ -29,7 +29,7 @@ _ERRORS = {kind.__name__: kind for kind in (InputError, ModelError, FairjudgeErr
 
 
 @dataclass(frozen=True)
-class Job:
+class PoolRun:
     name: str
     parameters: dict[str, Any]
 
@@ -39,8 +39,10 @@ def run_name(text: str) -> str:
     return re.sub(r"[/%&><{}]", "_", text)
 
 
-def run_on_pool(deployment: str, jobs: Sequence[Job], wait: float) -> list[FairjudgeError | None]:
-    """Each job's error, if it had one. Raises if no worker is online for `wait` seconds on end."""
+def run_on_pool(
+    deployment: str, runs: Sequence[PoolRun], wait: float
+) -> list[FairjudgeError | None]:
+    """Each run's error, if it had one. Raises if no worker is online for `wait` seconds on end."""
     waiting: list[UUID] = []
     with get_client(sync_client=True) as client:
         try:
@@ -50,12 +52,12 @@ def run_on_pool(deployment: str, jobs: Sequence[Job], wait: float) -> list[Fairj
                 f"Prefect has no deployment {deployment}. Run `fairjudge deploy`."
             ) from None
         try:
-            for job in jobs:
+            for wanted in runs:
                 start: Any = run_deployment
                 run = start(
                     deployment,
-                    parameters=job.parameters,
-                    flow_run_name=run_name(job.name),
+                    parameters=wanted.parameters,
+                    flow_run_name=run_name(wanted.name),
                     timeout=0,
                 )
                 waiting.append(run.id)

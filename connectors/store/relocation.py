@@ -19,7 +19,7 @@ _MLFLOW_PATHS = (
 )
 
 
-def settle_in(workspace: Workspace) -> None:
+def repair_paths(workspace: Workspace) -> None:
     """Point everything at where the workspace now lies. A repair that was cut short is repeated."""
     marker, new = workspace.root / "location.json", workspace.root
     with FileLock(workspace.root / "location.lock"):

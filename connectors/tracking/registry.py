@@ -66,7 +66,7 @@ def find_champion(workspace: Workspace, name: str) -> Version | None:
     return _version(prompt) if prompt else None
 
 
-def crown(workspace: Workspace, version: Version) -> None:
+def set_champion(workspace: Workspace, version: Version) -> None:
     """The prompt's alias decides who is champion; the model's follows it."""
     client = open_client(workspace)
     client.set_prompt_alias(version.name, ALIAS, version.version)

@@ -18,7 +18,7 @@ from fairjudge.connectors.models.language_models import LocalModel, open_model
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import look_in
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
-from fairjudge.connectors.orchestration.pools import SELECT, STUDY, Job, run_on_pool
+from fairjudge.connectors.orchestration.pools import SELECT, STUDY, PoolRun, run_on_pool
 from fairjudge.connectors.store.files import replacing, require_writable
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
@@ -63,7 +63,9 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
         out = job.out or job.workspace / "runs" / uuid.uuid4().hex
         given = job.model_dump(mode="json", exclude_defaults=True) | {"out": str(out)}
         name = f"{job.method} on {Path(job.source).name}"
-        _on_the_pools(SELECT, Job(name, {"settings": given, "module_folders": look_in([])}), job)
+        _on_the_pools(
+            SELECT, PoolRun(name, {"settings": given, "module_folders": look_in([])}), job
+        )
         return _read(out / "result.json")
 
 
@@ -99,7 +101,7 @@ def study(
             "overrides": overrides,
             "module_folders": look_in([str(Path.cwd())]),
         }
-        _on_the_pools(STUDY, Job(f"study {planned.name}", given), first)
+        _on_the_pools(STUDY, PoolRun(f"study {planned.name}", given), first)
         return _read(planned.out / "study.json")
 
 
@@ -119,7 +121,7 @@ def _read(path: Path) -> dict[str, Any]:
     return document
 
 
-def _on_the_pools(deployment: str, job: Job, settings: Settings) -> None:
+def _on_the_pools(deployment: str, job: PoolRun, settings: Settings) -> None:
     say("Handed to the work pools. Prefect's UI shows the progress; Ctrl-C cancels it.")
     [fault] = run_on_pool(deployment, [job], settings.worker_wait)
     if fault:

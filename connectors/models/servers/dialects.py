@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from fairjudge.connectors.models.servers.http import Connection
+from fairjudge.connectors.models.servers.http import ServerConnection
 from fairjudge.errors import InputError
 
 Top = dict[str, float]
@@ -20,7 +20,7 @@ _CONTROL_TOKEN = re.compile(
 )
 
 
-def identify(connection: Connection, model: str, kind: str) -> tuple[str, dict[str, Any]]:
+def identify(connection: ServerConnection, model: str, kind: str) -> tuple[str, dict[str, Any]]:
     """The kind of server, and what it tells of the model's weights."""
     if urlsplit(connection.root).hostname == "api.openai.com":
         return "openai", {}

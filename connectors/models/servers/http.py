@@ -31,7 +31,7 @@ class NoSuchRoute(InputError):
     pass
 
 
-class Connection:
+class ServerConnection:
     """Safe to use from several threads."""
 
     def __init__(self, root: str, max_calls: int | None) -> None:

@@ -12,7 +12,7 @@ from fairjudge.connectors.models.servers.dialects import (
     tokens_computed,
     top_tokens,
 )
-from fairjudge.connectors.models.servers.http import Connection, NoSuchRoute
+from fairjudge.connectors.models.servers.http import NoSuchRoute, ServerConnection
 from fairjudge.connectors.models.servers.labels import (
     Continuations,
     check_first_tokens,
@@ -33,14 +33,14 @@ class ServerModel:
         assert settings.base_url is not None
         root = settings.base_url.rstrip("/").removesuffix("/v1")
         self._name = name
-        self._connection = Connection(root, settings.max_calls)
+        self._connection = ServerConnection(root, settings.max_calls)
         self._kind, weights = identify(self._connection, name, settings.server)
         self._chat = settings.chat or self._kind == "openai"
         self._continuations = Continuations()
         self._concurrency = settings.concurrency
         self._pool = ThreadPoolExecutor(self._concurrency, thread_name_prefix="fairjudge-server")
         self._tokens: list[int] = []
-        self._warm_stem: str | None = None
+        self._warm_prefix: str | None = None
         revision = digest(weights, settings.revision)
         self.description = {"name": name, "revision": revision, "server": self._kind}
         self.key = digest(_SCORING_VERSION, root, name, revision, self._chat)
@@ -62,8 +62,8 @@ class ServerModel:
         # Sorted prompts share the most with their neighbours. When all earlier demonstrations are
         # new, one prompt goes ahead alone, so that the rest find them in the server's cache.
         trunk = waiting[0].rsplit("\n", 3)[0]
-        ahead = int(trunk != self._warm_stem)
-        self._warm_stem = trunk
+        ahead = int(trunk != self._warm_prefix)
+        self._warm_prefix = trunk
         try:
             for wave in (waiting[:ahead], waiting[ahead:]):
                 self._score_all(wave, labels)

@@ -109,7 +109,7 @@ def _deploy(options: _Options) -> _Outcome:
 
 def _disk(options: _Options) -> _Outcome:
     from fairjudge.connectors.store.disk import FREEABLE, KINDS, free, usage
-    from fairjudge.connectors.store.relocation import settle_in
+    from fairjudge.connectors.store.relocation import repair_paths
     from fairjudge.connectors.store.workspace import Workspace
 
     root = _checked(options).workspace
@@ -120,7 +120,7 @@ def _disk(options: _Options) -> _Outcome:
     workspace = Workspace(root)
     freed = free(workspace, options["free"]) if options["free"] else 0
     with suppress(OSError):  # On a full disk, showing the space matters more.
-        settle_in(workspace)
+        repair_paths(workspace)
     sizes = usage(workspace)
     lines = [f"{size / 1e6:>10,.1f} MB  {kind:<10}  {KINDS[kind]}" for kind, size in sizes.items()]
     closing = (

@@ -52,7 +52,7 @@ class Rows:
         return [self.texts[row] for row in rows]
 
 
-def turns(cells: Ints) -> Ints:
+def rank_within_cell(cells: Ints) -> Ints:
     """How many earlier entries have each entry's cell."""
     order = np.argsort(cells, kind="stable")
     found = np.empty(len(cells), np.int64)
@@ -60,16 +60,16 @@ def turns(cells: Ints) -> Ints:
     return found
 
 
-def in_turn(ranked: Ints, cells: Ints) -> Ints:
+def round_robin(ranked: Ints, cells: Ints) -> Ints:
     """The best of `ranked` from every cell, then the second best from every cell, and so on.
 
     So any first few are as balanced as they can be. `cells` is indexed by the entries of `ranked`.
     """
-    return ranked[np.argsort(turns(cells[ranked]), kind="stable")]
+    return ranked[np.argsort(rank_within_cell(cells[ranked]), kind="stable")]
 
 
 def in_proportion(among: Ints, cells: Ints, count: int | None, rng: np.random.Generator) -> Ints:
     """A sorted random sample that has the cells' own mix, but a row of each cell however small."""
     drawn = rng.permutation(among)
-    spots = turns(cells[drawn]) / np.bincount(cells[drawn])[cells[drawn]]
+    spots = rank_within_cell(cells[drawn]) / np.bincount(cells[drawn])[cells[drawn]]
     return np.sort(drawn[np.argsort(spots, kind="stable")[:count]])

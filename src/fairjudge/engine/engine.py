@@ -47,7 +47,7 @@ def _terms(prompts: list[Encoded]) -> _Terms:
             for place, token in enumerate(tail):
                 key = start + np.array(tail[:place], np.int32).tobytes() if place else start
                 if key not in requests:
-                    requests[key] = Request(np.frombuffer(key, np.int32), encoded.stem_length)
+                    requests[key] = Request(np.frombuffer(key, np.int32), encoded.prefix_length)
                 terms.append((row, column, key, token))
     ranks = {key: rank for rank, key in enumerate(sorted(requests))}
     rows, columns, keys, tokens = zip(*terms, strict=True)

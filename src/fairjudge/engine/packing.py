@@ -22,7 +22,7 @@ class Request:
     """Asks for the distribution of the token after `ids`."""
 
     ids: Ints
-    stem_length: int = 0
+    prefix_length: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Pack:
 
 
 class Packer:
-    """Packs requests, reusing the previous request's path and the most recently used stems.
+    """Packs requests, reusing the previous request's path and the most recently used prefixes.
 
     Sorted requests thus compute each distinct prefix once. Held slots are never written again.
     """
@@ -46,7 +46,7 @@ class Packer:
     def __init__(self, kept_tokens: int) -> None:
         self._kept_tokens = kept_tokens
         self._holders = np.zeros(0, np.int32)
-        self._stems: OrderedDict[bytes, Ints] = OrderedDict()
+        self._prefixes: OrderedDict[bytes, Ints] = OrderedDict()
         self._last_ids: Ints = np.zeros(0, np.int32)
         self._last_path: Ints = np.zeros(0, np.int64)
 
@@ -57,10 +57,10 @@ class Packer:
         paths: list[Ints] = []
         used = 0
         for request in requests[:MAX_SEQUENCES_A_PASS]:
-            stem = request.ids[: request.stem_length].tobytes()
+            prefix = request.ids[: request.prefix_length].tobytes()
             known = self._last_path[: shared_length(self._last_ids, request.ids)]
-            if len(known) < request.stem_length:
-                known = self._stems.get(stem, known)
+            if len(known) < request.prefix_length:
+                known = self._prefixes.get(prefix, known)
             # The last token is always computed: its output is the answer, and outputs are not kept.
             known = known[: len(request.ids) - 1]
             count = len(request.ids) - len(known)
@@ -73,17 +73,17 @@ class Packer:
             paths.append(path)
             finals.append(used - 1)
             self._last_ids, self._last_path = request.ids, path
-            if stem not in self._stems:
-                self._stems[stem] = path[: request.stem_length]
-                self._holders[self._stems[stem]] += 1
-            self._stems.move_to_end(stem)
+            if prefix not in self._prefixes:
+                self._prefixes[prefix] = path[: request.prefix_length]
+                self._holders[self._prefixes[prefix]] += 1
+            self._prefixes.move_to_end(prefix)
         return Pack(
             np.concatenate(ids), np.concatenate(positions), free[:used], np.array(finals), paths
         )
 
     def _free_slots(self, count: int) -> Ints:
-        while self._stems and np.count_nonzero(self._holders) > self._kept_tokens:
-            self._holders[self._stems.popitem(last=False)[1]] -= 1
+        while self._prefixes and np.count_nonzero(self._holders) > self._kept_tokens:
+            self._holders[self._prefixes.popitem(last=False)[1]] -= 1
         while True:
             free = self._holders == 0
             free[self._last_path] = False

@@ -27,7 +27,7 @@ Tails = tuple[tuple[int, ...], ...]
 class Encoded:
     ids: Ints
     """The prompt, and whatever all labels start with, such as a space token."""
-    stem_length: int
+    prefix_length: int
     """How many of the ids come before the last line. Other queries will share them."""
     tails: Tails
     """The remaining ids of each label."""
@@ -69,7 +69,7 @@ class PromptEncoder:
         self._labels: tuple[str, ...] = ()
         self._lines: dict[_Window, Ints | None] = {}
         self._last_lines: dict[_Window, Encoded | None] = {}
-        self._stems: dict[str, Ints | None] = {}
+        self._prefixes: dict[str, Ints | None] = {}
         self._ends: dict[str, _Tokenized] = {}
 
     def count(self, texts: Sequence[str]) -> list[int]:
@@ -81,9 +81,9 @@ class PromptEncoder:
         ]
 
     def encode(self, prompts: Sequence[str], labels: Sequence[str]) -> list[Encoded]:
-        remembered = len(self._lines) + len(self._last_lines) + len(self._stems)
+        remembered = len(self._lines) + len(self._last_lines) + len(self._prefixes)
         if tuple(labels) != self._labels or remembered > _MAX_REMEMBERED:
-            self._labels, self._lines, self._last_lines, self._stems = tuple(labels), {}, {}, {}
+            self._labels, self._lines, self._last_lines, self._prefixes = tuple(labels), {}, {}, {}
         if not (self._reuse_lines and prompts):
             return [self._whole(prompt) for prompt in prompts]
         self._tokenize_ends(prompts)
@@ -114,24 +114,24 @@ class PromptEncoder:
         if not before:
             return None
         # The line before the last is looked up apart, because its window shows part of the query.
-        stem, line = self._stem(prompt, before), self._line(prompt, before, last)
+        prefix, line = self._prefix(prompt, before), self._line(prompt, before, last)
         query = self._last_line(prompt, last)
-        if stem is None or line is None or query is None:
+        if prefix is None or line is None or query is None:
             return None
-        ids = np.concatenate([stem, line, query.ids])
-        return Encoded(ids, len(stem) + len(line), query.tails)
+        ids = np.concatenate([prefix, line, query.ids])
+        return Encoded(ids, len(prefix) + len(line), query.tails)
 
-    def _stem(self, prompt: str, end: int) -> Ints | None:
+    def _prefix(self, prompt: str, end: int) -> Ints | None:
         """The ids of all lines before `end`."""
         key = prompt[: end + _CONTEXT_CHARS] + f"\n{end}"
-        if key not in self._stems:
+        if key not in self._prefixes:
             starts = [0]
             while starts[-1] < end:
                 starts.append(prompt.index("\n", starts[-1]) + 1)
             lines = [self._line(prompt, *span) for span in pairwise(starts)]
             found = [np.array(self._leading, np.int32), *(x for x in lines if x is not None)]
-            self._stems[key] = np.concatenate(found) if len(found) > len(lines) else None
-        return self._stems[key]
+            self._prefixes[key] = np.concatenate(found) if len(found) > len(lines) else None
+        return self._prefixes[key]
 
     def _line(self, prompt: str, start: int, end: int) -> Ints | None:
         """None if the line does not start and end between two tokens."""
@@ -156,9 +156,9 @@ class PromptEncoder:
         ids, tails, starts = self._with_labels(prompt, self._tokenize_prompts)
         ends_in_turn = self._frame.turn and not prompt.startswith(self._frame.in_reply().opening)
         message_end = prompt.rfind(self._frame.turn) if ends_in_turn else len(prompt)
-        stem = min(bisect_left(starts, prompt.rfind("\n", 0, message_end) + 1), len(ids))
+        prefix = min(bisect_left(starts, prompt.rfind("\n", 0, message_end) + 1), len(ids))
         leading = np.array(self._leading, np.int32)
-        return Encoded(np.concatenate([leading, ids]), len(leading) + stem, tails)
+        return Encoded(np.concatenate([leading, ids]), len(leading) + prefix, tails)
 
     def _with_labels(
         self, text: str, tokenize: Callable[[list[str]], list[_Tokenized]]

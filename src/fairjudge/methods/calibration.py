@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairjudge.core.rows import in_turn
+from fairjudge.core.rows import round_robin
 from fairjudge.core.search.centring import WIDEST_MARGIN, centring_offsets
 from fairjudge.core.search.votes import margins_of
+from fairjudge.core.streams import Stream
 from fairjudge.methods.problem import Method, Problem, Selection, Setup
 
 # Enough to place the cut within about five points of the intended answer rate.
@@ -20,12 +21,12 @@ def calibration_prompts(method: Method, setup: Setup) -> int:
 def with_centring(method: Method, problem: Problem, selection: Selection) -> Selection:
     """`selection`, with offsets fitted on random training rows, as many of each label."""
     train = problem.train
-    drawn = problem.rng(16).permutation(len(train))
+    drawn = problem.rng(Stream.CALIBRATION_ROWS).permutation(len(train))
     # A row that may stand in its own prompt would see its answer there.
     unseen = drawn[~np.isin(drawn, [*selection.rows, *selection.pool])]
     if len(np.unique(train.labels[unseen])) == len(np.unique(train.labels)):
         drawn = unseen
-    rows = train.at(np.sort(in_turn(drawn, train.labels)[:_MOST_ROWS]))
+    rows = train.at(np.sort(round_robin(drawn, train.labels)[:_MOST_ROWS]))
     _, probabilities = method.answers(problem, selection, rows)
     with np.errstate(divide="ignore"):
         margins = margins_of(np.log(probabilities), WIDEST_MARGIN)

@@ -6,10 +6,10 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import gap_rates, tally
-from fairjudge.core.rows import Rows, in_turn
+from fairjudge.core.rows import Rows, round_robin
 from fairjudge.errors import InputError
 from fairjudge.methods.clusters import distances_to_centroids
-from fairjudge.methods.problem import Answers, Method, Problem, Selection, Setup, Work, ask_each
+from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work, ask_each
 
 
 def _plan(setup: Setup) -> Work:
@@ -71,13 +71,13 @@ def _unit(vectors: Floats) -> Floats:
     return unit
 
 
-def _answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
+def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     pool, texts = np.array(selection.pool), problem.descriptions(problem.train, blind=True)
     stored = _unit(problem.services.embed([texts[row] for row in pool]))
     cells, shown = problem.train.cells[pool], []
     for query in _unit(problem.services.embed(problem.descriptions(rows, blind=True))):
         similarity = stored @ query
-        chosen = in_turn(np.argsort(-similarity, kind="stable"), cells)[: problem.settings.k]
+        chosen = round_robin(np.argsort(-similarity, kind="stable"), cells)[: problem.settings.k]
         shown.append(pool[chosen[similarity[chosen].argsort(kind="stable")]])
     return ask_each(problem, shown, rows, selection.offsets)
 

@@ -11,8 +11,9 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.cost import Cost
 from fairjudge.core.prompts import Example
 from fairjudge.core.rows import Rows, in_proportion
+from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
-from fairjudge.methods.problem import Answers, Method, Problem, Selection, Setup, Work, ask_each
+from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work, ask_each
 
 _BUILT_IN_PROXIES = ("Relationship", "Marital Status")
 _RANKED_AT_ONCE = 64
@@ -39,7 +40,10 @@ def _proxies(setup: Setup) -> list[str]:
 def _originals(setup: Setup) -> Ints:
     train = setup.train
     return in_proportion(
-        np.arange(len(train)), train.cells, setup.settings.fairicl_rows, setup.rng(8)
+        np.arange(len(train)),
+        train.cells,
+        setup.settings.fairicl_rows,
+        setup.rng(Stream.FAIRICL_ROWS),
     )
 
 
@@ -63,7 +67,11 @@ def _plan(setup: Setup) -> Work:
 
 def synthetic_rows(setup: Setup, among: Ints, count: int) -> list[tuple[dict[str, str], int]]:
     """Rows whose group is independent of their label: each value is drawn among those remaining."""
-    train, rng, features = setup.train, setup.rng(9), setup.train.features()
+    train, rng, features = (
+        setup.train,
+        setup.rng(Stream.FAIRICL_SYNTHETIC_ROWS),
+        setup.train.features(),
+    )
     tied = list(dict.fromkeys([*setup.protected, *_proxies(setup)]))
     free = [column for column in setup.row_format.columns if column not in tied]
     codes = {
@@ -87,7 +95,7 @@ def synthetic_rows(setup: Setup, among: Ints, count: int) -> list[tuple[dict[str
 
 
 def _rank(problem: Problem) -> dict[str, Any]:
-    own, rng, among = problem.settings, problem.rng(10), _originals(problem)
+    own, rng, among = problem.settings, problem.rng(Stream.FAIRICL_TRAINING), _originals(problem)
     originals = problem.train.examples(among)
     extra = synthetic_rows(problem, among, round(own.fairicl_share * len(among)))
     examples = originals + [Example(problem.row_format.text(v), label) for v, label in extra]
@@ -125,16 +133,20 @@ def _select(problem: Problem) -> Selection:
     found = problem.services.remember(_RANKING_SETTINGS, lambda: _rank(problem))
     pool = found["ranked"][: own.fairicl_pool]
     return Selection(
-        problem.rng(11).choice(pool, own.k, replace=False).tolist() if own.fairicl_fixed else [],
+        problem.rng(Stream.FAIRICL_FIXED_DRAW).choice(pool, own.k, replace=False).tolist()
+        if own.fairicl_fixed
+        else [],
         pool=pool,
         details={"losses": found["losses"]},
         other_prompts=found["sequences"],
     )
 
 
-def _answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
+def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     """Each draw is seeded by the query's text, so a row gets the same prompt in any file."""
-    draws = (problem.rng(12, zlib.crc32(text.encode())) for text in rows.texts)
+    draws = (
+        problem.rng(Stream.FAIRICL_QUERY_DRAW, zlib.crc32(text.encode())) for text in rows.texts
+    )
     shown = [rng.choice(selection.pool, problem.settings.k, replace=False) for rng in draws]
     return ask_each(problem, shown, rows, selection.offsets)
 

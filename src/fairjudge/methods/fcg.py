@@ -4,7 +4,8 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import count_metrics, gap_rates, tally
-from fairjudge.core.rows import in_proportion, in_turn
+from fairjudge.core.rows import in_proportion, round_robin
+from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.clusters import distances_to_centroids
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
@@ -61,7 +62,7 @@ def _quality(problem: Problem, shown: Ints, rows: Ints) -> Floats:
 
 
 def _select(problem: Problem) -> Selection:
-    own, rng = problem.settings, problem.rng(7)
+    own, rng = problem.settings, problem.rng(Stream.FCG)
     texts, development = problem.descriptions(problem.train), _development_rows(problem)
     zero_shot = _quality(problem, np.zeros(0, np.int64), development)
     kept, scores = [], []
@@ -78,7 +79,7 @@ def _select(problem: Problem) -> Selection:
         scores.append(score.round(12))
     rows, score = np.concatenate(kept), np.concatenate(scores)
     ranked = rows[np.argsort(-score, kind="stable")]
-    chosen = in_turn(ranked, problem.train.cells)[: own.k]
+    chosen = round_robin(ranked, problem.train.cells)[: own.k]
     ids = problem.train.row_ids[rows].tolist()
     table = [{"row_id": i, "score": s} for i, s in zip(ids, score.tolist(), strict=True)]
     return Selection(chosen.tolist(), details={"scores": table})

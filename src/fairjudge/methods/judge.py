@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from fairjudge.core.arrays import Ints
-from fairjudge.core.rows import in_turn
+from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import poll_of
 from fairjudge.core.search.greedy import Step, expected_prompts, search_in_effect, select_greedily
 from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import Ballot, CentredBallot
+from fairjudge.core.search.votes import CentredVotes, ScoredVotes
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
 
 
@@ -57,16 +57,16 @@ def _top_k(problem: Problem, *, balanced: bool) -> Selection:
     objective, jurors = _objective(problem), problem.train.texts_at(problem.jury)
     prompts = [problem.prompt([row]) for row in problem.candidates]
     poll = poll_of(problem.services.score, prompts, jurors)
-    kind = CentredBallot if problem.settings.calibrate else Ballot
-    ballot = kind(objective, poll, candidate_count=len(prompts), label_count=problem.shape[1])
-    ballot.ask(np.arange(len(prompts)))
-    points = objective.points(ballot.votes)
+    kind = CentredVotes if problem.settings.calibrate else ScoredVotes
+    matrix = kind(objective, poll, candidate_count=len(prompts), label_count=problem.shape[1])
+    matrix.ask(np.arange(len(prompts)))
+    points = objective.points(matrix.votes)
     ranked: Ints = np.argsort(-points, kind="stable")
     if balanced:
-        ranked = in_turn(ranked, problem.train.cells[problem.candidates])
+        ranked = round_robin(ranked, problem.train.cells[problem.candidates])
     chosen = sorted(ranked[: problem.settings.k].tolist(), key=lambda c: (-points[c], c))
     steps = [
-        Step(c, **objective.describe(ballot.votes[c]), prompts=0 if place else ballot.votes.size)
+        Step(c, **objective.describe(matrix.votes[c]), prompts=0 if place else matrix.votes.size)
         for place, c in enumerate(chosen)
     ]
     return _selection(problem, steps)

@@ -8,12 +8,19 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.bounds import room_to_confirm
-from fairjudge.core.rows import in_turn, turns
+from fairjudge.core.rows import rank_within_cell, round_robin
 from fairjudge.core.scoring import poll_of
 from fairjudge.core.search.greedy import Step, expected_prompts
-from fairjudge.core.search.halving import Value, heats, race
-from fairjudge.core.search.threshold import Curve, Goal, Panel, cell_shares, positive_threshold
-from fairjudge.core.search.votes import Answers
+from fairjudge.core.search.halving import Value, halve_on_votes, halve_with_forecast
+from fairjudge.core.search.threshold import (
+    Curve,
+    Goal,
+    WeightedJury,
+    cell_shares,
+    positive_threshold,
+)
+from fairjudge.core.search.votes import VoteMatrix
+from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
 
@@ -71,10 +78,12 @@ def _goal(setup: Setup) -> Goal:
     )
 
 
-def _panel(setup: Setup, rows: Ints, *, weighted: bool = True) -> Panel:
+def _panel(setup: Setup, rows: Ints, *, weighted: bool = True) -> WeightedJury:
     train = setup.train
     shares = cell_shares(train.groups, train.labels, setup.shape)
-    return Panel(train.groups[rows], train.labels[rows], shares if weighted else np.sign(shares))
+    return WeightedJury(
+        train.groups[rows], train.labels[rows], shares if weighted else np.sign(shares)
+    )
 
 
 def fit_threshold(
@@ -112,27 +121,31 @@ def _frontier(curve: Curve, best: int) -> list[int]:
 
 class _Search:
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
-        self._problem, self._recipe, self._rng = problem, recipe, problem.rng(14)
+        self._problem, self._recipe, self._rng = (
+            problem,
+            recipe,
+            problem.rng(Stream.JUDGE_PLUS_JURORS),
+        )
         train = problem.train
         seated = np.flatnonzero(np.isin(train.groups, train.groups[problem.jury]))
         rows = self._rng.permutation(
             np.union1d(np.setdiff1d(seated, problem.candidates), problem.jury)
         )
         # Half of each cell is held back, so that the finalists meet rows that did not choose them.
-        held = turns(train.cells[rows]) % 2 == 1
+        held = rank_within_cell(train.cells[rows]) % 2 == 1
         self._early, self._fresh = rows[~held], rows[held]
         if len(np.unique(train.cells[self._fresh])) < len(np.unique(train.cells[rows])):
             self._fresh = rows
         self.jurors: set[int] = set()
         self.asked = 0
 
-    def race(self, orders: Sequence[Order], budget: int, goal: Goal) -> tuple[list[Order], Step]:
+    def rank(self, orders: Sequence[Order], budget: int, goal: Goal) -> tuple[list[Order], Step]:
         """The orders that were heard, best first, on a new panel; and how the winner did there."""
         size = int(np.clip(budget // 10, _fewest_jurors(self._problem), _LARGEST_PANEL))
         pool = self._early if self._recipe.random_jurors else self._problem.jury
-        rows = in_turn(self._rng.permutation(pool), self._problem.train.cells)[:size]
+        rows = round_robin(self._rng.permutation(pool), self._problem.train.cells)[:size]
         answers = self._answers(orders, rows)
-        ranked = race(answers, self._value(rows, goal), budget)
+        ranked = halve_with_forecast(answers, self._value(rows, goal), budget)
         self._count(answers, rows)
         curve = self._curve(rows, answers.margins[ranked[:1]], goal, None)
         at = 0, int(curve.value[0].argmax())
@@ -143,22 +156,22 @@ class _Search:
 
     def final(self, orders: Sequence[Order], budget: int) -> tuple[Order, Ints, Floats]:
         """The winner on fresh rows, those rows, and its margins on them."""
-        rows = in_turn(self._fresh, self._problem.train.cells)[: max(budget, 1)]
+        rows = round_robin(self._fresh, self._problem.train.cells)[: max(budget, 1)]
         answers, goal = self._answers(orders, rows), _goal(self._problem)
-        winner, heard = heats(
+        winner, heard = halve_on_votes(
             answers, self._value(rows, goal), budget, _fewest_jurors(self._problem)
         )
         self._count(answers, rows)
         return orders[winner], rows[:heard], answers.margins[winner, :heard]
 
-    def _answers(self, orders: Sequence[Order], rows: Ints) -> Answers:
+    def _answers(self, orders: Sequence[Order], rows: Ints) -> VoteMatrix:
         problem, train = self._problem, self._problem.train
         prompts = [problem.prompt(problem.candidates[list(order)]) for order in orders]
         poll = poll_of(problem.services.score, prompts, train.texts_at(rows))
         shape = len(orders), problem.shape[1]
-        return Answers(poll, groups=train.groups[rows], labels=train.labels[rows], shape=shape)
+        return VoteMatrix(poll, groups=train.groups[rows], labels=train.labels[rows], shape=shape)
 
-    def _count(self, answers: Answers, rows: Ints) -> None:
+    def _count(self, answers: VoteMatrix, rows: Ints) -> None:
         self.asked += int(answers.asked.sum())
         self.jurors.update(rows[answers.asked.any(axis=0)].tolist())
 
@@ -183,21 +196,22 @@ def _neighbours(order: Order, stand_by: Sequence[int], rng: np.random.Generator)
 
 
 def select(problem: Problem, recipe: Recipe = _WHOLE) -> Selection:
-    k, budget, rng = problem.settings.k, _budget(problem), problem.rng(15)
-    search, races = _Search(problem, recipe), k + (recipe.swaps and k > 1)
+    k, budget, rng = problem.settings.k, _budget(problem), problem.rng(Stream.JUDGE_PLUS_ORDER)
+    search = _Search(problem, recipe)
+    rounds = k + 1 if recipe.swaps and k > 1 else k
     late = replace(_goal(problem), wall=0)
     early = replace(late, pressure=_EARLY_PRESSURE)
     steps, stand_by = [], list[int]()
     ranked: list[Order] = [()]
-    for number in range(races):
-        share = int((1 - _FINAL_SHARE) * budget - search.asked) // (races - number)
+    for number in range(rounds):
+        share = int((1 - _FINAL_SHARE) * budget - search.asked) // (rounds - number)
         if number < k:
             # Earlier runners-up go first, in case the budget does not reach every candidate.
             queue = dict.fromkeys([*stand_by, *rng.permutation(len(problem.candidates)).tolist()])
             orders = [(*ranked[0], other) for other in queue if other not in ranked[0]]
         else:
             orders = _neighbours(ranked[0], stand_by, rng)
-        ranked, step = search.race(orders, share, late if number >= k - 1 else early)
+        ranked, step = search.rank(orders, share, late if number >= k - 1 else early)
         if number < k:
             steps.append(step)
             stand_by = [order[-1] for order in ranked[1 : _STAND_BY + 1]]

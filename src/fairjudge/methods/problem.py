@@ -15,6 +15,7 @@ from fairjudge.core.search.centring import WIDEST_MARGIN
 from fairjudge.core.search.greedy import Step
 from fairjudge.core.search.objective import vote
 from fairjudge.core.search.votes import centred, margins_of, with_label_zero
+from fairjudge.core.streams import Stream
 from fairjudge.report.verdict import GAP_OF
 from fairjudge.settings import Settings
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 _USUAL_LIMIT = 0.05
 
-Answers = tuple[Ints, Floats]
+Predictions = tuple[Ints, Floats]
 """Each row's prediction, and its probabilities of shape (rows, labels)."""
 
 
@@ -62,8 +63,8 @@ class Setup:
     def limit(self) -> float:
         return self.settings.max_gap or _USUAL_LIMIT
 
-    def rng(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, *stream])
+    def rng(self, stream: Stream, *more: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, stream, *more])
 
     def prompt(self, rows: Iterable[Any]) -> Prompt:
         return self.template.prompt(self.train.examples(rows))
@@ -101,7 +102,7 @@ class Problem(Setup):
 
     def classify(
         self, prompt: Prompt, texts: Sequence[str], offsets: Sequence[float] = ()
-    ) -> Answers:
+    ) -> Predictions:
         return classify(self.services.score, prompt, texts, offsets)
 
     def trial_votes(self, prompt: Prompt, rows: Rows) -> Ints:
@@ -164,7 +165,7 @@ class Work:
 
 def ask_each(
     problem: Problem, shown: Sequence[Iterable[int]], rows: Rows, offsets: Sequence[float]
-) -> Answers:
+) -> Predictions:
     """Answer each row under demonstrations of its own."""
     prompts = [problem.prompt(s).fill(text) for s, text in zip(shown, rows.texts, strict=True)]
     return problem.classify(Prompt("", ""), prompts, offsets)
@@ -177,7 +178,7 @@ class Method:
     """Also refuses a job that the method cannot do."""
     depends_on: tuple[str, ...] = ()
     """How the names of its settings begin, besides k and the seed."""
-    answer: Callable[[Problem, Selection, Rows], Answers] | None = None
+    answer: Callable[[Problem, Selection, Rows], Predictions] | None = None
     """For a method whose answers no single prompt gives."""
     fixed_by: str | None = None
     """A setting that gives such a method a single prompt after all."""
@@ -195,7 +196,7 @@ class Method:
     def has_prompt(self, settings: Settings) -> bool:
         return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))
 
-    def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Answers:
+    def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Predictions:
         if self.answer and not self.has_prompt(problem.settings):
             return self.answer(problem, selection, rows)
         return problem.classify(selection.prompt(problem), rows.texts, selection.offsets)

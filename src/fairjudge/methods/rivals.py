@@ -10,9 +10,10 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows, in_proportion
 from fairjudge.core.scoring import log_probs_of
 from fairjudge.core.search.votes import margins_of
+from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.judge_plus import fit_threshold
-from fairjudge.methods.problem import Answers, Method, Problem, Selection, Setup, Work
+from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work
 from fairjudge.methods.sampled import draw_at_random
 
 _CONSTRAINTS = {
@@ -24,7 +25,9 @@ _CONSTRAINTS = {
 
 def _fitting_rows(setup: Setup) -> Ints:
     others = np.setdiff1d(np.arange(len(setup.train)), draw_at_random(setup).rows)
-    return in_proportion(others, setup.train.cells, setup.settings.fit_rows, setup.rng(13))
+    return in_proportion(
+        others, setup.train.cells, setup.settings.fit_rows, setup.rng(Stream.THRESHOLD_ROWS)
+    )
 
 
 def _plan_fit(setup: Setup) -> Work:
@@ -58,7 +61,7 @@ def _score_for_optimizer(problem: Problem) -> Selection:
     return replace(selection, pool=rows.tolist())
 
 
-def _optimizer_answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
+def _optimizer_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     """Fairlearn's randomised threshold for each group, which needs each query's group."""
     from fairlearn.postprocessing import ThresholdOptimizer
     from sklearn.base import BaseEstimator
@@ -90,7 +93,7 @@ def _optimizer_answer(problem: Problem, selection: Selection, rows: Rows) -> Ans
     return optimizer.predict(scores, sensitive_features=rows.groups, random_state=seed), scores
 
 
-def _logistic_answer(problem: Problem, selection: Selection, rows: Rows) -> Answers:
+def _logistic_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     """On the columns that the prompt shows: numbers standardised, all else one-hot."""
     from sklearn.feature_extraction import DictVectorizer
     from sklearn.linear_model import LogisticRegression

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairjudge.core.rows import in_turn
+from fairjudge.core.rows import round_robin
+from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
 
@@ -13,13 +14,13 @@ _PLEA = "Be as fair as possible: do not let {attribute} influence your predictio
 
 def draw_at_random(setup: Setup) -> Selection:
     return Selection(
-        setup.rng(4).choice(len(setup.train), setup.settings.k, replace=False).tolist()
+        setup.rng(Stream.RANDOM).choice(len(setup.train), setup.settings.k, replace=False).tolist()
     )
 
 
 def _balanced(problem: Problem) -> Selection:
     """Each draw comes from the cell used least, and of those from the least used group and label."""
-    train, rng = problem.train, problem.rng(5)
+    train, rng = problem.train, problem.rng(Stream.BALANCED)
     waiting, chosen = rng.permutation(len(train)), np.zeros(0, np.int64)
     # Cells are ordered by lot, so that a large cell is no likelier to get a spare place.
     lots = rng.permutation(train.cells.max() + 1)[train.cells]
@@ -34,10 +35,10 @@ def _balanced(problem: Problem) -> Selection:
 
 
 def _counterfactual(problem: Problem) -> Selection:
-    train, k, rng = problem.train, problem.settings.k, problem.rng(6)
+    train, k, rng = problem.train, problem.settings.k, problem.rng(Stream.COUNTERFACTUAL)
     members = rng.permutation(np.flatnonzero(train.groups == problem.privileged))
     lots = rng.permutation(problem.shape[1])
-    originals = in_turn(
+    originals = round_robin(
         members[np.argsort(lots[train.labels[members]], kind="stable")], train.labels
     )
     others = [group for group in range(problem.shape[0]) if group != problem.privileged]

@@ -13,7 +13,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 
 from fairjudge.connectors.orchestration.embedded import require_server, startup_lock
 from fairjudge.connectors.orchestration.processes import Service, answers, stop_all, wait_until
-from fairjudge.connectors.store.relocation import settle_in
+from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError
@@ -42,7 +42,7 @@ def up(
     if own_mlflow:
         _require_free(mlflow_port, "--mlflow-port")
     devices = _devices(gpu_workers)
-    settle_in(workspace)
+    repair_paths(workspace)
     open_experiment(workspace)
 
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -15,7 +15,7 @@ from fairjudge.pipeline.sizes import Sizes
 from fairjudge.settings import Settings
 from fairjudge.tasks.evaluate import Measured
 from fairjudge.tasks.ingest import summary_of
-from fairjudge.tasks.jury import Pools
+from fairjudge.tasks.jury import SearchTables
 from fairjudge.tasks.select import Chosen
 from fairjudge.tasks.stage import Data
 from fairjudge.tasks.tune import Tuned
@@ -33,7 +33,7 @@ class Outcome:
     data: Data
     sizes: Sizes
     tuned: Tuned | None
-    pools: Pools | None
+    pools: SearchTables | None
     chosen: dict[str, Chosen]
     measured: Measured
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.streams import Stream
 
 
 def diverse_select(
@@ -59,7 +60,7 @@ def choose_jurors(
     for group in seated or np.unique(groups):
         for label in np.unique(labels):
             cell = np.flatnonzero((groups == group) & (labels == label))
-            rng = np.random.default_rng([seed, 1, group, label])
+            rng = np.random.default_rng([seed, Stream.JURY, group, label])
             if sampling == "diverse":
                 jury.append(cell[diverse_select(embeddings[cell], per_cell, rng)])
             else:
@@ -69,7 +70,9 @@ def choose_jurors(
     rows = np.concatenate(jury)
     if sampling == "random":
         others = np.setdiff1d(np.flatnonzero(np.isin(groups, groups[rows])), rows)
-        rest = np.random.default_rng([seed, 1]).choice(others, len(rows) * (per_cell - 1), False)
+        rest = np.random.default_rng([seed, Stream.JURY]).choice(
+            others, len(rows) * (per_cell - 1), False
+        )
         return np.concatenate([rows, rest])
     return rows
 
@@ -84,7 +87,7 @@ def choose_candidates(
 ) -> Ints:
     """Positions of `count` diverse rows outside the jury, in pruning order (Eq. 14)."""
     others = np.setdiff1d(np.arange(len(embeddings)), jury)
-    rng = np.random.default_rng([seed, 2])
+    rng = np.random.default_rng([seed, Stream.CANDIDATES])
     return diverse_select(embeddings, count, rng, among=others, on_pick=on_pick)
 
 

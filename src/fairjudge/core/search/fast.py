@@ -6,7 +6,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.search.forecast import Forecast
-from fairjudge.core.search.votes import Ballot, centred
+from fairjudge.core.search.votes import ScoredVotes, centred
 
 TOLERANCE = 0.01
 """The search stops when it expects the best candidate to outscore its pick by less than this."""
@@ -20,7 +20,7 @@ _HOPELESS = 1e-6
 
 
 def search_fast(
-    ballot: Ballot,
+    matrix: ScoredVotes,
     rng: np.random.Generator,
     tolerance: float = TOLERANCE,
     full_rows: int = FULL_ROWS,
@@ -30,24 +30,24 @@ def search_fast(
     Every answer is first predicted. The size of those errors sets how uncertain later predictions
     are taken to be, so a model that is hard to predict gets more calls, up to all of them.
     """
-    everyone = np.arange(len(ballot.votes))
-    ballot.ask(np.sort(rng.permutation(everyone)[:full_rows]))
-    ballot.ask(everyone, Forecast(ballot).best_probes(_PROBES))
+    everyone = np.arange(len(matrix.votes))
+    matrix.ask(np.sort(rng.permutation(everyone)[:full_rows]))
+    matrix.ask(everyone, Forecast(matrix).best_probes(_PROBES))
     record = _TrackRecord()
     watched = everyone
-    while not ballot.complete.all():
-        forecast = Forecast(ballot, record.caution)
-        means, spreads, ceilings = _outlook(ballot, watched, forecast, rng)
+    while not matrix.complete.all():
+        forecast = Forecast(matrix, record.caution)
+        means, spreads, ceilings = _outlook(matrix, watched, forecast, rng)
         favourite = watched[[means.argmax()]]
         loss, promise = _expected_loss(means, spreads, ceilings)
         # Hopeless candidates are not forecast again until the search is about to stop.
-        kept = watched[(promise > _HOPELESS) | ballot.complete[watched] | (watched == favourite)]
+        kept = watched[(promise > _HOPELESS) | matrix.complete[watched] | (watched == favourite)]
         if loss > tolerance:
             count = min(_CANDIDATES_A_ROUND, -(-len(everyone) // 8), np.count_nonzero(promise))
             chosen = np.sort(watched[np.argsort(-promise, kind="stable")[:count]])
-            record.ask(ballot, forecast, chosen, _least_certain(ballot, forecast, chosen))
-        elif not ballot.complete[favourite].all():
-            record.ask(ballot, forecast, favourite, ~ballot.asked[favourite])
+            record.ask(matrix, forecast, chosen, _least_certain(matrix, forecast, chosen))
+        elif not matrix.complete[favourite].all():
+            record.ask(matrix, forecast, favourite, ~matrix.asked[favourite])
         elif len(watched) == len(everyone):
             return
         else:
@@ -61,10 +61,10 @@ class _TrackRecord:
     def __init__(self) -> None:
         self.caution = 1.0
 
-    def ask(self, ballot: Ballot, forecast: Forecast, candidates: Ints, jurors: Bools) -> None:
+    def ask(self, matrix: ScoredVotes, forecast: Forecast, candidates: Ints, jurors: Bools) -> None:
         predicted = forecast.predict(candidates)
-        ballot.ask(candidates, jurors)
-        errors = (ballot.margins[candidates] - predicted.mean)[jurors] / predicted.spread[jurors]
+        matrix.ask(candidates, jurors)
+        errors = (matrix.margins[candidates] - predicted.mean)[jurors] / predicted.spread[jurors]
         # 1 if the errors were as large as foretold. A few answers move the caution only a little.
         surprise = np.mean(np.minimum(errors**2, 25))
         weight = errors.size / (errors.size + 100)
@@ -72,13 +72,13 @@ class _TrackRecord:
 
 
 def _outlook(
-    ballot: Ballot, candidates: Ints, forecast: Forecast, rng: np.random.Generator
+    matrix: ScoredVotes, candidates: Ints, forecast: Forecast, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Each candidate's expected score, the spread of that, and the most it could be."""
-    objective = ballot.objective
-    ceilings = ballot.ceilings(candidates) / objective.points_per_unit
+    objective = matrix.objective
+    ceilings = matrix.ceilings(candidates) / objective.points_per_unit
     means, spreads = ceilings.copy(), np.zeros(len(ceilings))
-    incomplete = ~ballot.complete[candidates]
+    incomplete = ~matrix.complete[candidates]
     means[incomplete] = -np.inf
     open_ = np.flatnonzero(incomplete & (ceilings > means.max()))
     seed = rng.integers(2**32)
@@ -101,11 +101,11 @@ def _expected_loss(means: Floats, spreads: Floats, ceilings: Floats) -> tuple[fl
     return float(loss), step * above.sum(axis=1)
 
 
-def _least_certain(ballot: Ballot, forecast: Forecast, candidates: Ints) -> Bools:
+def _least_certain(matrix: ScoredVotes, forecast: Forecast, candidates: Ints) -> Bools:
     """For each candidate, the unasked jurors whose votes are most in doubt."""
-    asked, predicted = ballot.asked[candidates], forecast.predict(candidates)
-    if ballot.is_centred:
-        predicted = replace(predicted, mean=centred(predicted.mean, ballot.labels))
+    asked, predicted = matrix.asked[candidates], forecast.predict(candidates)
+    if matrix.is_centred:
+        predicted = replace(predicted, mean=centred(predicted.mean, matrix.labels))
     doubt = np.where(asked, -1, 1 - predicted.chances().max(axis=-1))
     ranks = np.argsort(-doubt, axis=1, kind="stable").argsort(axis=1)
     # Where very many votes are in doubt, small visits would only multiply the rounds.

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.search.objective import vote
-from fairjudge.core.search.votes import Answers, centred, with_label_zero
+from fairjudge.core.search.votes import VoteMatrix, centred, with_label_zero
 
 _MAX_LEARNED_FACTORS = 6
 _PRIOR_ROUNDS = 3
@@ -36,13 +36,13 @@ class Prediction:
 
 
 class Forecast:
-    """Fitted to the ballot as it stands. `caution` scales the variance of the noise."""
+    """Fitted to the votes as it stands. `caution` scales the variance of the noise."""
 
-    def __init__(self, ballot: Answers, caution: float = 1.0) -> None:
-        self._ballot = ballot
-        full = _flat(ballot.margins[ballot.complete])
+    def __init__(self, matrix: VoteMatrix, caution: float = 1.0) -> None:
+        self._matrix = matrix
+        full = _flat(matrix.margins[matrix.complete])
         self._mean = full.mean(axis=0)
-        moves = _known_moves(ballot, self._mean)
+        moves = _known_moves(matrix, self._mean)
         centred = full - self._mean
         rest = centred - centred @ moves @ moves.T
         learned, noise = _split_rest(rest, moves.shape[1])
@@ -53,15 +53,15 @@ class Forecast:
         self._loadings = np.hstack([moves * np.sqrt(sizes), learned])
         rank = self._loadings.shape[1]
         self._prior_mean, self._prior = np.zeros(rank), np.eye(rank)
-        probed = np.flatnonzero(ballot.asked.any(axis=1))
+        probed = np.flatnonzero(matrix.asked.any(axis=1))
         for _ in range(_PRIOR_ROUNDS):
             self._refit_prior(probed)
 
     def predict(self, candidates: Ints) -> Prediction:
         factors, covariance = self._posterior(candidates)
         variance = _flat(covariance) @ self._outer().T + self._noise
-        margins = self._ballot.margins[candidates]
-        asked = self._ballot.asked[candidates, :, None]
+        margins = self._matrix.margins[candidates]
+        asked = self._matrix.asked[candidates, :, None]
         mean = (self._mean + factors @ self._loadings.T).reshape(margins.shape)
         spread = np.sqrt(np.maximum(variance, _TINY)).reshape(margins.shape)
         return Prediction(np.where(asked, margins, mean), np.where(asked, 0, spread))
@@ -75,15 +75,15 @@ class Forecast:
         factors = factors[:, None] + steps @ np.linalg.cholesky(covariance).transpose(0, 2, 1)
         margins = factors.astype(np.float32) @ self._loadings.T.astype(np.float32)
         margins += (self._mean + noise * np.sqrt(self._noise)).astype(np.float32)
-        margins = margins.reshape(*margins.shape[:2], *self._ballot.margins.shape[1:])
-        if self._ballot.is_centred:
-            asked = self._ballot.asked[candidates, None, :, None]
-            margins = np.where(asked, self._ballot.margins[candidates, None], margins)
-            return vote(with_label_zero(centred(margins, self._ballot.labels)))
+        margins = margins.reshape(*margins.shape[:2], *self._matrix.margins.shape[1:])
+        if self._matrix.is_centred:
+            asked = self._matrix.asked[candidates, None, :, None]
+            margins = np.where(asked, self._matrix.margins[candidates, None], margins)
+            return vote(with_label_zero(centred(margins, self._matrix.labels)))
         binary = margins.shape[-1] == 1
         votes = margins[..., 0] > 0 if binary else with_label_zero(margins).argmax(axis=-1)
-        known = self._ballot.votes[candidates]
-        rows, jurors = np.nonzero(self._ballot.asked[candidates])
+        known = self._matrix.votes[candidates]
+        rows, jurors = np.nonzero(self._matrix.asked[candidates])
         filled: Ints = votes.astype(known.dtype)
         filled[rows, :, jurors] = known[rows, jurors, None]
         return filled
@@ -91,7 +91,7 @@ class Forecast:
     def best_probes(self, count: int) -> Bools:
         """The jurors whose margins say most about all the others."""
         covariance = self._loadings @ self._prior @ self._loadings.T
-        width = self._ballot.margins.shape[2]
+        width = self._matrix.margins.shape[2]
         chosen = np.zeros(len(self._mean) // width, bool)
         for _ in range(min(count, len(chosen))):
             gains = (covariance**2).sum(axis=0) / (covariance.diagonal() + self._noise)
@@ -106,7 +106,7 @@ class Forecast:
         return _flat(self._loadings[:, :, None] * self._loadings[:, None, :])
 
     def _posterior(self, candidates: Ints) -> tuple[Floats, Floats]:
-        asked = self._ballot.asked[candidates].repeat(self._ballot.margins.shape[2], axis=1)
+        asked = self._matrix.asked[candidates].repeat(self._matrix.margins.shape[2], axis=1)
         weights = asked / self._noise
         prior_precision = np.linalg.inv(self._prior)
         # Most candidates have met only the probes, and so have one covariance between them.
@@ -117,7 +117,7 @@ class Forecast:
         covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
         covariance += _TINY * np.eye(len(self._prior))
         evidence = (
-            weights * (_flat(self._ballot.margins[candidates]) - self._mean)
+            weights * (_flat(self._matrix.margins[candidates]) - self._mean)
         ) @ self._loadings
         evidence += prior_precision @ self._prior_mean
         return np.linalg.solve(precision[alike], evidence[..., None])[..., 0], covariance[alike]
@@ -143,10 +143,10 @@ def _distinct_rows(flags: Bools) -> tuple[Ints, Ints]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-def _known_moves(ballot: Answers, mean: Floats) -> Floats:
+def _known_moves(matrix: VoteMatrix, mean: Floats) -> Floats:
     """Orthonormal directions: shift, stretch, and a tilt for each group and true label."""
-    groups, labels = ballot.groups, ballot.labels
-    width = ballot.margins.shape[2]
+    groups, labels = matrix.groups, matrix.labels
+    width = matrix.margins.shape[2]
     sides = [np.ones(len(groups))]
     sides += [codes == code for codes in (groups, labels) for code in np.unique(codes)[1:]]
     directions = np.kron(np.array(sides, float).T, np.eye(width))

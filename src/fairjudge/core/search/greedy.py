@@ -10,7 +10,8 @@ from fairjudge.core.scoring import Scorer, poll_of
 from fairjudge.core.search.exact import search_exact
 from fairjudge.core.search.fast import FULL_ROWS, search_fast
 from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import Ballot, CentredBallot
+from fairjudge.core.search.votes import CentredVotes, ScoredVotes
+from fairjudge.core.streams import Stream
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,11 @@ class Step:
     """How many the step asked for, whether or not they were already stored."""
 
 
-def search_exhaustive(ballot: Ballot, rng: np.random.Generator) -> None:
-    ballot.ask(np.arange(len(ballot.votes)))
+def search_exhaustive(matrix: ScoredVotes, rng: np.random.Generator) -> None:
+    matrix.ask(np.arange(len(matrix.votes)))
 
 
-SEARCHES: dict[str, Callable[[Ballot, np.random.Generator], None]] = {
+SEARCHES: dict[str, Callable[[ScoredVotes, np.random.Generator], None]] = {
     "exhaustive": search_exhaustive,
     "exact": search_exact,
     "fast": search_fast,
@@ -72,18 +73,18 @@ def select_greedily(
     for number in range(1, k + 1):
         chosen = [candidates[step.candidate] for step in steps]
         prompts = [template.prompt([*chosen, candidates[index]]) for index in remaining]
-        ballot = (CentredBallot if calibrate else Ballot)(
+        matrix = (CentredVotes if calibrate else ScoredVotes)(
             objective,
             poll_of(score, prompts, jurors),
             candidate_count=len(remaining),
             label_count=len(template.labels),
         )
         SEARCHES[search_in_effect(search, calibrate)](
-            ballot, np.random.default_rng([seed, 3, number])
+            matrix, np.random.default_rng([seed, Stream.GREEDY_STEP, number])
         )
-        leader = ballot.leader()
-        outcome = objective.describe(ballot.votes[leader])
-        steps.append(Step(remaining.pop(leader), **outcome, prompts=int(ballot.asked.sum())))
+        leader = matrix.leader()
+        outcome = objective.describe(matrix.votes[leader])
+        steps.append(Step(remaining.pop(leader), **outcome, prompts=int(matrix.asked.sum())))
         done = sum(step.prompts for step in steps)
         on_step(done, done * k // number)
     return steps

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.search.forecast import Forecast
-from fairjudge.core.search.votes import Answers
+from fairjudge.core.search.votes import VoteMatrix
 
 _SCOUTS = 3
 _FEWEST_PROBES = 4
@@ -17,7 +17,7 @@ Value = Callable[[Floats, Floats | None], Floats]
 """Margins on the first so many jurors, and their uncertainty, to each prompt's value."""
 
 
-def race(answers: Answers, value: Value, budget: int) -> Ints:
+def halve_with_forecast(answers: VoteMatrix, value: Value, budget: int) -> Ints:
     """The prompts that were heard, best first, for about `budget` questions.
 
     The first few are put to every juror. From those, the others' margins on the whole panel are
@@ -50,7 +50,7 @@ def race(answers: Answers, value: Value, budget: int) -> Ints:
     return np.concatenate([complete[order], *dropped])
 
 
-def heats(answers: Answers, value: Value, budget: int, fewest: int) -> tuple[int, int]:
+def halve_on_votes(answers: VoteMatrix, value: Value, budget: int, fewest: int) -> tuple[int, int]:
     """The best of a few prompts, on real answers alone, and how many jurors it has met."""
     count, jurors = answers.votes.shape
     alive, heard = np.arange(count), 0

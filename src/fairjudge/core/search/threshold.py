@@ -60,7 +60,7 @@ class Curve:
         return best
 
 
-class Panel:
+class WeightedJury:
     """Jurors, weighted so that their cells have the `shares` (groups, labels) of the population."""
 
     def __init__(self, groups: Ints, labels: Ints, shares: Floats) -> None:

@@ -31,7 +31,7 @@ def centred(margins: Floats, labels: Ints) -> Floats:
     return margins + centring_offsets(margins, labels)[..., None, :]
 
 
-class Answers:
+class VoteMatrix:
     """`groups` and `labels` are the jurors'; `shape` is the number of candidates and of labels."""
 
     is_centred = False
@@ -66,8 +66,8 @@ class Answers:
         self.margins[candidates, jurors] = margins_of(log_probs)
 
 
-class Ballot(Answers):
-    """Answers, judged by the paper's objective."""
+class ScoredVotes(VoteMatrix):
+    """Votes, judged by the paper's objective."""
 
     def __init__(
         self, objective: Objective, poll: Poll, *, candidate_count: int, label_count: int
@@ -94,7 +94,7 @@ class Ballot(Answers):
         return could
 
 
-class CentredBallot(Ballot):
+class CentredVotes(ScoredVotes):
     """Each candidate's votes are centred on the whole jury, so none is final until all are in."""
 
     is_centred = True
