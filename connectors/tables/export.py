@@ -15,7 +15,9 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def write_predictions(file: IO[str], grid: Grid, predictions: pa.Table) -> None:
     """The predictions, then the columns that were read."""
     taken = set(predictions.column_names)
-    names = [name.strip() + "_input" * (plain(name) in taken) for name in grid.names]
+    names = [
+        f"{name.strip()}_input" if plain(name) in taken else name.strip() for name in grid.names
+    ]
     columns = [column.to_pylist() for column in (*predictions.columns, *grid.cells)]
     writer = csv.writer(file)
     writer.writerow(map(_inert, [*predictions.column_names, *names]))

@@ -36,4 +36,5 @@ def restyle(value: str, style: Style) -> str:
     whole, _, fraction = value.lstrip("-").partition(".")
     whole = whole.lstrip("0").rjust(style["digits"], "0")
     fraction = fraction.rstrip("0").ljust(style["decimals"], "0")
-    return "-" * value.startswith("-") + whole + "." * bool(fraction) + fraction
+    sign = "-" if value.startswith("-") else ""
+    return f"{sign}{whole}.{fraction}" if fraction else sign + whole

@@ -92,7 +92,7 @@ def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, f
     place, named = header_rank(rows[:HEADER_WITHIN], wanted)
     width = len(rows[place])
     alike = Counter(map(len, rows))[width] / len(rows)
-    return named, alike * (width > 1), width
+    return named, alike if width > 1 else 0, width
 
 
 def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:

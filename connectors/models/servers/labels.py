@@ -33,7 +33,7 @@ class Continuations:
         """`ask(text)` gives the likeliest tokens after the prompt followed by `text`."""
         ask = cache(ask)
         # As in the local engine, a label that begins another is scored with its line break.
-        ending = "\n" * any(b.startswith(a) for a, b in permutations(labels, 2))
+        ending = "\n" if any(b.startswith(a) for a, b in permutations(labels, 2)) else ""
         words = [label + ending for label in labels]
         digits = all(word[0].isdigit() for word in words)
         if self._space_is_a_token and digits:

@@ -136,7 +136,7 @@ def _labels(
     column: str, values: Values, positive: str | None, warnings: list[str]
 ) -> tuple[list[int | None], list[str]]:
     keys = {value: key(value) for value in set(values) if value}
-    names = sorted(set(keys.values()), key=lambda name: (len(name) * name.isdigit(), name))
+    names = sorted(set(keys.values()), key=lambda name: (len(name) if name.isdigit() else 0, name))
     if len(names) < 2:
         raise InputError(
             f"The label column {column} holds {f'only {names[0]}' if names else 'no values'}. "

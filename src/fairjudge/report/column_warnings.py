@@ -51,11 +51,13 @@ def _recall_from_value(coded: Ints, labels: Ints) -> float:
     # Values seen once are pooled: a date given only on approved loans is a giveaway too.
     coded = np.where(np.bincount(coded)[coded] == 1, coded.max() + 1, coded)
     present, labels = np.unique(labels, return_inverse=True)
+    if len(present) < 2:
+        return 0
     counts = np.zeros((coded.max() + 1, len(present)))
     np.add.at(counts, (coded, labels), 1)
     others = counts[coded] - np.eye(len(present))[labels]
     right = others.argmax(axis=1) == labels
-    return float(np.mean(np.bincount(labels, right) / np.bincount(labels))) * (len(present) > 1)
+    return float(np.mean(np.bincount(labels, right) / np.bincount(labels)))
 
 
 def _separation(numbers: Floats | None, labels: Ints) -> float:

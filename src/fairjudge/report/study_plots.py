@@ -38,7 +38,7 @@ def _sd(rows: _Rows, metric: str) -> Any:
 
 
 def _marked(row: dict[str, Any], name: str) -> str:
-    return name + f" ({row['collapsed_seeds']} collapsed)" * bool(row["collapsed_seeds"])
+    return f"{name} ({row['collapsed_seeds']} collapsed)" if row["collapsed_seeds"] else name
 
 
 def _bars(rows: _Rows, majority: dict[str, Any]) -> Figure:
@@ -84,7 +84,7 @@ def _tradeoff(rows: _Rows, majority: dict[str, Any]) -> Figure:
     for panel, metric in zip(panels, ("accuracy", "balanced_accuracy"), strict=True):
         for name, own in _families(rows).items():
             gaps, heights = _values(own, "dp_gap"), _values(own, metric)
-            label = name + f" ({own[0]['setting']})" * bool(own[0]["setting"])
+            label = f"{name} ({own[0]['setting']})" if own[0]["setting"] else name
             errors = _sd(own, metric), _sd(own, "dp_gap")
             panel.errorbar(gaps, heights, *errors, fmt="o", elinewidth=0.5, label=label)
             for row, *point in zip(own, gaps, heights, strict=True):

@@ -52,7 +52,7 @@ class Table:
         for before, row in zip([{"model": ""}, *self.rows], self.rows, strict=False):
             found.append(
                 [
-                    row["model"] * (row["model"] != before["model"]),
+                    "" if row["model"] == before["model"] else row["model"],
                     row["method"],
                     *(_mean_and_sd(row, metric) for metric in METRICS),
                     f"{row['search_prompts']:,}",
@@ -76,9 +76,13 @@ def _difference(row: dict[str, Any], metric: str) -> str:
 
 
 def _notes(row: dict[str, Any], seeds: int) -> str:
-    notes = [f"{row['collapsed_seeds']} of {row['seeds']} collapsed"] * bool(row["collapsed_seeds"])
-    notes += [f"only {row['seeds']} of {seeds} seeds"] * (row["seeds"] < seeds)
-    notes += [f"limit: {row['gap_verdicts']}"] * bool(row["gap_verdicts"])
+    notes = []
+    if row["collapsed_seeds"]:
+        notes.append(f"{row['collapsed_seeds']} of {row['seeds']} collapsed")
+    if row["seeds"] < seeds:
+        notes.append(f"only {row['seeds']} of {seeds} seeds")
+    if row["gap_verdicts"]:
+        notes.append(f"limit: {row['gap_verdicts']}")
     return ", ".join(notes) if row["model"] else ""
 
 

@@ -133,7 +133,8 @@ def _tuning_table(result: dict[str, Any]) -> Table:
     table, settings = _table("Jury size", "ω", "Accuracy", "Gap", ""), result["settings"]
     for trial in result["tuning"]:
         chosen = all(trial[name] == settings[name] for name in ("jury_size", "omega"))
-        notes = ", ".join(["chosen"] * chosen + ["collapsed"] * trial["collapsed"])
+        marks = {"chosen": chosen, "collapsed": trial["collapsed"]}
+        notes = ", ".join(name for name, applies in marks.items() if applies)
         figures = _number(trial["accuracy"]), _number(trial["gap"])
         table.add_row(str(trial["jury_size"]), str(trial["omega"]), *figures, notes)
     return table
@@ -145,7 +146,7 @@ def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
         if point["chosen"] or (len(points) - 1 - place) % every == 0:
             threshold = "" if point["threshold"] is None else f"{point['threshold']:.4f}"
             figures = _number(point["gap"]), _number(point["balanced_accuracy"])
-            table.add_row(*figures, threshold, "chosen" * point["chosen"])
+            table.add_row(*figures, threshold, "chosen" if point["chosen"] else "")
     return table
 
 

@@ -99,7 +99,7 @@ def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[
     if (rival := evaluations.get("random")) and method != "random":
         accuracy = _compared(own, rival, "balanced_accuracy", "higher", "lower")
         width = _compared(own, rival, gap, "wider", "narrower")
-        constant = ", which gave nearly every row one answer" * rival.collapsed
+        constant = ", which gave nearly every row one answer" if rival.collapsed else ""
         reasons.append(
             f"Against one random set of examples{constant}, its balanced accuracy is {accuracy} and "
             f"its gap is {width}."

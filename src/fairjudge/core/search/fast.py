@@ -96,7 +96,8 @@ def _expected_loss(means: Floats, spreads: Floats, ceilings: Floats) -> tuple[fl
     step = max((np.minimum(means + 4 * spreads, ceilings).max() - best) / 32, 0)
     levels = best + step * (np.arange(32) + 0.5)
     z = np.clip((means[:, None] - levels) / (spreads[:, None] + 1e-12), -8, 8)
-    above = (1 + np.tanh(0.7979 * (z + 0.044715 * z * z * z))) / 2 * (levels < ceilings[:, None])
+    above = (1 + np.tanh(0.7979 * (z + 0.044715 * z * z * z))) / 2
+    above = np.where(levels < ceilings[:, None], above, 0)
     loss = step * (1 - np.prod(1 - above, axis=0)).sum()
     return float(loss), step * above.sum(axis=1)
 

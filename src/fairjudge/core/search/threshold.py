@@ -102,7 +102,8 @@ class WeightedJury:
         constant = answers.max(axis=-1) > 1 - 0.7 * _SMALLEST_SHARE
         plain = confusion.trace(axis1=-2, axis2=-1)
         aim = goal.aim(rates)
-        value = goal.value(accuracy, gap, aim) + _TIE_BREAK * (plain - accuracy) - 100 * constant
+        value = goal.value(accuracy, gap, aim) + _TIE_BREAK * (plain - accuracy)
+        value = np.where(constant, value - 100, value)
         return Curve(offsets, accuracy, gap, aim, answers[..., 1], value)
 
     def _counts(self, logits: Floats, offsets: Floats, width: Floats) -> Floats:
