@@ -15,13 +15,13 @@ from benchmarks import synthetic
 from benchmarks.support.instant import FIRST_WORLD, Counting, as_rows, pools, problem
 from benchmarks.support.rows import load_split
 from fairjudge.core.arrays import Ints
-from fairjudge.core.fairness.bounds import MET, confirm, measure
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.rows import Rows
 from fairjudge.core.search.greedy import expected_prompts
 from fairjudge.methods import judge_plus
 from fairjudge.methods.problem import Problem, Selection
 from fairjudge.methods.registry import METHODS
+from fairjudge.report.confirmation import MET, confirm, measure
 
 _LIMIT = 0.05
 

@@ -10,13 +10,14 @@ from fairjudge.connectors.models.language_models import LocalModel, open_model
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.bounds import confirm
-from fairjudge.core.fairness.evaluation import Evaluation, evaluate_answers, wilson_interval
+from fairjudge.core.fairness.bounds import wilson_interval
+from fairjudge.core.fairness.evaluation import Evaluation, evaluate_answers
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.scoring import reported_probability
 from fairjudge.methods.problem import Problem, Selection
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.problem import problem_for, setup_for
+from fairjudge.report.confirmation import confirm
 from fairjudge.report.verdict import cautions, verdict
 from fairjudge.settings import Settings
 from fairjudge.tasks.select import selection_in
@@ -133,7 +134,7 @@ def rows_to_flip(settings: Settings, workspace: Workspace, data: Data) -> tuple[
 
 def _flip_summary(changed: Bools) -> dict[str, Any]:
     count, rows = int(changed.sum()), len(changed)
-    interval = wilson_interval(count, rows)
+    interval = [float(end) for end in wilson_interval(count, rows, 1.959964)]
     return {"rows": rows, "changed": count, "rate": count / rows, "interval": interval}
 
 

@@ -15,12 +15,12 @@ from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.registry import Version, annotate, classifier_of, set_champion
 from fairjudge.connectors.tracking.runs import log_run
-from fairjudge.core.fairness.bounds import confirm, measure
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.scoring import classify
 from fairjudge.errors import InputError
 from fairjudge.pipeline.problem import setup_for
 from fairjudge.progress import progress
+from fairjudge.report.confirmation import confirm, measure
 from fairjudge.report.gate import breaks_limit, decide
 from fairjudge.settings import Settings
 from fairjudge.tasks.evaluate import is_confirmed

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.bounds import measure
 from fairjudge.core.search.tuning import Trial, best_omega, improves
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.problem import problem_for, setup_for
 from fairjudge.pipeline.sizes import Sizes, choose_sizes
+from fairjudge.report.confirmation import measure
 from fairjudge.settings import Settings
 from fairjudge.tasks.evaluate import validation_counts
 from fairjudge.tasks.jury import build_jury, prune

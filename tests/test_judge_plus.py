@@ -17,12 +17,13 @@ from benchmarks import synthetic
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.cli import main
-from fairjudge.core.fairness.bounds import confirm, gap_bounds, measure
+from fairjudge.core.fairness.bounds import gap_bounds
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.search.halving import halve_with_forecast
 from fairjudge.core.search.threshold import Goal, WeightedJury
 from fairjudge.core.search.votes import VoteMatrix
 from fairjudge.methods.registry import METHODS
+from fairjudge.report.confirmation import confirm, measure
 from tests import loans, models
 from tests.test_shipping import assert_own
 

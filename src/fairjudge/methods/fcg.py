@@ -3,13 +3,12 @@
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import count_metrics, gap_rates, tally
+from fairjudge.core.fairness.metrics import GAP_OF, count_metrics, gap_rates, tally
 from fairjudge.core.rows import in_proportion, round_robin
 from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.clusters import distances_to_centroids
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.report.verdict import GAP_OF
 
 
 def _used_cells(setup: Setup) -> list[Ints]:

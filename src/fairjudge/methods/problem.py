@@ -8,6 +8,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.cost import Cost
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
 from fairjudge.core.rows import Rows
 from fairjudge.core.scoring import Scorer, classify, log_probs_of
@@ -16,7 +17,6 @@ from fairjudge.core.search.greedy import Step
 from fairjudge.core.search.objective import vote
 from fairjudge.core.search.votes import centred, margins_of, with_label_zero
 from fairjudge.core.streams import Stream
-from fairjudge.report.verdict import GAP_OF
 from fairjudge.settings import Settings
 
 if TYPE_CHECKING:

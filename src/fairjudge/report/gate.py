@@ -1,15 +1,22 @@
 """Whether a new prompt should replace the live one, given both on the same validation rows."""
 
-from typing import Any
+from typing import TypeGuard
 
-from fairjudge.core.fairness.bounds import MET
+from fairjudge.report.confirmation import MET
+from fairjudge.report.documents import Confirmation, Figures
 
-Figures = dict[str, Any]
-"""From `_confirm.measure`, or from `_confirm.confirm` if the task has a limit on the gap."""
+
+def _has_limit(figures: Figures) -> TypeGuard[Confirmation]:
+    return "max_gap" in figures
 
 
 def breaks_limit(figures: Figures) -> bool:
-    return "max_gap" in figures and (figures["gap"] or 0) > figures["max_gap"]
+    return _has_limit(figures) and (figures["gap"] or 0) > figures["max_gap"]
+
+
+def _merit(figures: Figures, omega: float) -> float:
+    accuracy, gap = figures["balanced_accuracy"] or 0, figures["gap"] or 0
+    return (1 - omega) * accuracy - omega * gap
 
 
 def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple[bool, str]:
@@ -22,8 +29,7 @@ def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple
         return False, "The validation rows lack a group or a label, so nothing can be judged."
     if challenger["collapsed"]:
         return False, "The challenger has collapsed: it gives nearly every row one answer."
-    limited = "max_gap" in challenger
-    if limited and challenger["verdict"] != MET:
+    if _has_limit(challenger) and challenger["verdict"] != MET:
         limit = f"The challenger's gap limit of {challenger['max_gap']:g}: {challenger['verdict']}."
         return False, f"{limit} {challenger['reason']}"
     if champion is None:
@@ -32,12 +38,7 @@ def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple
         return True, "The champion has collapsed on the current rows."
     if breaks_limit(champion):
         return True, f"The champion's gap of {champion['gap']:.3f} breaks the limit."
-    new, old = (
-        f["balanced_accuracy"]
-        if limited
-        else (1 - omega) * f["balanced_accuracy"] - omega * f["gap"]
-        for f in (challenger, champion)
-    )
-    measure = "balanced accuracy" if limited else "score"
+    measure, weight = ("balanced accuracy", 0) if _has_limit(challenger) else ("score", omega)
+    new, old = _merit(challenger, weight), _merit(champion, weight)
     side = "above" if new > old else "not above"
     return new > old, f"The challenger's {measure} of {new:.4f} is {side} the champion's {old:.4f}."

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from fairjudge.report.verdict import GAP_OF
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.settings import Settings, _flag
 
 _METHOD_NAMES = {

@@ -1,14 +1,9 @@
 """What the test rows say about a prompt, in words for someone who is not a specialist."""
 
-from typing import Any
-
 from fairjudge.core.fairness.evaluation import COLLAPSED_SHARE, Evaluation
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.documents import Confirmation, Verdict
 
-GAP_OF = {
-    "demographic-parity": "dp_gap",
-    "equalized-odds": "eo_gap",
-    "equal-opportunity": "opportunity_gap",
-}
 _GAP_MEANS = {
     "dp_gap": "how often they get an answer",
     "eo_gap": "their error rates",
@@ -46,8 +41,8 @@ def verdict(
     method: str,
     evaluations: dict[str, Evaluation],
     fairness: str,
-    confirmation: dict[str, Any] | None = None,
-) -> dict[str, Any]:
+    confirmation: Confirmation | None = None,
+) -> Verdict:
     """With a limit on the gap, the headline begins with the validation rows' verdict on it."""
     own, gap = evaluations[method], GAP_OF[fairness]
     interval = own.intervals[gap]

@@ -164,12 +164,3 @@ def _describe_groups(counts: Ints, group_names: Sequence[str]) -> list[dict[str,
 
 def _plain(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
-
-
-def wilson_interval(hits: int, rows: int) -> list[float]:
-    """95%, for a plain share. Unlike a bootstrap it stays wide when there are no hits."""
-    z = 1.959964
-    reach = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4)
-    return [
-        float(np.clip((hits + z**2 / 2 + side * reach) / (rows + z**2), 0, 1)) for side in (-1, 1)
-    ]

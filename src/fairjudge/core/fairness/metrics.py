@@ -38,6 +38,12 @@ def group_rates(counts: np.ndarray) -> dict[str, tuple[Ints, Ints]]:
     }
 
 
+GAP_OF = {
+    "demographic-parity": "dp_gap",
+    "equalized-odds": "eo_gap",
+    "equal-opportunity": "opportunity_gap",
+}
+"""The metric that each `--fairness` stands for."""
 GAP_RATES = {
     "dp_gap": ("positive_rate",),
     "eo_gap": ("true_positive_rate", "false_positive_rate"),

@@ -1,0 +1,139 @@
+"""The shapes of the JSON documents that users get, and that reports are written from.
+
+They are released: keys may be added, but none removed or changed. None stands for undefined.
+"""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+Record = dict[str, Any]
+"""One row of a table, or settings by name. `docs/outputs.md` lists the keys."""
+
+
+class Verdict(TypedDict):
+    level: str
+    headline: str
+    reasons: list[str]
+
+
+class Figures(TypedDict):
+    """A classifier on the validation rows."""
+
+    rows: int
+    accuracy: float | None
+    balanced_accuracy: float | None
+    gap: float | None
+    collapsed: bool
+
+
+class Confirmation(Figures):
+    """With the verdict on a limit, and the gap's bounds."""
+
+    verdict: str
+    reason: str
+    max_gap: float
+    confidence: float
+    low: float
+    high: float
+
+
+class Flips(TypedDict):
+    """How many test answers change when only the group does."""
+
+    rows: int
+    changed: int
+    rate: float
+    interval: list[float]
+
+
+class DataSummary(TypedDict):
+    """What was read."""
+
+    name: str
+    digest: str
+    label_column: str
+    labels: list[str]
+    protected: list[str]
+    rows: int
+    dropped: int
+    dropped_by_reason: list[Record]
+    splits: dict[str, int]
+    cells: list[Record]
+    columns: list[str]
+
+
+class Estimate(TypedDict):
+    """What a job will cost, counting any work that is already stored."""
+
+    jurors: int
+    candidates: int
+    rows_to_embed: int
+    prompts: int
+    prompts_at_most: int
+    search_prompts: int
+    evaluation_prompts: int
+    tokens: int
+    plain_loop_tokens: int
+    tokenizer_used: bool
+    device: str | None
+    seconds: int | None
+
+
+class Inspection(DataSummary):
+    """What `inspect` returns."""
+
+    shown_columns: list[str]
+    label_words: list[str]
+    example: str
+    prompt: str
+    estimate: Estimate
+    warnings: list[str]
+
+
+class MethodFigures(TypedDict):
+    """One method on the test rows."""
+
+    metrics: dict[str, float | None]
+    intervals: dict[str, list[float] | None]
+    groups: list[Record]
+    collapsed: bool
+
+
+class RunCost(TypedDict):
+    prompts_scored: int
+    tokens_computed: int
+    seconds: float
+    search_prompts: int
+    stages: dict[str, dict[str, int]]
+
+
+class Result(MethodFigures):
+    """`result.json`."""
+
+    format: int
+    version: str
+    settings: Record
+    mlflow_run_id: str
+    out: str
+    verdict: Verdict
+    confirmation: Confirmation | None
+    data: DataSummary
+    shown_columns: list[str]
+    model: dict[str, str]
+    model_settings: Record
+    embedder: dict[str, str] | None
+    tuning: list[Record]
+    jury: list[int]
+    candidates: list[int]
+    steps: list[Record]
+    demonstrations: list[Record]
+    has_prompt: bool
+    offsets: list[float]
+    threshold: float | None
+    details: Record
+    flips: Flips | None
+    comparisons: dict[str, MethodFigures]
+    registry: Record | None
+    cost: RunCost
+    warnings: list[str]
