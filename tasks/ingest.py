@@ -42,7 +42,7 @@ def _built_in(settings: Settings, workspace: Workspace) -> TableRef:
                 f"{_flag(setting)} is for your own table; {name} has the paper's label and groups. "
                 "Leave it out, or give the data file itself as the source."
             )
-    files = locate(name, settings.data, workspace.root / "downloads")
+    files = locate(name, settings.data, workspace.downloads)
     hashes = []
     for file in files:
         with reading(file):

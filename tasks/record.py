@@ -37,7 +37,7 @@ def registry_name(settings: Settings) -> str:
 def record(settings: Settings, outcome: Outcome, *, register: bool = True) -> Path:
     """Returns the path of `result.json`, which is written after the other files."""
     workspace, run_id = Workspace(settings.workspace), outcome.run_id
-    out = settings.out or workspace.root / "runs" / run_id
+    out = settings.out or workspace.runs / run_id
     demonstrations = outcome.chosen[settings.method].demonstrations
     result = result_of(settings, outcome, out)
     classifier = _classifier(settings, outcome, result)

@@ -85,7 +85,7 @@ class Embedder:
         on_progress: Callable[[int], None] = lambda n: None,
     ) -> Floats:
         """Embeds only texts that are not stored. A second worker waits, and finds them there."""
-        folder = workspace.root / "cache" / "embeddings" / self.key
+        folder = workspace.embeddings / self.key
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")), VectorCache(folder, np.float32) as cache:
             return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)

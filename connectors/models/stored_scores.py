@@ -57,6 +57,6 @@ class StoredScorer:
 def stored_scorer(
     workspace: Workspace, model: Model, labels: Sequence[str]
 ) -> Iterator[StoredScorer]:
-    folder = workspace.root / "cache" / "scores" / digest(model.key, list(labels))
+    folder = workspace.scores / digest(model.key, list(labels))
     with VectorCache(folder, np.float64) as cache:
         yield StoredScorer(model, labels, cache)

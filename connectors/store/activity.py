@@ -11,13 +11,13 @@ from fairjudge.errors import InputError
 
 
 def _door(workspace: Workspace) -> FileLock:
-    return FileLock(workspace.root / "active.lock")
+    return FileLock(workspace.lock_file("active"))
 
 
 @contextmanager
 def holding(workspace: Workspace, name: str | None = None) -> Iterator[None]:
     """Mark the workspace as in use, until the block ends."""
-    marker = workspace.root / "active" / (name or uuid.uuid4().hex)
+    marker = workspace.active_jobs / (name or uuid.uuid4().hex)
     lock = FileLock(marker.with_suffix(".lock"))
     with _door(workspace):
         lock.acquire()
@@ -34,7 +34,7 @@ def holding(workspace: Workspace, name: str | None = None) -> Iterator[None]:
 def _sweep(workspace: Workspace) -> tuple[list[str], int]:
     """The names whose holders have died, and how many others there are."""
     dead, alive = [], 0
-    for marker in (workspace.root / "active").glob("*"):
+    for marker in workspace.active_jobs.glob("*"):
         if not marker.suffix:
             try:
                 with FileLock(marker.with_suffix(".lock"), timeout=0):
@@ -49,7 +49,7 @@ def abandoned(workspace: Workspace) -> list[str]:
     with _door(workspace):
         dead, _ = _sweep(workspace)
         for name in dead:
-            for file in (workspace.root / "active").glob(f"{name}*"):
+            for file in workspace.active_jobs.glob(f"{name}*"):
                 file.unlink()
     return dead
 

@@ -20,7 +20,7 @@ def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef
     The new file replaces the old one, because anyone who has that open would block a writer.
     """
     run = {**run, "finished": datetime.now(UTC).isoformat()}
-    records = workspace.root / "records"
+    records = workspace.records
     files = {table.name: table.file for table in tables}
     write_json(records / f"{run['run_id']}.json", {"run": run, "tables": files})
     rebuild(workspace)
@@ -28,11 +28,11 @@ def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef
 
 def read_records(workspace: Workspace) -> list[dict[str, Any]]:
     """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
-    return [json.loads(path.read_bytes()) for path in (workspace.root / "records").glob("*.json")]
+    return [json.loads(path.read_bytes()) for path in workspace.records.glob("*.json")]
 
 
 def rebuild(workspace: Workspace) -> None:
-    with FileLock(workspace.root / "catalog.lock"):
+    with FileLock(workspace.lock_file("catalog")):
         if records := read_records(workspace):
             _rebuild(workspace, records)
 
@@ -48,7 +48,7 @@ def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
     for table in made:
         paths[table["name"]].add(table["path"])
 
-    with replacing(workspace.root / "fairjudge.duckdb") as partial, connect(partial) as connection:
+    with replacing(workspace.catalog) as partial, connect(partial) as connection:
         connection.register("records", pa.Table.from_pylist([r["run"] for r in records]))
         connection.from_arrow(pa.Table.from_pylist(made)).create("run_tables")
         connection.execute(statement("runs"))

@@ -19,27 +19,26 @@ KINDS = {
 FREEABLE = tuple(KINDS)[:5]
 
 _SIBLINGS = ("steps-", "jury-", "predictions-", "comparisons-")
-_FOLDERS = {
-    "cache/embeddings": "embeddings",
-    "cache/scores": "scores",
-    "cache/rankings": "scores",
-    "downloads": "downloads",
-    "logs": "logs",
-    "handoffs": "leftovers",
-}
 
 
 def _files(workspace: Workspace) -> dict[str, list[Path]]:
     def key(file: str | Path) -> str:
         return Path(file).stem.rpartition("-")[2]
 
+    folders = {
+        workspace.embeddings: "embeddings",
+        workspace.scores: "scores",
+        workspace.rankings: "scores",
+        workspace.downloads: "downloads",
+        workspace.logs: "logs",
+        workspace.handoffs: "leftovers",
+    }
     shown = {key(file) for record in read_records(workspace) for file in record["tables"].values()}
     found: dict[str, list[Path]] = {kind: [] for kind in KINDS}
     for file in workspace.root.rglob("*"):
         if file.is_file() and not file.is_symlink():
-            inside = file.relative_to(workspace.root)
-            kind = next((k for f, k in _FOLDERS.items() if inside.is_relative_to(f)), "results")
-            if inside.parts[0] == "tables":
+            kind = next((k for f, k in folders.items() if file.is_relative_to(f)), "results")
+            if file.is_relative_to(workspace.tables):
                 kind = "tables" if key(file) in shown else "leftovers"
             is_partial = file.suffix == ".partial" and file.name.startswith(".")
             found["leftovers" if is_partial else kind].append(file)

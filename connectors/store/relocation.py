@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from fairjudge.connectors.store.catalog import read_records, rebuild
 from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import Workspace
 
 _MLFLOW_PATHS = (
@@ -21,27 +22,27 @@ _MLFLOW_PATHS = (
 
 def repair_paths(workspace: Workspace) -> None:
     """Point everything at where the workspace now lies. A repair that was cut short is repeated."""
-    marker, new = workspace.root / "location.json", workspace.root
-    with FileLock(workspace.root / "location.lock"):
+    marker, new = workspace.location_file, workspace.root
+    with FileLock(workspace.lock_file("location")):
         old = Path(json.loads(marker.read_bytes())["root"]) if marker.exists() else None
         if old == new:
             return
         if old:
-            _move_mlflow(new / "mlflow.db", old, new)
+            _move_mlflow(workspace.mlflow_store, WorkspacePaths(old), workspace)
             for record in read_records(workspace):
                 run = record["run"]
                 if (out := Path(run["out"])).is_relative_to(old) and not out.is_relative_to(new):
                     run["out"] = str(new / out.relative_to(old))
-                    write_json(new / "records" / f"{run['run_id']}.json", record)
+                    write_json(workspace.records / f"{run['run_id']}.json", record)
             rebuild(workspace)
         write_json(marker, {"root": str(new)})
 
 
-def _move_mlflow(store: Path, old: Path, new: Path) -> None:
+def _move_mlflow(store: Path, old: WorkspacePaths, new: WorkspacePaths) -> None:
     """MLflow has no call that changes where a run's artifacts lie."""
     if not store.exists() or store.with_suffix(".unfinished").exists():
         return
-    places = {"old": (old / "mlartifacts").as_uri(), "new": (new / "mlartifacts").as_uri()}
+    places = {"old": old.mlflow_artifacts.as_uri(), "new": new.mlflow_artifacts.as_uri()}
     with closing(sqlite3.connect(store, timeout=60)) as connection, connection:
         for table, column in _MLFLOW_PATHS:
             connection.execute(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.store.files import digest, replacing, require_writable, write_json
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.sql import connect
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
@@ -39,10 +40,12 @@ class TableRef:
         return f"tables/{self.name}-{self.key}.parquet"
 
 
-class Workspace:
+class Workspace(WorkspacePaths):
+    """Creates the folder if it is new, and reads and writes its tables."""
+
     def __init__(self, root: Path) -> None:
-        self.root = root
-        marker = root / "workspace.json"
+        super().__init__(root)
+        marker = self.format_file
         if not marker.exists():
             require_writable(root, "--workspace")
             write_json(marker, {"format": FORMAT})
@@ -58,19 +61,22 @@ class Workspace:
                 f"{FORMAT}. Upgrade fairjudge, or choose another folder with --workspace."
             )
 
+    def path_of(self, table: TableRef) -> Path:
+        return self.root / table.file
+
     def has(self, table: TableRef) -> bool:
-        return (self.root / table.file).exists()
+        return (self.path_of(table)).exists()
 
     def has_note(self, table: TableRef) -> bool:
         return self._note_file(table).exists()
 
     def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.root / table.file) as file:
+        with pq.ParquetFile(self.path_of(table)) as file:
             return file.read(columns)
 
     def read_matrix(self, table: TableRef, column: str) -> Floats:
         """A column of equally long lists, read in batches so that memory holds it only once."""
-        with pq.ParquetFile(self.root / table.file) as file:
+        with pq.ParquetFile(self.path_of(table)) as file:
             matrix, done = np.empty((0, 0), np.float32), 0
             for batch in file.iter_batches(4096, columns=[column]):
                 part = batch[column].flatten().to_numpy().reshape(len(batch), -1)
@@ -81,7 +87,7 @@ class Workspace:
         return matrix
 
     def write(self, table: TableRef, content: pa.Table) -> None:
-        with connect() as connection, replacing(self.root / table.file) as partial:
+        with connect() as connection, replacing(self.path_of(table)) as partial:
             connection.from_arrow(content).write_parquet(str(partial), row_group_size=20_480)
 
     def read_note(self, table: TableRef) -> dict[str, Any]:
@@ -93,4 +99,4 @@ class Workspace:
         write_json(self._note_file(table), note)
 
     def _note_file(self, table: TableRef) -> Path:
-        return (self.root / table.file).with_suffix(".json")
+        return (self.path_of(table)).with_suffix(".json")

@@ -29,7 +29,7 @@ def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Versi
     from mlflow.exceptions import MlflowException
 
     client, model_name = open_client(workspace), f"{name}-model"
-    with FileLock(workspace.root / "registry.lock"):
+    with FileLock(workspace.lock_file("registry")):
         # `register_prompt` and the calls that link one would also open a store in the current folder.
         for create, new in (
             (client.create_prompt, name),

@@ -26,7 +26,7 @@ _USUAL_UI = "http://127.0.0.1:5000"
 
 def tracking_uri(workspace: Workspace) -> str:
     # A percent sign or question mark in the path would be read as part of the URL's syntax.
-    path = str(workspace.root / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+    path = str(workspace.mlflow_store).replace("%", "%25").replace("?", "%3F")
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
 
 
@@ -34,7 +34,7 @@ def open_client(workspace: Workspace) -> Any:
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
-    uri, store = tracking_uri(workspace), workspace.root / "mlflow.db"
+    uri, store = tracking_uri(workspace), workspace.mlflow_store
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         # Creating the store takes many steps, which cannot be resumed or run twice at once.
         unfinished = store.with_suffix(".unfinished")
@@ -84,12 +84,12 @@ def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Ite
 def open_experiment(workspace: Workspace) -> tuple[Any, str]:
     own_store = not os.environ.get("MLFLOW_TRACKING_URI")
     try:
-        with FileLock(workspace.root / "mlflow.lock"):
+        with FileLock(workspace.lock_file("mlflow")):
             client = open_client(workspace)
             experiment = client.get_experiment_by_name(_EXPERIMENT)
             if experiment is None:
                 served = client.tracking_uri.startswith(("http", "databricks"))
-                location = None if served else (workspace.root / "mlartifacts").as_uri()
+                location = None if served else workspace.mlflow_artifacts.as_uri()
                 return client, client.create_experiment(_EXPERIMENT, artifact_location=location)
     except Exception as error:  # Each kind of store raises its own.
         if own_store:

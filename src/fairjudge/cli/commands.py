@@ -109,13 +109,14 @@ def _deploy(options: _Options) -> _Outcome:
 
 def _disk(options: _Options) -> _Outcome:
     from fairjudge.connectors.store.disk import FREEABLE, KINDS, free, usage
+    from fairjudge.connectors.store.paths import WorkspacePaths
     from fairjudge.connectors.store.relocation import repair_paths
     from fairjudge.connectors.store.workspace import Workspace
 
     root = _checked(options).workspace
     if unknown := set(options["free"]) - set(FREEABLE):
         raise InputError(f"--free is {min(unknown)}, but should be one of {', '.join(FREEABLE)}.")
-    if not (root / "workspace.json").exists():
+    if not WorkspacePaths(root).format_file.exists():
         raise InputError(f"{root} is not a workspace. Name one with --workspace.")
     workspace = Workspace(root)
     freed = free(workspace, options["free"]) if options["free"] else 0

@@ -49,7 +49,7 @@ def up(
         signal.signal(stop, signal.default_int_handler)
     servers: list[Service] = []
     workers: list[Service] = []
-    logs, mlflow = root / "logs", f"http://{_HOST}:{mlflow_port}"
+    logs, mlflow = workspace.logs, f"http://{_HOST}:{mlflow_port}"
     shared = {"PREFECT_API_URL": api, **({"FAIRJUDGE_MLFLOW_UI": mlflow} if own_mlflow else {})}
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.callback(_stop, servers)

@@ -93,7 +93,7 @@ class Services:
             concept_model(self._settings).key,
         )
         key = digest(_VERSION, inputs, self._settings.model_dump(include=set(names)))
-        path = self._workspace.root / "cache" / "rankings" / f"{key}.json"
+        path = self._workspace.rankings / f"{key}.json"
         if not path.exists():
             write_json(path, compute())
             if (learner := concept_model(self._settings)) is not open_model(self._settings):
