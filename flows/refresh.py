@@ -17,7 +17,8 @@ from fairjudge.errors import InputError
 from fairjudge.flows.gpu_stage import ModelStages
 from fairjudge.flows.select import chain
 from fairjudge.methods.registry import METHODS
-from fairjudge.settings import Settings, _parse
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import parse
 from fairjudge.tasks.check_source import check_source, last_seen, remember, state_file
 from fairjudge.tasks.gate import challenger_in, contest, gate, require_usable
 from fairjudge.tasks.record import registry_name
@@ -26,7 +27,7 @@ from fairjudge.tasks.stage import working_in
 
 
 def refresh_settings(task_file: Path, overrides: dict[str, Any]) -> Settings:
-    settings = _parse(read_task(task_file) | overrides)
+    settings = parse(Settings, read_task(task_file) | overrides)
     if settings.split == "stratified":
         raise InputError(
             "A refresh needs rows to keep their split as the file changes. Remove `split: stratified`."

@@ -18,7 +18,8 @@ from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.styles import learn_style
 from fairjudge.errors import InputError
 from fairjudge.pipeline.labelling import label_table
-from fairjudge.settings import Settings, _flag
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import flag_of
 from fairjudge.tasks.stage import stage
 
 _VERSION = 1
@@ -39,7 +40,7 @@ def _built_in(settings: Settings, workspace: Workspace) -> TableRef:
     for setting in sorted(_TABLE_SETTINGS):
         if getattr(settings, setting) != Settings.model_fields[setting].default:
             raise InputError(
-                f"{_flag(setting)} is for your own table; {name} has the paper's label and groups. "
+                f"{flag_of(setting)} is for your own table; {name} has the paper's label and groups. "
                 "Leave it out, or give the data file itself as the source."
             )
     files = locate(name, settings.data, workspace.downloads)

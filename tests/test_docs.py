@@ -9,7 +9,8 @@ import pytest
 from fairjudge.cli.arguments import COMMANDS, build_parser
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.methods.registry import METHODS
-from fairjudge.settings import _parse
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,4 +41,4 @@ def test_every_command_and_method_is_documented():
 
 
 def test_the_example_task_is_valid():
-    assert _parse(read_task(ROOT / "deployments/task.yaml")).schedule == "0 3 * * *"
+    assert parse(Settings, read_task(ROOT / "deployments/task.yaml")).schedule == "0 3 * * *"

@@ -12,7 +12,8 @@ from fairjudge.connectors.config.names import plain_name
 from fairjudge.connectors.config.task_file import SUFFIXES, read_task, read_yaml, settings_in
 from fairjudge.connectors.store.files import digest
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings, _parse
+from fairjudge.settings import Options, Settings
+from fairjudge.settings.parsing import parse
 
 _PART_KEYS = (
     "title",
@@ -108,7 +109,7 @@ def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -
     name = plain_name(str(document.get("name", path.stem)))
     common = settings_in(_mapping(document.get("settings", {}), "settings"), path.parent)
     places = {k: v for k, v in (common | dict(overrides)).items() if k in ("workspace", "out")}
-    where = _parse({"source": "adult", **places})
+    where = parse(Options, places)
     out = where.out or where.workspace / "studies" / name
     forced = {**overrides, "workspace": where.workspace}
 
@@ -152,7 +153,9 @@ def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Ite
             if (count := count + 1) > _MOST_CELLS:
                 raise InputError(f"A part has more than {_MOST_CELLS:,} cells. Shrink its grid.")
             point = dict(zip(grid, values, strict=True))
-            settings = _parse(fixed | settings_in(point, folder) | {"seed": seed} | dict(forced))
+            settings = parse(
+                Settings, fixed | settings_in(point, folder) | {"seed": seed} | dict(forced)
+            )
             yield StudyCell(dataset, model, method, {k: str(v) for k, v in point.items()}, settings)
 
 

@@ -19,7 +19,7 @@ from fairjudge.connectors.store.vector_cache import VectorCache
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError, ModelError
-from fairjudge.settings import Settings
+from fairjudge.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     from fairjudge.engine.sentences import SentenceEncoder
@@ -131,7 +131,7 @@ class Embedder:
 _open: dict[tuple[str, str, bool], Embedder] = {}
 
 
-def open_embedder(settings: Settings) -> Embedder:
+def open_embedder(settings: ModelSettings) -> Embedder:
     """Shared by stages and runs until `close_embedders`."""
     key = name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
     if key not in _open:

@@ -19,7 +19,7 @@ from fairjudge.core.arrays import Floats
 from fairjudge.core.prompts import ChatFrame
 from fairjudge.errors import InputError, ModelError
 from fairjudge.progress import say
-from fairjudge.settings import Settings
+from fairjudge.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     from fairjudge.engine.engine import Engine
@@ -55,7 +55,7 @@ class Model(Protocol):
 class FunctionModel:
     """`python:module:function`."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
         if settings.chat:
             raise InputError(f"{name} has no chat template. Leave out --chat.")
         self._function = import_function(name, "--model")
@@ -94,7 +94,7 @@ class LocalModel:
     Its device is looked for only when needed, so that a CPU worker can plan a GPU worker's job.
     """
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
         self._is_folder = Path(name).is_dir()
         if self._is_folder:
             self._revision = folder_revision(Path(name))
@@ -188,7 +188,7 @@ class LocalModel:
             say(text)
 
 
-def make_model(settings: Settings) -> Model:
+def make_model(settings: ModelSettings) -> Model:
     name = settings.model
     if name is None:
         raise InputError(
@@ -205,7 +205,7 @@ def make_model(settings: Settings) -> Model:
 _open: dict[str, Model] = {}
 
 
-def open_model(settings: Settings) -> Model:
+def open_model(settings: ModelSettings) -> Model:
     """The model that these settings name, shared by stages and runs until `close_models`."""
     key = settings.model_dump_json(include=MODEL_SETTINGS)
     if key not in _open:

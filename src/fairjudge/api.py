@@ -33,7 +33,8 @@ from fairjudge.pipeline.cost import describe_data, describe_estimate, time_here
 from fairjudge.pipeline.problem import concept_model
 from fairjudge.pipeline.wording import template_for
 from fairjudge.progress import say
-from fairjudge.settings import Settings, _parse
+from fairjudge.settings import Options, Settings
+from fairjudge.settings.parsing import parse
 from fairjudge.tasks.ingest import ingest, summary_of
 from fairjudge.tasks.plan import plan
 from fairjudge.tasks.serialize import serialize
@@ -158,16 +159,16 @@ def inspect(
 @contextmanager
 def _job(source: Any, settings: dict[str, Any]) -> Iterator[Settings]:
     if not isinstance(source, str | os.PathLike):
-        source = _stored_frame(source, _parse({"source": "frame", **settings}))
+        source = _stored_frame(source, parse(Options, settings))
     values = {"source": os.fspath(source)}
     if Path(source).suffix.lower() in SUFFIXES:
         values = read_task(Path(source).expanduser())
-    job = _parse(values | settings)
+    job = parse(Settings, values | settings)
     with working_in(job):
         yield job
 
 
-def _stored_frame(frame: Any, settings: Settings) -> Path:
+def _stored_frame(frame: Any, settings: Options) -> Path:
     """Stages pass references, so a frame becomes a file in the workspace."""
     grid = read_frame(frame)
     path = Workspace(settings.workspace).root / "frames" / f"frame-{grid.digest()}.parquet"

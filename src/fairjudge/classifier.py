@@ -25,7 +25,8 @@ from fairjudge.core.scoring import classify, reported_probability
 from fairjudge.errors import InputError
 from fairjudge.pipeline.labelling import in_words, reworded
 from fairjudge.progress import progress, say
-from fairjudge.settings import _parse
+from fairjudge.settings import Options
+from fairjudge.settings.parsing import parse
 
 
 def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
@@ -50,7 +51,7 @@ class Classifier:
         own = self._saved.model_settings
         if "model" in settings or "base_url" in settings:
             own = {name: own[name] for name in ("model", "chat", "dtype")}
-        self._settings = _parse({"source": self._saved.source, **own, **settings})
+        self._settings = parse(Options, own | settings)
         self._stores_scores = "workspace" in settings
 
     @property

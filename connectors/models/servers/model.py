@@ -21,7 +21,7 @@ from fairjudge.connectors.models.servers.labels import (
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats
 from fairjudge.core.prompts import ChatFrame
-from fairjudge.settings import Settings
+from fairjudge.settings.models import ModelSettings
 
 _SCORING_VERSION = 1
 
@@ -29,7 +29,7 @@ _SCORING_VERSION = 1
 class ServerModel:
     """Returns one column more than there are labels: 1 where a score is only a bound."""
 
-    def __init__(self, name: str, settings: Settings) -> None:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
         assert settings.base_url is not None
         root = settings.base_url.rstrip("/").removesuffix("/v1")
         self._name = name

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, Literal, get_args, get_origin
 
-from fairjudge.settings import Settings, _flag
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import flag_of
 
 DEMO: dict[str, Any] = {
     "source": "adult",
@@ -248,5 +249,5 @@ def _add_setting(section: Any, name: str, default: Any) -> None:
     elif get_origin(field.annotation) is Literal:
         options["metavar"] = "{" + ",".join(get_args(field.annotation)) + "}"
     section.add_argument(
-        _flag(name), dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options
+        flag_of(name), dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options
     )

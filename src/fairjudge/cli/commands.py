@@ -9,14 +9,15 @@ from typing import Any
 
 from fairjudge.cli.arguments import DEMO
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings, _parse
+from fairjudge.settings import Options
+from fairjudge.settings.parsing import parse
 
-_Options = dict[str, Any]
+_Flags = dict[str, Any]
 _Outcome = tuple[dict[str, Any], Callable[[], None]]
 """The JSON document, and how to show it to a person."""
 
 
-def execute(command: str, as_json: bool, options: _Options) -> int:
+def execute(command: str, as_json: bool, options: _Flags) -> int:
     if command == "predict":
         from fairjudge.cli.predict import predict
 
@@ -35,17 +36,16 @@ def execute(command: str, as_json: bool, options: _Options) -> int:
     return 1 if document.get("failed") else 0
 
 
-def _checked(options: _Options) -> Settings:
-    return _parse(
-        {"source": "adult"} | {k: v for k, v in options.items() if k in Settings.model_fields}
-    )
+def _checked(options: _Flags) -> Options:
+    """Refuses a bad value at once, before the slow imports."""
+    return parse(Options, {k: v for k, v in options.items() if k in Options.model_fields})
 
 
 def _lines(*lines: str) -> Callable[[], None]:
     return lambda: print("\n".join(lines))
 
 
-def _inspect(options: _Options) -> _Outcome:
+def _inspect(options: _Flags) -> _Outcome:
     _checked(options)
     from fairjudge.api import inspect
     from fairjudge.report.terminal import show_inspection
@@ -54,7 +54,7 @@ def _inspect(options: _Options) -> _Outcome:
     return found, lambda: show_inspection(found)
 
 
-def _run(options: _Options, notice: str | None = None) -> _Outcome:
+def _run(options: _Flags, notice: str | None = None) -> _Outcome:
     _checked(options)
     from fairjudge.api import run
     from fairjudge.report.terminal import show_result
@@ -63,7 +63,7 @@ def _run(options: _Options, notice: str | None = None) -> _Outcome:
     return result, lambda: show_result(result, notice)
 
 
-def _demo(options: _Options) -> _Outcome:
+def _demo(options: _Flags) -> _Outcome:
     notice = (
         "This is a scaled-down run: a small model, a sample of the rows, and a smaller jury and pool "
         "than the paper's. It shows how the methods work; its figures are not the paper's."
@@ -72,7 +72,7 @@ def _demo(options: _Options) -> _Outcome:
     return _run(DEMO | options, notice)
 
 
-def _study(options: _Options) -> _Outcome:
+def _study(options: _Flags) -> _Outcome:
     _checked(options)
     from fairjudge.api import study
     from fairjudge.operations.study_cost import describe_study_cost
@@ -84,7 +84,7 @@ def _study(options: _Options) -> _Outcome:
     )
 
 
-def _refresh(options: _Options) -> _Outcome:
+def _refresh(options: _Flags) -> _Outcome:
     _checked(options)
     from fairjudge.api import refresh
 
@@ -93,7 +93,7 @@ def _refresh(options: _Options) -> _Outcome:
     return found, _lines(f"{found['name']}: {found['decision']}. {found['reason']}", *where)
 
 
-def _deploy(options: _Options) -> _Outcome:
+def _deploy(options: _Flags) -> _Outcome:
     from fairjudge.operations.deploy import deploy
 
     task = options.pop("task_file")
@@ -107,7 +107,7 @@ def _deploy(options: _Options) -> _Outcome:
     return found, _lines(*lines)
 
 
-def _disk(options: _Options) -> _Outcome:
+def _disk(options: _Flags) -> _Outcome:
     from fairjudge.connectors.store.disk import FREEABLE, KINDS, free, usage
     from fairjudge.connectors.store.paths import WorkspacePaths
     from fairjudge.connectors.store.relocation import repair_paths
@@ -132,7 +132,7 @@ def _disk(options: _Options) -> _Outcome:
     )
 
 
-def _up(as_json: bool, options: _Options) -> None:
+def _up(as_json: bool, options: _Flags) -> None:
     if options["gpu_workers"] < 0:
         raise InputError("--gpu-workers cannot be negative. Give 0 for none.")
     from fairjudge.operations.up import up
@@ -153,7 +153,7 @@ def _up(as_json: bool, options: _Options) -> None:
     )
 
 
-_COMMANDS: dict[str, Callable[[_Options], _Outcome]] = {
+_COMMANDS: dict[str, Callable[[_Flags], _Outcome]] = {
     "demo": _demo,
     "inspect": _inspect,
     "run": _run,

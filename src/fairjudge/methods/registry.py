@@ -1,22 +1,15 @@
 """Every method, by the name that `--method` takes."""
 
-from fairjudge.methods import fads, fairicl, fcg, judge, judge_plus, rivals, sampled
-from fairjudge.methods.problem import Method
+from importlib import import_module
 
-METHODS: dict[str, Method] = {
-    "judge": judge.JUDGE,
-    "judge-plus": judge_plus.JUDGE_PLUS,
-    "random": sampled.RANDOM,
-    "balanced": sampled.BALANCED,
-    "counterfactual": sampled.COUNTERFACTUAL,
-    "instruct": sampled.INSTRUCT,
-    "fcg": fcg.FCG,
-    "fairicl": fairicl.FAIRICL,
-    "fads": fads.FADS,
-    "top-k": judge.TOP_K,
-    "top-k-balanced": judge.TOP_K_BALANCED,
-    "zero-shot": sampled.ZERO_SHOT,
-    "random-threshold": rivals.RANDOM_THRESHOLD,
-    "threshold-optimizer": rivals.THRESHOLD_OPTIMIZER,
-    "logistic": rivals.LOGISTIC,
-}
+from fairjudge.methods.problem import Method
+from fairjudge.settings.search import METHOD_HOMES
+
+
+def _method_at(home: str) -> Method:
+    module, _, name = home.partition(".")
+    method: Method = getattr(import_module(f"fairjudge.methods.{module}"), name)
+    return method
+
+
+METHODS = {name: _method_at(home) for name, home in METHOD_HOMES.items()}

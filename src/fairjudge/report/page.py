@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.settings import Settings, _flag
+from fairjudge.settings import Options
+from fairjudge.settings.parsing import flag_of
 
 _METHOD_NAMES = {
     "judge": "JUDGE",
@@ -99,13 +100,13 @@ def _chart(result: dict[str, Any]) -> dict[str, Any] | None:
 def _command(result: dict[str, Any]) -> str:
     """A command that repeats the run."""
     settings = result["settings"] | {"revision": result["model_settings"]["revision"]}
-    defaults = Settings(source="adult").model_dump(mode="json")
+    defaults = Options().model_dump(mode="json")
     words = ["fairjudge", "run", settings["source"]]
     for name, value in settings.items():
         if name in ("source", "workspace", "out", "tune") or value == defaults[name]:
             continue
         for text in _flag_values(name, value):
-            words += [_flag(name)] if value is True else [_flag(name), text]
+            words += [flag_of(name)] if value is True else [flag_of(name), text]
     return shlex.join(words)
 
 

@@ -3,7 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, FiniteFloat
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
+
+
+class Section(BaseModel):
+    """The settings of one subject. A subclass's docstring is its heading in `--help-all`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 
 
 def _as_text(value: Any) -> Any:
@@ -18,6 +24,15 @@ def comma_separated(value: Any) -> Any:
     return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else value
 
 
+def none_or_listed(value: Any) -> Any:
+    return () if value == "none" else comma_separated(value)
+
+
+def _absolute_if_a_folder(name: str) -> str:
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
+
+
 def pairs(value: Any, mark: str = "=") -> Any:
     """A mapping as it is, or one made from the command line's NAME=VALUE texts."""
     if not isinstance(value, str | list | tuple):
@@ -29,6 +44,8 @@ def pairs(value: Any, mark: str = "=") -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+ModelName = Annotated[Text, AfterValidator(_absolute_if_a_folder)]
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
 Words = Annotated[tuple[Text, ...], BeforeValidator(comma_separated)]
 Edges = Annotated[tuple[FiniteFloat, ...], BeforeValidator(comma_separated), Field(min_length=1)]

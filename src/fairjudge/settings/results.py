@@ -1,0 +1,78 @@
+"""Settings for what a run leaves behind, and for refreshing it."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from fairjudge.settings.field_types import (
+    AbsolutePath,
+    Section,
+    Text,
+    none_or_listed,
+)
+from fairjudge.settings.search import MethodName
+
+
+class RefreshSettings(Section):
+    """Running unattended."""
+
+    name: Text | None = Field(
+        default=None,
+        description="the prompt's name in MLflow's registry (default: the task file's or source's)",
+    )
+    schedule: Text | None = Field(
+        default=None, description="when a deployed task is refreshed: a cron expression, in UTC"
+    )
+    max_shrink: float = Field(
+        default=0.05,
+        ge=0,
+        le=1,
+        description="a refresh takes its source for half-written if it has lost more than this "
+        "share of its rows",
+    )
+    worker_wait: float = Field(
+        default=600, ge=0, description="seconds that a deployed run waits for a worker to be online"
+    )
+
+    @field_validator("name")
+    @classmethod
+    def _registry_name(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+            raise ValueError("should be up to 100 letters, digits, dots, dashes or underscores")
+        return name
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, text: str | None) -> str | None:
+        if text:
+            from cronsim import CronSim, CronSimError
+
+            try:
+                CronSim(text, datetime.now(UTC))
+            except CronSimError:
+                raise ValueError("should be a cron expression, such as 0 3 * * *") from None
+        return text
+
+
+class ResultSettings(Section):
+    """Results."""
+
+    compare: Annotated[tuple[MethodName, ...], BeforeValidator(none_or_listed)] = Field(
+        default=("random", "zero-shot"),
+        description="methods to evaluate beside the chosen one, separated by commas, or none",
+    )
+    flip_rows: int = Field(
+        default=100,
+        ge=0,
+        description="test rows to score again with only the protected attribute changed",
+    )
+    workspace: AbsolutePath = Field(
+        default=Path("fairjudge-workspace"),
+        description="tables, caches and the default MLflow store",
+    )
+    out: AbsolutePath | None = Field(
+        default=None, description="where this run's files go (default: WORKSPACE/runs/RUN_ID)"
+    )

@@ -1,0 +1,112 @@
+"""Settings that any method may read, and the names of the methods."""
+
+import re
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, field_validator
+
+from fairjudge.settings.field_types import (
+    Counts,
+    Section,
+    Shares,
+)
+
+METHOD_HOMES = {
+    "judge": "judge.JUDGE",
+    "judge-plus": "judge_plus.JUDGE_PLUS",
+    "random": "sampled.RANDOM",
+    "balanced": "sampled.BALANCED",
+    "counterfactual": "sampled.COUNTERFACTUAL",
+    "instruct": "sampled.INSTRUCT",
+    "fcg": "fcg.FCG",
+    "fairicl": "fairicl.FAIRICL",
+    "fads": "fads.FADS",
+    "top-k": "judge.TOP_K",
+    "top-k-balanced": "judge.TOP_K_BALANCED",
+    "zero-shot": "sampled.ZERO_SHOT",
+    "random-threshold": "rivals.RANDOM_THRESHOLD",
+    "threshold-optimizer": "rivals.THRESHOLD_OPTIMIZER",
+    "logistic": "rivals.LOGISTIC",
+}
+"""Where in `fairjudge.methods` each lies. As text, so that `--help` need not load NumPy."""
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[tuple(METHOD_HOMES)]
+
+
+class SearchSettings(Section):
+    """Choosing the demonstrations."""
+
+    method: MethodName = Field(default="judge", description="how demonstrations are chosen")
+    search: Literal["exhaustive", "exact", "fast"] = Field(
+        default="exact",
+        description="exhaustive is Algorithm 1 to the letter; exact makes the same picks with "
+        "fewer calls; fast screens candidates and needs far fewer",
+    )
+    fairness: Literal["demographic-parity", "equalized-odds", "equal-opportunity"] = Field(
+        default="demographic-parity", description="the gap that the search narrows"
+    )
+    k: int = Field(default=5, ge=1, description="how many demonstrations to choose")
+    omega: float = Field(
+        default=0.7, ge=0, le=1, description="weight of fairness against accuracy, from 0 to 1"
+    )
+    jury_size: int | None = Field(
+        default=None,
+        ge=1,
+        description="jurors in each group-label cell (default: 25; 50 for law_school and "
+        "acs_income; fewer if your table's cells are smaller)",
+    )
+    jury_sampling: Literal["diverse", "random-balanced", "random"] = Field(
+        default="diverse", description="how jurors are drawn"
+    )
+    candidates: int | str | None = Field(
+        default=None,
+        description="a count, or a share of the training rows outside the jury (default: 3%, and "
+        "for your own table at least 50)",
+    )
+    seed: int = Field(
+        default=0, ge=0, description="the selection seed; splits and caps do not use it"
+    )
+    calibrate: bool = Field(
+        default=False,
+        description="centre each prompt's votes, in the search and in the classifier, so that a "
+        "model that leans towards one label does not answer all rows alike",
+    )
+    tune: bool = Field(
+        default=False, description="choose --jury-size and --omega on the validation rows"
+    )
+    tune_omegas: Shares = Field(
+        default=(0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), description="the values of ω that --tune tries"
+    )
+    tune_jury_sizes: Counts = Field(
+        default=(15, 20, 25, 50), description="the jury sizes that --tune tries"
+    )
+
+    @field_validator("candidates", mode="before")
+    @classmethod
+    def _count_or_share(cls, value: Any) -> int | str | None:
+        text = str(value).replace(" ", "")
+        if value is None:
+            return None
+        if re.fullmatch(r"[0-9]+", text) and int(text) > 0:
+            return int(text)
+        if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and 0 < float(text[:-1]) <= 100:
+            return text
+        raise ValueError("should be a count such as 200, or a share up to 100% such as 3%")
+
+
+class LimitSettings(Section):
+    """A limit on the gap."""
+
+    max_gap: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="the largest acceptable gap; judge-plus searches within it, and any method is "
+        "checked against it on the validation rows (default: 0.05 for judge-plus)",
+    )
+    confidence: float = Field(
+        default=0.95, ge=0.5, lt=1, description="how sure a verdict on that limit must be"
+    )
