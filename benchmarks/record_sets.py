@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.support.jobs import cell_balanced_set, setup_of
-from fairjudge.connectors.models.language_models import open_model
+from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats, Ints
@@ -55,7 +55,7 @@ def main() -> None:
 
     given = {name: getattr(options, name) for name in ("source", "model", "dtype")}
     settings = Settings(**given, template="pattern", max_features=6, k=8)
-    setup, model = setup_of(settings), open_model(settings)
+    setup, model = setup_of(settings), make_model(settings)
     shuffled = np.random.default_rng(0).permutation(len(setup.train))
     pool, others = shuffled[:_POOL_ROWS], shuffled[_POOL_ROWS:]
     rows, cells = setup.train.at(np.sort(others[: options.rows])), setup.train.cells

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.support.rows import load_split
 from fairjudge.connectors.models.embedders import Embedder
-from fairjudge.connectors.models.language_models import open_model
+from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.search.diversity import choose_candidates, choose_jurors
@@ -40,7 +40,7 @@ def main() -> None:
     earlier = np.random.default_rng(0).choice(pool, options.step - 1, replace=False)
 
     lines = [("candidate", "juror", "juror_group", "juror_label", "margin")]
-    workspace, model = Workspace(settings.workspace), open_model(settings)
+    workspace, model = Workspace(settings.workspace), make_model(settings)
     with stored_scorer(workspace, model, rows.template.labels) as score:
         for number, candidate in enumerate(row for row in pool if row not in earlier):
             prompt = rows.template.prompt([rows.examples[row] for row in (*earlier, candidate)])

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.support.jobs import cell_balanced_set, setup_of
 from fairjudge.connectors.datasets.built_in import DATASETS
-from fairjudge.connectors.models.language_models import make_model, open_model
+from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
@@ -31,7 +31,7 @@ def _aucs(settings: Settings, set_count: int, row_count: int) -> Floats:
     setup, found = setup_of(settings), []
     shuffled = np.random.default_rng(0).permutation(len(setup.validation))
     rows = setup.validation.at(np.sort(round_robin(shuffled, setup.validation.labels)[:row_count]))
-    workspace, model = Workspace(settings.workspace), open_model(settings)
+    workspace, model = Workspace(settings.workspace), make_model(settings)
     with stored_scorer(workspace, model, setup.template.labels) as score:
         for seed in range(set_count):
             shown = cell_balanced_set(

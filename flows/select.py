@@ -7,34 +7,30 @@ from pathlib import Path
 from prefect import flow
 from prefect.runtime import flow_run
 
-from fairjudge.connectors.models.sources import look_in
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.pools import run_name
-from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
-from fairjudge.flows.gpu_stage import ModelStages
+from fairjudge.pipeline.handoff import ModelStages
+from fairjudge.pipeline.job import Job, open_job, title_of
+from fairjudge.pipeline.records import Data
 from fairjudge.pipeline.result import Outcome
 from fairjudge.settings import Settings
 from fairjudge.tasks.embed import embed
 from fairjudge.tasks.evaluate import evaluate
 from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.jury import build_jury, prune
+from fairjudge.tasks.jury import build_jury
 from fairjudge.tasks.plan import plan
+from fairjudge.tasks.prune import prune
 from fairjudge.tasks.record import record
 from fairjudge.tasks.select import select_each
 from fairjudge.tasks.serialize import serialize
-from fairjudge.tasks.stage import Data, uses_jury, working_in
 from fairjudge.tasks.tune import tune
-
-
-def _title(settings: Settings) -> str:
-    return f"{settings.method} on {Path(settings.source).name}"
 
 
 @flow(
     name="fairjudge-select",
     flow_run_name=lambda: run_name(
-        _title(Settings.model_validate(flow_run.parameters["settings"]))
+        title_of(Settings.model_validate(flow_run.parameters["settings"]))
     ),
     persist_result=False,
 )
@@ -45,38 +41,39 @@ def select_flow(
 
     With `pooled`, the model's stages run on the GPU pool.
     """
-    look_in(module_folders)
-    with working_in(settings):
+    with open_job(settings, module_folders) as job:
         started = time.time()
-        return chain(settings, serialize(settings, ingest(settings)), started, pooled=pooled)
+        data = serialize(job, ingest(job))
+        return select_and_record(job, data, started, pooled=pooled)
 
 
-def chain(
-    settings: Settings,
+def select_and_record(
+    job: Job,
     data: Data,
     started: float,
     *,
     pooled: bool = False,
-    cell: tuple[str, str] | None = None,
+    study_run_id: str | None = None,
+    title: str | None = None,
 ) -> Path:
-    """The stages after `serialize`. `cell` is a study's MLflow run, and this run's name in it."""
-    workspace, on_gpu = Workspace(settings.workspace), ModelStages(pooled)
-    sizes = plan(settings, data).sizes
-    tags = flow_run_tags() | ({"mlflow.parentRunId": cell[0]} if cell else {})
-    with tracked_run(workspace, cell[1] if cell else _title(settings), tags) as run_id:
-        show_link("mlflow-run", "Open this run in MLflow", run_page(workspace, run_id))
-        pools = tuned = None
-        if uses_jury(settings):
-            embeddings = on_gpu(embed, settings, data)
-            if settings.tune:
-                tuned = on_gpu(tune, settings, data, embeddings)
-                best = {"omega": tuned.best.omega, "jury_size": tuned.best.jury_size}
-                settings = settings.model_copy(update=best)
-                sizes = plan(settings, data).sizes
-            jury = build_jury(settings, data, embeddings, sizes)
-            pools = prune(settings, data, embeddings, jury, sizes.candidates)
-        chosen = on_gpu(select_each, settings, data, pools)
+    """The stages after `serialize`. A study's runs are nested in its own, and are not registered."""
+    on_gpu, tags = ModelStages(pooled), flow_run_tags()
+    if study_run_id:
+        tags["mlflow.parentRunId"] = study_run_id
+    sizes = plan(job, data)
+    with tracked_run(job.workspace, title or job.title, tags) as run_id:
+        show_link("mlflow-run", "Open this run in MLflow", run_page(job.workspace, run_id))
+        search = tuned = None
+        if job.uses_jury:
+            embeddings = on_gpu(embed, job, data)
+            if job.settings.tune:
+                tuned = on_gpu(tune, job, data, embeddings)
+                job = job.changed(omega=tuned.best.omega, jury_size=tuned.best.jury_size)
+                sizes = plan(job, data)
+            jury = build_jury(job, data, embeddings, sizes)
+            search = prune(job, data, embeddings, jury, sizes.candidates)
+        chosen = on_gpu(select_each, job, data, search)
         tables = {name: one.demonstrations for name, one in chosen.items()}
-        measured = on_gpu(evaluate, settings, data, tables)
-        outcome = Outcome(run_id, started, data, sizes, tuned, pools, chosen, measured)
-        return record(settings, outcome, register=cell is None)
+        measured = on_gpu(evaluate, job, data, tables)
+        outcome = Outcome(run_id, started, data, sizes, tuned, search, chosen, measured)
+        return record(job, outcome, registered=study_run_id is None)

@@ -10,21 +10,19 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from fairjudge.connectors.config.study_file import StudyCell, read_study
-from fairjudge.connectors.models.language_models import MODEL_SETTINGS, close_models
-from fairjudge.connectors.models.sources import look_in
+from fairjudge.connectors.models.opening import model_identity
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.faults import is_disk_full
 from fairjudge.connectors.orchestration.pools import GPU_STAGE, run_name, run_on_pool
-from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
 from fairjudge.errors import FairjudgeError
-from fairjudge.flows.gpu_stage import Handoff, discarding
-from fairjudge.flows.select import chain
+from fairjudge.flows.select import select_and_record
+from fairjudge.pipeline.handoff import Handoff, discarding
+from fairjudge.pipeline.job import Job, open_job
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 from fairjudge.tasks.ingest import ingest
 from fairjudge.tasks.serialize import serialize
-from fairjudge.tasks.stage import working_in
 from fairjudge.tasks.summarize import CellOutcome, summarize
 
 
@@ -40,22 +38,16 @@ def study_flow(
     module_folders: Sequence[str] = (),
 ) -> Path:
     """Run every cell, and return the path of `study.json`. With `pooled`, on the GPU pool."""
-    look_in(module_folders)
     study = read_study(study_file, overrides)
-    first = study.cells[0].settings
-    workspace = Workspace(first.workspace)
     with (
-        working_in(first),
-        tracked_run(workspace, f"study {study.name}", flow_run_tags()) as run_id,
+        open_job(study.cells[0].settings, [*module_folders, *study.module_folders]) as job,
+        tracked_run(job.workspace, f"study {study.name}", flow_run_tags()) as run_id,
     ):
-        show_link("mlflow-run", "Open this study in MLflow", run_page(workspace, run_id))
+        show_link("mlflow-run", "Open this study in MLflow", run_page(job.workspace, run_id))
         cells = sorted(study.cells, key=lambda cell: _batch(cell, study.cells))
-        outcomes = _fan_out(cells, run_id) if pooled else run_cells(first, cells, run_id)
-        return summarize(study, dict(zip((c.key for c in cells), outcomes, strict=True)), run_id)
-
-
-def _model_of(cell: StudyCell) -> str:
-    return cell.settings.model_dump_json(include=MODEL_SETTINGS)
+        outcomes = _fan_out(job, cells, run_id) if pooled else run_cells(job, cells, run_id)
+        by_key = {cell.key: outcome for cell, outcome in zip(cells, outcomes, strict=True)}
+        return summarize(job, study, by_key, run_id)
 
 
 def _batch(cell: StudyCell, among: list[StudyCell]) -> tuple[int, int, int]:
@@ -65,17 +57,25 @@ def _batch(cell: StudyCell, among: list[StudyCell]) -> tuple[int, int, int]:
     return model, dataset, cell.settings.seed
 
 
-def run_cells(settings: Settings, cells: list[StudyCell], parent_run_id: str) -> list[CellOutcome]:
-    """A cell that fails does not stop the others. `settings` name the workspace."""
-    outcomes, loaded = [], _model_of(cells[0])
+def run_cells(job: Job, cells: list[StudyCell], parent_run_id: str) -> list[CellOutcome]:
+    """Each cell as a subflow that shares `job`'s open models. One that fails stops no other."""
+
+    # Inside this function, because Prefect would store a job that was a flow's parameter.
+    @flow(name="fairjudge-study-cell", persist_result=False)
+    def cell_flow(settings: Settings, title: str) -> Path:
+        own, started = job.with_settings(settings), time.time()
+        data = serialize(own, ingest(own))
+        return select_and_record(own, data, started, study_run_id=parent_run_id, title=title)
+
+    outcomes, loaded = [], model_identity(cells[0].settings)
     for number, cell in enumerate(cells, 1):
-        if _model_of(cell) != loaded:
-            close_models()
-            loaded = _model_of(cell)
+        if model_identity(cell.settings) != loaded:
+            job.models.close_language_models()
+            loaded = model_identity(cell.settings)
         say(f"Cell {number} of {len(cells)}: {cell.title}")
         try:
-            named = _cell_flow.with_options(flow_run_name=run_name(cell.title))
-            outcomes.append(CellOutcome(result=named(cell.settings, parent_run_id, cell.title)))
+            named = cell_flow.with_options(flow_run_name=run_name(cell.title))
+            outcomes.append(CellOutcome(result=named(cell.settings, cell.title)))
         except Exception as error:
             if is_disk_full(error):
                 raise
@@ -84,25 +84,17 @@ def run_cells(settings: Settings, cells: list[StudyCell], parent_run_id: str) ->
     return outcomes
 
 
-@flow(name="fairjudge-study-cell", persist_result=False)
-def _cell_flow(settings: Settings, parent_run_id: str, title: str) -> Path:
-    started = time.time()
-    return chain(
-        settings, serialize(settings, ingest(settings)), started, cell=(parent_run_id, title)
-    )
-
-
-def _fan_out(cells: list[StudyCell], run_id: str) -> list[CellOutcome]:
+def _fan_out(job: Job, cells: list[StudyCell], run_id: str) -> list[CellOutcome]:
     """Each batch is one run on the GPU pool, which whichever worker is free takes."""
     batches = [list(batch) for _, batch in groupby(cells, lambda cell: _batch(cell, cells))]
-    handoffs = [Handoff(run_cells, batch[0].settings, (batch, run_id)) for batch in batches]
-    jobs = [
-        handoff.job(f"of {cell.dataset}, {cell.model}, seed {cell.settings.seed}")
+    handoffs = [Handoff(run_cells, job, (batch, run_id)) for batch in batches]
+    runs = [
+        handoff.pool_run(f"of {cell.dataset}, {cell.model}, seed {cell.settings.seed}")
         for handoff, (cell, *_) in zip(handoffs, batches, strict=True)
     ]
     outcomes: list[CellOutcome] = []
     with discarding(handoffs):
-        faults = run_on_pool(GPU_STAGE, jobs, cells[0].settings.worker_wait)
+        faults = run_on_pool(GPU_STAGE, runs, job.settings.worker_wait)
         for batch, handoff, fault in zip(batches, handoffs, faults, strict=True):
             outcomes += [CellOutcome(error=str(fault))] * len(batch) if fault else handoff.result()
     return outcomes

@@ -1,16 +1,16 @@
 """Before a refresh: has the source changed, and is it whole?"""
 
-import json
 import time
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from fairjudge.connectors.store.files import digest, write_json
-from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.store.files import digest
+from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.errors import InputError
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.records import RowsNote
+from fairjudge.pipeline.refresh_state import Seen, last_seen
 from fairjudge.settings import Settings
-from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.record import registry_name
 from fairjudge.tasks.stage import stage
 
 _QUIET_SECONDS = 2.0
@@ -18,48 +18,25 @@ _NO_BEARING = {"source", "data", "workspace", "out", "schedule", "max_shrink", "
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
-@dataclass(frozen=True)
-class Seen:
-    """What a refresh found in its source."""
-
-    fingerprint: str
-    """Of the content and of the settings."""
-    rows: int
-    ends_line: bool
-
-
-def state_file(settings: Settings) -> Path:
-    return settings.workspace / "tasks" / f"{registry_name(settings)}.json"
-
-
-def last_seen(settings: Settings) -> Seen | None:
-    """At the last refresh that ran to its end."""
-    path = state_file(settings)
-    return Seen(**json.loads(path.read_bytes())) if path.exists() else None
-
-
-def remember(settings: Settings, seen: Seen) -> None:
-    write_json(state_file(settings), asdict(seen))
-
-
 @stage
-def check_source(settings: Settings) -> tuple[TableRef, Seen]:
+def check_source(job: Job) -> tuple[TableRef, Seen]:
+    settings = job.settings
     path, fix = Path(settings.source), "The live prompt is unchanged."
     before = _stamp(path)
-    rows = ingest.fn(settings)
+    rows = store_rows(job)
     if before:
         time.sleep(min(max(before[1] + _QUIET_SECONDS - time.time(), 0), _QUIET_SECONDS))
     if _stamp(path) != before:
         raise InputError(f"{path} is still being written. {fix} Refresh again when it is whole.")
-    note = Workspace(settings.workspace).read_note(rows)
+    note = job.workspace.read_note(rows, RowsNote)
     fingerprint = digest(
-        note["digest"], settings.model_dump(mode="json", exclude=_NO_BEARING | _defaults(settings))
+        note.digest, settings.model_dump(mode="json", exclude=_NO_BEARING | _defaults(settings))
     )
-    seen = Seen(fingerprint, note["rows"] + note["dropped"], _ends_line(path))
-    if (last := last_seen(settings)) and last.fingerprint != fingerprint:
+    seen = Seen(fingerprint, note.rows + note.dropped, _ends_line(path))
+    if (last := last_seen(job)) and last.fingerprint != fingerprint:
         if seen.rows < (1 - settings.max_shrink) * last.rows:
             raise InputError(
-                f"{note['name']} has {seen.rows:,} rows, down from {last.rows:,}, so it may be "
+                f"{note.name} has {seen.rows:,} rows, down from {last.rows:,}, so it may be "
                 f"half-written. {fix} If rows were removed on purpose, raise max_shrink."
             )
         if last.ends_line and not seen.ends_line:

@@ -13,10 +13,10 @@ from fairjudge.connectors.config.names import plain_name
 from fairjudge.connectors.config.study_file import Part, Study, StudyCell
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.files import replacing, write_json, write_text
-from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import records_as_csv
 from fairjudge.connectors.tracking.runs import log_run
-from fairjudge.report.paired import Answered, paired_differences
+from fairjudge.pipeline.job import Job
+from fairjudge.report.paired import RunAnswers, paired_differences
 from fairjudge.report.study_tables import METRICS, Table, as_latex, as_markdown
 from fairjudge.tasks.stage import stage
 
@@ -30,7 +30,7 @@ class CellOutcome:
 
 
 @stage
-def summarize(study: Study, outcomes: dict[str, CellOutcome], run_id: str) -> Path:
+def summarize(job: Job, study: Study, outcomes: dict[str, CellOutcome], run_id: str) -> Path:
     """`outcomes` is by each cell's key. Returns the path of `study.json`."""
     from fairjudge.report.study_plots import draw
 
@@ -81,7 +81,7 @@ def summarize(study: Study, outcomes: dict[str, CellOutcome], run_id: str) -> Pa
     }
     write_json(study.out / "study.json", document)
     log_run(
-        Workspace(study.cells[0].settings.workspace),
+        job.workspace,
         run_id,
         metrics=[("cells", len(study.cells), 0), ("failed_cells", len(failed), 0)],
         files=[
@@ -159,10 +159,10 @@ def _row(
 def _against(
     cells: list[StudyCell], baseline: list[StudyCell], results: dict[str, Any]
 ) -> dict[str, Any]:
-    def answered(cell: StudyCell) -> Answered:
+    def answered(cell: StudyCell) -> RunAnswers:
         columns = ["row_id", "group", "label", "prediction"]
         with pq.ParquetFile(Path(results[cell.key]["out"]) / "predictions.parquet") as file:
-            return Answered(*(column.to_numpy() for column in file.read(columns).columns))
+            return RunAnswers(*(column.to_numpy() for column in file.read(columns).columns))
 
     others = {cell.settings.seed: cell for cell in baseline}
     pairs = [

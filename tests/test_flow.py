@@ -133,7 +133,7 @@ def test_the_stages_are_prefect_tasks(first, workspace, prefect_url):
         )
         tasks = client.read_task_runs(flow_run_filter=wanted)
     assert ", ".join(task.name for task in sorted(tasks, key=lambda task: task.start_time)) == (
-        "ingest, serialize, plan, embed, build jury, choose_candidates, select judge, select random, "
+        "ingest, serialize, plan, embed, build jury, prune, select judge, select random, "
         "select zero-shot, evaluate, record"
     )
 

@@ -9,9 +9,10 @@ import pytest
 from fairjudge import InputError, Settings
 from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
 from fairjudge.connectors.store.files import file_sha256
-from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.serialize import serialize
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import open_job
+from fairjudge.pipeline.records import RowsNote
+from fairjudge.pipeline.texts import store_texts
 from tests import published
 
 
@@ -22,10 +23,11 @@ def read(tmp_path):
             options["data"] = tmp_path / "data.csv"
             options["data"].write_bytes(content if isinstance(content, bytes) else content.encode())
         settings = Settings(source=source, workspace=tmp_path / "workspace", **options)
-        data, workspace = serialize.fn(settings, ingest.fn(settings)), Workspace(settings.workspace)
+        with open_job(settings) as job:
+            data, workspace = store_texts(job, store_rows(job)), job.workspace
         rows = workspace.read(data.rows).drop_columns("features")
         rows = rows.append_column("text", workspace.read(data.texts)["text"])
-        return rows.to_pylist(), workspace.read_note(data.rows)
+        return rows.to_pylist(), workspace.read_note(data.rows, RowsNote).model_dump()
 
     return read
 

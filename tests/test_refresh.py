@@ -14,9 +14,9 @@ from prefect.client.orchestration import SyncPrefectClient
 
 import fairjudge
 from fairjudge import InputError, Settings
-from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import open_job
 from fairjudge.report.gate import decide
-from fairjudge.tasks.ingest import ingest
 from tests import loans, models
 from tests.server import eventually
 from tests.test_own_task import with_column
@@ -71,10 +71,11 @@ def test_a_row_keeps_its_split_as_the_file_grows_and_is_rearranged(tmp_path_fact
     header, *rows = with_column("id", lambda n, row: f"r{n}", loans.table(300))
 
     def splits(table):
-        job = Settings(
+        task = Settings(
             source=loans.write_csv(folder / "t.csv", table), **loans.TASK, workspace=folder
         )
-        found = Workspace(folder).read(ingest.fn(job)).to_pylist()
+        with open_job(task) as job:
+            found = job.workspace.read(store_rows(job)).to_pylist()
         return {dict(row["features"])["id"]: row["split"] for row in found}
 
     before = splits([header, *rows[: rng.integers(50, 250)]])

@@ -12,7 +12,7 @@ import pytest
 import fairjudge
 from benchmarks.support import llama_cpp
 from fairjudge import InputError, ModelError, Settings
-from fairjudge.connectors.models.language_models import make_model
+from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace

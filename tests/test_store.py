@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fairjudge import InputError, Settings
-from fairjudge.connectors.models.language_models import make_model as open_model
+from fairjudge.connectors.models.opening import make_model as open_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.vector_cache import VectorCache
 from fairjudge.connectors.store.workspace import Workspace

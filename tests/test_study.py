@@ -14,7 +14,7 @@ from fairjudge.cli import main
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.engine.checkpoint import Checkpoint
 from fairjudge.methods.registry import METHODS
-from fairjudge.report.paired import Answered, paired_differences
+from fairjudge.report.paired import RunAnswers, paired_differences
 from tests import loans, models, published
 from tests.models import SMALL
 
@@ -215,7 +215,7 @@ def test_a_paired_interval_on_accuracy_matches_the_textbooks():
     labels, groups = rng.integers(2, size=(2, 2000))
     first = labels ^ (rng.random(2000) < 0.3)
     second = first ^ (rng.random(2000) < 0.1)
-    runs = [Answered(np.arange(2000), groups, labels, votes) for votes in (first, second)]
+    runs = [RunAnswers(np.arange(2000), groups, labels, votes) for votes in (first, second)]
     gains = (first == labels).astype(int) - (second == labels)
     reach = 1.96 * gains.std() / np.sqrt(2000)
     mean, low, high = paired_differences([tuple(runs)])["accuracy"]

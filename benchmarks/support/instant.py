@@ -13,7 +13,7 @@ from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import Rows
 from fairjudge.core.search.diversity import candidate_count, choose_candidates, choose_jurors
 from fairjudge.methods.problem import Problem
-from fairjudge.settings import Settings
+from fairjudge.settings.methods import MethodSettings
 
 # The searches were tuned on worlds below this one.
 FIRST_WORLD = 1000
@@ -65,7 +65,7 @@ def problem(
     """On Adult. `chosen` is the jury and the candidates."""
     columns, (jury, candidates) = tuple(train.features[0]), chosen
     return Problem(
-        Settings(source="adult", **settings),
+        MethodSettings(**settings),
         RowFormat(columns, columns, train.template),
         as_rows(train),
         as_rows(validation),
@@ -73,6 +73,7 @@ def problem(
         privileged=1,
         juror_count=len(jury),
         candidate_count=len(candidates),
+        usual_proxies=("Relationship", "Marital Status"),
         services=_Services(score),
         jury=jury,
         candidates=candidates,

@@ -5,14 +5,16 @@ import numpy as np
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import round_robin
 from fairjudge.methods.problem import Setup
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.problem import setup_for
+from fairjudge.pipeline.texts import store_texts
 from fairjudge.settings import Settings
-from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.serialize import serialize
 
 
 def setup_of(settings: Settings) -> Setup:
-    return setup_for(settings, serialize.fn(settings, ingest.fn(settings)))
+    with open_job(settings) as job:
+        return setup_for(job, store_texts(job, store_rows(job)))
 
 
 def cell_balanced_set(setup: Setup, among: Ints, rng: np.random.Generator) -> Ints:

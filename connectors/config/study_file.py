@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from itertools import product
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 from fairjudge.connectors.config.names import plain_name
 from fairjudge.connectors.config.task_file import SUFFIXES, read_task, read_yaml, settings_in
 from fairjudge.connectors.store.files import digest
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.errors import InputError
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import parse
@@ -30,6 +31,7 @@ _PLOTS = ("bars", "lines", "tradeoff", "none")
 _MOST_CELLS = 20_000
 # A study compares through its own rows, so a cell spends nothing on a single run's extras.
 _CELL_DEFAULTS = {"compare": "none", "flip_rows": 0}
+_TASK_FOLDER = "the folder of the task file"
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 
 
@@ -43,6 +45,8 @@ class StudyCell:
     point: dict[str, str]
     """Its values of the grid's settings."""
     settings: Settings
+    task_folder: str | None = None
+    """If its data set is a task file, that file's folder."""
 
     @property
     def key(self) -> str:
@@ -79,6 +83,8 @@ class Study:
     parts: list[Part]
     cells: list[StudyCell]
     """Each distinct run once, though several parts may show it."""
+    module_folders: list[str]
+    """Those of the study file and its task files, where `python:` modules are looked for."""
 
 
 def locate_study(name: str | Path) -> Path:
@@ -110,7 +116,7 @@ def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -
     common = settings_in(_mapping(document.get("settings", {}), "settings"), path.parent)
     places = {k: v for k, v in (common | dict(overrides)).items() if k in ("workspace", "out")}
     where = parse(Options, places)
-    out = where.out or where.workspace / "studies" / name
+    out = where.out or WorkspacePaths(where.workspace).studies / name
     forced = {**overrides, "workspace": where.workspace}
 
     parts: list[Part] = []
@@ -129,12 +135,16 @@ def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -
     distinct: dict[str, StudyCell] = {}
     for cell in (cell for part in parts for cell in part.cells):
         distinct.setdefault(cell.key, cell)
-    return Study(name, out, parts, list(distinct.values()))
+    folders = [
+        str(path.parent),
+        *(cell.task_folder for cell in distinct.values() if cell.task_folder),
+    ]
+    return Study(name, out, parts, list(distinct.values()), list(dict.fromkeys(folders)))
 
 
 def _placed(cell: StudyCell, out: Path) -> StudyCell:
     settings = cell.settings.model_copy(update={"out": out / "cells" / cell.key})
-    return StudyCell(cell.dataset, cell.model, cell.method, cell.point, settings)
+    return replace(cell, settings=settings)
 
 
 def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Iterator[StudyCell]:
@@ -149,6 +159,7 @@ def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Ite
                 f"{min(taken)} cannot be in a grid. List it under {_AXES[min(taken)]}."
             )
         fixed = _CELL_DEFAULTS | common | d | m | {k: v for k, v in own.items() if k != "grid"}
+        task_folder = fixed.pop(_TASK_FOLDER, None)
         for *values, seed in product(*grid.values(), seeds):
             if (count := count + 1) > _MOST_CELLS:
                 raise InputError(f"A part has more than {_MOST_CELLS:,} cells. Shrink its grid.")
@@ -156,7 +167,9 @@ def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Ite
             settings = parse(
                 Settings, fixed | settings_in(point, folder) | {"seed": seed} | dict(forced)
             )
-            yield StudyCell(dataset, model, method, {k: str(v) for k, v in point.items()}, settings)
+            yield StudyCell(
+                dataset, model, method, {k: str(v) for k, v in point.items()}, settings, task_folder
+            )
 
 
 def _entries(part: dict[str, Any], key: str, folder: Path) -> list[tuple[str, dict[str, Any]]]:
@@ -171,7 +184,8 @@ def _entries(part: dict[str, Any], key: str, folder: Path) -> list[tuple[str, di
         title = str(own.pop("title", Path(own[key]).name))
         values = settings_in(own, folder)
         if key == "source" and Path(own[key]).suffix.lower() in SUFFIXES:
-            values = read_task(Path(values.pop(key))) | values
+            task_file = Path(values.pop(key))
+            values = read_task(task_file) | values | {_TASK_FOLDER: str(task_file.resolve().parent)}
         if title in found:
             raise InputError(f"{_AXES[key]} lists {title} twice. Give each entry its own `title`.")
         found[title] = values

@@ -7,12 +7,12 @@ from typing import Any
 import yaml
 
 from fairjudge.connectors.config.names import plain_name
-from fairjudge.connectors.models.sources import look_in
 from fairjudge.connectors.store.files import write_text
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
 
 SUFFIXES = (".yaml", ".yml")
+_MODEL_NAMES = [name for name in Settings.model_fields if name.endswith(("model", "embedder"))]
 _ALWAYS_WRITTEN = ("label", "positive", "group", "feature", "instruction", "label_words", "model")
 
 
@@ -50,12 +50,11 @@ def read_task(path: Path) -> dict[str, Any]:
 
 
 def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
-    """Paths and `python:` modules in a file are found from the file's own folder."""
-    look_in([str(folder)])
+    """Paths in a file are found from the file's own folder."""
     values = {
         str(name).replace("-", "_"): value for name, value in document.items() if value is not None
     }
-    for name in ("source", "data", "model", "embedder", "fairicl_model", "workspace", "out"):
+    for name in ("source", "data", "workspace", "out", *_MODEL_NAMES):
         if isinstance(values.get(name), str):
             target = folder / Path(values[name]).expanduser()
             is_file = name == "source" and re.search(r"[./\\]", values[name])
@@ -65,7 +64,7 @@ def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
     return values
 
 
-def write_task(path: Path, settings: Settings, found: dict[str, Any]) -> None:
+def write_task_file(path: Path, settings: Settings, found: dict[str, Any]) -> None:
     """Write the settings that were given, with `found` filling in those that were worked out."""
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or give --write-task another name.")

@@ -48,6 +48,8 @@ class Dataset:
     has_header: bool = True
     test_share: float = 0.2
     sample_size: int | None = None
+    proxies: tuple[str, ...] = ()
+    """Fields of the prompt that all but tell the group."""
 
 
 def locate(name: str, data: Path | None, downloads: Path) -> list[Path]:
@@ -178,6 +180,7 @@ DATASETS = {
         fetch=lambda _: _find_adult(BUNDLED / "adult"),
         has_header=False,
         test_share=0,
+        proxies=("Relationship", "Marital Status"),
     ),
     "compas": Dataset(
         folder="compas",
@@ -219,5 +222,6 @@ DATASETS = {
         find=_find_acs,
         fetch=_fetch_acs,
         sample_size=48_842,
+        proxies=("Relationship", "Marital Status"),
     ),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -80,7 +81,7 @@ def split_rows(
     test_share: float,
     caps: Mapping[str, int | None],
     stable: bool = False,
-) -> tuple[pa.Table, list[dict[str, object]]]:
+) -> tuple[pa.Table, list[dict[str, Any]]]:
     """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
     shares = {"test": test_share, "validation": _VALIDATION_SHARE}
     connection.execute(statement("split_stable" if stable else "split"), shares)

@@ -1,6 +1,6 @@
 """Sentence embedders: texts in, one vector for each out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,6 @@ from fairjudge.connectors.store.vector_cache import VectorCache
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError, ModelError
-from fairjudge.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     from fairjudge.engine.sentences import SentenceEncoder
@@ -30,12 +29,14 @@ _BATCH_SIZE = 256
 class Embedder:
     """Checks the name at once; loads weights when the first text has to be embedded."""
 
-    def __init__(self, name: str, device: str, *, fastest: bool = False) -> None:
+    def __init__(
+        self, name: str, device: str, *, fastest: bool = False, module_folders: Sequence[str] = ()
+    ) -> None:
         self._wanted_device, self._fastest = device, fastest
         self._function = None
         self._commit = None
         if name.startswith(PYTHON_PREFIX):
-            self._function = import_function(name, "--embedder")
+            self._function = import_function(name, "--embedder", module_folders)
             revision = self._function.revision
         elif Path(name).is_dir():
             revision = folder_revision(Path(name))
@@ -126,18 +127,3 @@ class Embedder:
                 f"Cannot load --embedder {self._name}: {str(error).splitlines()[0]} "
                 "Give a sentence-transformers model, such as all-MiniLM-L6-v2."
             ) from error
-
-
-_open: dict[tuple[str, str, bool], Embedder] = {}
-
-
-def open_embedder(settings: ModelSettings) -> Embedder:
-    """Shared by stages and runs until `close_embedders`."""
-    key = name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
-    if key not in _open:
-        _open[key] = Embedder(name, device, fastest=fastest)
-    return _open[key]
-
-
-def close_embedders() -> None:
-    _open.clear()

@@ -5,7 +5,8 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,10 +25,13 @@ class UserFunction:
     function: Callable[..., Any]
     revision: str
     """A hash of the source file, so that editing the function invalidates its stored results."""
+    folders: tuple[str, ...]
+    """Where it may import from while it runs."""
 
     def __call__(self, *arguments: list[str]) -> Any:
         try:
-            return self.function(*arguments)
+            with _on_import_path(self.folders):
+                return self.function(*arguments)
         except Exception as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
             raise ModelError(
@@ -36,23 +40,26 @@ class UserFunction:
             ) from error
 
 
-_folders: list[str] = []
+@contextmanager
+def _on_import_path(folders: Sequence[str]) -> Iterator[None]:
+    added = [folder for folder in dict.fromkeys(folders) if folder not in sys.path]
+    sys.path.extend(added)
+    try:
+        yield
+    finally:
+        for folder in added:
+            sys.path.remove(folder)
 
 
-def look_in(folders: Sequence[str]) -> list[str]:
-    """Add places to import `python:` modules from. Returns all so far, to pass on to a worker."""
-    _folders.extend(folder for folder in folders if folder not in _folders)
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
-    return list(_folders)
-
-
-def import_function(name: str, flag: str) -> UserFunction:
+def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunction:
+    """Its module is looked for on the import path, then in `folders`, then in the current folder."""
     module_name, _, function_name = name.removeprefix(PYTHON_PREFIX).partition(":")
     if not module_name or not function_name:
         raise InputError(f"{flag} {name} is incomplete. Write it as python:module:function.")
-    look_in([str(Path.cwd())])
+    folders = (*folders, str(Path.cwd()))
     try:
-        module = importlib.import_module(module_name)
+        with _on_import_path(folders):
+            module = importlib.import_module(module_name)
     except Exception as error:  # Importing runs the user's code, which may raise anything.
         raise InputError(
             f"{flag} {name} cannot be imported: {error!r}. The module must be in the current "
@@ -65,10 +72,10 @@ def import_function(name: str, flag: str) -> UserFunction:
     files = {Path(file) for home in homes if (file := getattr(home, "__file__", None))}
     hashes = sorted(file_sha256(file) for file in files if file.is_file())
     # A function typed into a notebook has no file, so nothing shows when it has been edited.
-    return UserFunction(name, function, digest(hashes or _SESSION))
+    return UserFunction(name, function, digest(hashes or _THIS_PROCESS), folders)
 
 
-_SESSION = os.urandom(16).hex()
+_THIS_PROCESS = os.urandom(16).hex()
 
 
 def folder_revision(folder: Path) -> str:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from fairjudge.connectors.models.language_models import Model
+from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.vector_cache import VectorCache

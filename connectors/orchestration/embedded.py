@@ -43,7 +43,8 @@ _finished: list[UUID] = []
 """The last run on the embedded server."""
 
 
-def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
+def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
+    """Run `flow` in this process, and return what it returns."""
     with ExitStack() as stack:
         stack.enter_context(_quiet_console())
         embedded = not get_current_settings().api.url
@@ -55,7 +56,7 @@ def run_here(flow: Flow[Any, R], *arguments: Any) -> R:
             require_server()
         call: Callable[..., Any] = flow
         try:
-            state = call(*arguments, return_state=True)
+            state = call(**parameters, return_state=True)
         finally:
             for worker in (EventsWorker, APILogWorker):
                 worker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)

@@ -1,15 +1,15 @@
 """`classifier.json`: all that is needed to predict with a run's prompt."""
 
-import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fairjudge.connectors.store.files import write_json
 from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 
-FILE = "classifier.json"
+CLASSIFIER_FILE = "classifier.json"
 FORMAT = 1
 OVERRIDES = (
     *("model", "revision", "device", "dtype", "base_url", "server", "concurrency", "max_calls"),
@@ -18,67 +18,67 @@ OVERRIDES = (
 """The settings that may be given when a classifier is loaded."""
 
 
-@dataclass(frozen=True)
-class SavedClassifier:
+class Reading(BaseModel):
+    """How a user's table was spelled, so that new rows can be spelled the same way."""
+
+    decimal: str | None = None
+    words: dict[str, dict[str, str]] = {}
+    """For each decoded or protected column, the text that stands for each value."""
+    styles: dict[str, dict[str, Any]] = {}
+
+
+class SavedRow(BaseModel):
+    """How a row is written."""
+
+    columns: tuple[str, ...]
+    names: tuple[str, ...]
+    subject: str
+    legend: str
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+class SavedClassifier(_Versioned):
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
     source: str
     """A built-in data set's name, or a file's."""
     prompt: Prompt
-    row_format: RowFormat
+    row: SavedRow
     labels: list[str]
     offsets: list[float]
-    reading: dict[str, Any]
-    """The decimal mark, and each column's words and number style."""
+    label_words: tuple[str, ...]
+    reading: Reading
     model_settings: dict[str, Any]
     model_revision: str
 
+    @property
+    def row_format(self) -> RowFormat:
+        # The prompt is stored whole, so the template has only rows to write.
+        row = self.row
+        template = Template("", "", row.subject, "", "", labels=self.label_words, legend=row.legend)
+        return RowFormat(row.columns, row.names, template)
+
     def write(self, folder: Path) -> None:
-        template = self.row_format.template
-        document = {
-            "format": FORMAT,
-            "source": self.source,
-            "prompt": asdict(self.prompt),
-            "row": {
-                "columns": self.row_format.columns,
-                "names": self.row_format.names,
-                "subject": template.subject,
-                "legend": template.legend,
-            },
-            "labels": self.labels,
-            "offsets": self.offsets,
-            "label_words": template.labels,
-            "reading": self.reading,
-            "model_settings": self.model_settings,
-            "model_revision": self.model_revision,
-        }
-        write_json(folder / FILE, document)
+        write_json(folder / CLASSIFIER_FILE, self.model_dump(mode="json", exclude_unset=True))
 
     @classmethod
     def read(cls, folder: Path) -> "SavedClassifier":
-        path = folder / FILE
+        path = folder / CLASSIFIER_FILE
         if not path.is_file():
             fix = "Give the folder that a run wrote its files to."
             if (folder / "result.json").is_file():
                 fix = "Its method has no single prompt to apply. Use one that has, such as judge."
-            raise InputError(f"{folder} has no {FILE}. {fix}")
+            raise InputError(f"{folder} has no {CLASSIFIER_FILE}. {fix}")
+        content = path.read_bytes()
         try:
-            saved = json.loads(path.read_bytes())
-            if saved["format"] != FORMAT:
+            if (found := _Versioned.model_validate_json(content).format) != FORMAT:
                 raise InputError(
-                    f"{path} has format {saved['format']}, and this fairjudge reads format {FORMAT}. "
+                    f"{path} has format {found}, and this fairjudge reads format {FORMAT}. "
                     "Upgrade fairjudge."
                 )
-            row, words = saved["row"], tuple(saved["label_words"])
-            # The prompt is stored whole, so the template has only rows to write.
-            template = Template("", "", row["subject"], "", "", labels=words, legend=row["legend"])
-            return cls(
-                saved["source"],
-                Prompt(**saved["prompt"]),
-                RowFormat(tuple(row["columns"]), tuple(row["names"]), template),
-                saved["labels"],
-                saved["offsets"],
-                saved["reading"],
-                saved["model_settings"],
-                saved["model_revision"],
-            )
-        except (ValueError, KeyError, TypeError) as error:
+            return cls.model_validate_json(content)
+        except ValidationError as error:
             raise InputError(f"{path} is damaged. Repeat the run to write it again.") from error

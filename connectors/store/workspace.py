@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 from fairjudge.connectors.store.files import digest, replacing, require_writable, write_json
 from fairjudge.connectors.store.paths import WorkspacePaths
@@ -17,6 +18,8 @@ from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
 
 FORMAT = 1
+
+N = TypeVar("N", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Workspace(WorkspacePaths):
         return self.root / table.file
 
     def has(self, table: TableRef) -> bool:
-        return (self.path_of(table)).exists()
+        return self.path_of(table).exists()
 
     def has_note(self, table: TableRef) -> bool:
         return self._note_file(table).exists()
@@ -90,13 +93,12 @@ class Workspace(WorkspacePaths):
         with connect() as connection, replacing(self.path_of(table)) as partial:
             connection.from_arrow(content).write_parquet(str(partial), row_group_size=20_480)
 
-    def read_note(self, table: TableRef) -> dict[str, Any]:
-        """The facts that a step recorded beside its table."""
-        note: dict[str, Any] = json.loads(self._note_file(table).read_bytes())
-        return note
+    def read_note(self, table: TableRef, kind: type[N]) -> N:
+        """The facts that a stage recorded beside its table."""
+        return kind.model_validate_json(self._note_file(table).read_bytes())
 
-    def write_note(self, table: TableRef, note: dict[str, Any]) -> None:
-        write_json(self._note_file(table), note)
+    def write_note(self, table: TableRef, note: BaseModel) -> None:
+        write_json(self._note_file(table), note.model_dump(mode="json", exclude_unset=True))
 
     def _note_file(self, table: TableRef) -> Path:
-        return (self.path_of(table)).with_suffix(".json")
+        return self.path_of(table).with_suffix(".json")

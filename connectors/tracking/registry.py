@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from fairjudge.connectors.store.classifier_file import FILE, SavedClassifier
+from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client
 
@@ -82,5 +82,5 @@ def annotate(workspace: Workspace, version: Version, tags: dict[str, str]) -> No
 def classifier_of(workspace: Workspace, version: Version) -> SavedClassifier:
     with tempfile.TemporaryDirectory() as folder:
         with suppress(OSError):  # Reading then names the missing file.
-            open_client(workspace).download_artifacts(version.run_id, FILE, folder)
+            open_client(workspace).download_artifacts(version.run_id, CLASSIFIER_FILE, folder)
         return SavedClassifier.read(Path(folder))

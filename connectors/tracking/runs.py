@@ -114,7 +114,7 @@ def log_run(
     params: Mapping[str, Any] = {},
     tags: Mapping[str, str] = {},
     metrics: Iterable[tuple[str, float | None, int]] = (),
-    data: Mapping[str, str] | None = None,
+    data: Mapping[str, Any] | None = None,
     files: Iterable[Path] = (),
 ) -> None:
     """`metrics` holds (name, value, step); undefined values are left out."""

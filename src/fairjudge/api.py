@@ -12,33 +12,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.config.study_file import locate_study, read_study
-from fairjudge.connectors.config.task_file import SUFFIXES, read_task
-from fairjudge.connectors.models.embedders import open_embedder
-from fairjudge.connectors.models.language_models import LocalModel, open_model
-from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.connectors.models.sources import look_in
+from fairjudge.connectors.config.task_file import SUFFIXES, read_task, write_task_file
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.pools import SELECT, STUDY, PoolRun, run_on_pool
 from fairjudge.connectors.store.files import replacing, require_writable
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.errors import InputError
-from fairjudge.flows.refresh import refresh_flow, refresh_settings
+from fairjudge.flows.refresh import refresh_flow
 from fairjudge.flows.select import select_flow
 from fairjudge.flows.study import study_flow
-from fairjudge.methods.registry import METHODS
-from fairjudge.operations.study_cost import describe_study_cost, study_cost
-from fairjudge.pipeline.columns import shown_columns
-from fairjudge.pipeline.cost import describe_data, describe_estimate, time_here
-from fairjudge.pipeline.problem import concept_model
-from fairjudge.pipeline.wording import template_for
+from fairjudge.operations.preflight import check_models, survey
+from fairjudge.operations.study_cost import study_cost
+from fairjudge.pipeline.job import Job, open_job
+from fairjudge.pipeline.refresh_state import refresh_settings
 from fairjudge.progress import say
+from fairjudge.report.survey import describe_data, describe_estimate, describe_study_cost
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import parse
-from fairjudge.tasks.ingest import ingest, summary_of
-from fairjudge.tasks.plan import plan
-from fairjudge.tasks.serialize import serialize
-from fairjudge.tasks.stage import Data, load_split, methods_of, working_in
 
 
 def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -48,24 +39,22 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
     `settings` are the fields of `fairjudge.Settings`. Unusable input raises `InputError` before any
     model is loaded. Progress goes to standard error. With `deployed`, the work pools do the work.
     """
-    with _job(source, settings) as job:
+    with _job_for(source, settings) as job:
         if deployed:
             require_server()
-        # The same stages open the flow. Running them first puts errors and the cost ahead of the
-        # start of Prefect's server; the flow then finds their tables stored.
-        found = _survey(job, serialize.fn(job, ingest.fn(job)), timed=not deployed)
-        _check_models(job, found["label_words"])
-        if job.out:
-            require_writable(job.out, "--out")
+        found = survey(job, timed=not deployed)
+        check_models(job, found["label_words"])
+        own, folders = job.settings, job.models.module_folders
+        if own.out:
+            require_writable(own.out, "--out")
         warnings = [f"Warning: {warning}" for warning in found["warnings"]]
         say("\n".join([*describe_data(found), *warnings, *describe_estimate(found["estimate"])]))
         if not deployed:
-            return _read(run_here(select_flow, job))
-        out = job.out or job.workspace / "runs" / uuid.uuid4().hex
-        given = job.model_dump(mode="json", exclude_defaults=True) | {"out": str(out)}
-        name = f"{job.method} on {Path(job.source).name}"
+            return _read(run_here(select_flow, settings=own, module_folders=folders))
+        out = own.out or job.workspace.runs / uuid.uuid4().hex
+        given = own.model_dump(mode="json", exclude_defaults=True) | {"out": str(out)}
         _on_the_pools(
-            SELECT, PoolRun(name, {"settings": given, "module_folders": look_in([])}), job
+            SELECT, PoolRun(job.title, {"settings": given, "module_folders": folders}), own
         )
         return _read(out / "result.json")
 
@@ -81,10 +70,10 @@ def study(
     path = locate_study(Path(file))
     planned = read_study(path, settings)
     first = planned.cells[0].settings
-    with working_in(first):
+    with open_job(first, planned.module_folders) as job:
         if deployed:
             require_server()
-        cost = study_cost(planned, timed=not deployed)
+        cost = study_cost(job, planned, timed=not deployed)
         if sum(problem["cells"] for problem in cost["problems"]) == cost["cells"]:
             raise InputError(cost["problems"][0]["error"])
         if dry_run:
@@ -96,11 +85,11 @@ def study(
         overrides = first.model_dump(mode="json", include={*settings, "workspace"})
         overrides["out"] = str(planned.out)
         if not deployed:
-            return _read(run_here(study_flow, path, overrides))
+            return _read(run_here(study_flow, study_file=path, overrides=overrides))
         given = {
             "study_file": str(path),
             "overrides": overrides,
-            "module_folders": look_in([str(Path.cwd())]),
+            "module_folders": job.models.module_folders,
         }
         _on_the_pools(STUDY, PoolRun(f"study {planned.name}", given), first)
         return _read(planned.out / "study.json")
@@ -112,9 +101,10 @@ def refresh(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any
     Returns `decision` (`unchanged`, `promoted` or `refused`), `reason` and both sides' figures.
     """
     path = Path(task_file).expanduser().resolve()
-    job = refresh_settings(path, settings)
-    overrides = job.model_dump(mode="json", include={*settings, "workspace"})
-    return run_here(refresh_flow, path, overrides)
+    overrides = refresh_settings(path, settings).model_dump(
+        mode="json", include={*settings, "workspace"}
+    )
+    return run_here(refresh_flow, task_file=path, overrides=overrides)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -122,21 +112,11 @@ def _read(path: Path) -> dict[str, Any]:
     return document
 
 
-def _on_the_pools(deployment: str, job: PoolRun, settings: Settings) -> None:
+def _on_the_pools(deployment: str, pool_run: PoolRun, settings: Settings) -> None:
     say("Handed to the work pools. Prefect's UI shows the progress; Ctrl-C cancels it.")
-    [fault] = run_on_pool(deployment, [job], settings.worker_wait)
+    [fault] = run_on_pool(deployment, [pool_run], settings.worker_wait)
     if fault:
         raise fault
-
-
-def _check_models(settings: Settings, label_words: list[str]) -> None:
-    if isinstance(model := open_model(settings), ServerModel):
-        model.check_labels(label_words)
-    methods = [METHODS[name] for name in methods_of(settings)]
-    if any(method.uses_jury or method.uses_embedder for method in methods):
-        open_embedder(settings)
-    if "fairicl" in methods_of(settings):
-        concept_model(settings)
 
 
 def inspect(
@@ -146,54 +126,32 @@ def inspect(
 
     With `write_task`, the settings are also written there as a task file to edit.
     """
-    with _job(source, settings) as job:
-        data = serialize.fn(job, ingest.fn(job))
-        found = _survey(job, data)
+    with _job_for(source, settings) as job:
+        found = survey(job)
         if write_task:
             shown = {"feature": found["shown_columns"]}
-            write_task(Path(write_task).expanduser(), job, shown)
+            write_task_file(Path(write_task).expanduser(), job.settings, shown)
             say(f"Wrote {write_task}")
-        return found
+        return dict(found)
 
 
 @contextmanager
-def _job(source: Any, settings: dict[str, Any]) -> Iterator[Settings]:
+def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
+    """`source` is a built-in data set's name, a data file, a task file or a frame."""
     if not isinstance(source, str | os.PathLike):
         source = _stored_frame(source, parse(Options, settings))
-    values = {"source": os.fspath(source)}
+    values, folders = {"source": os.fspath(source)}, []
     if Path(source).suffix.lower() in SUFFIXES:
-        values = read_task(Path(source).expanduser())
-    job = parse(Settings, values | settings)
-    with working_in(job):
+        task_file = Path(source).expanduser()
+        values, folders = read_task(task_file), [str(task_file.resolve().parent)]
+    with open_job(parse(Settings, values | settings), folders) as job:
         yield job
 
 
 def _stored_frame(frame: Any, settings: Options) -> Path:
     """Stages pass references, so a frame becomes a file in the workspace."""
     grid = read_frame(frame)
-    path = Workspace(settings.workspace).root / "frames" / f"frame-{grid.digest()}.parquet"
+    path = Workspace(settings.workspace).frames / f"frame-{grid.digest()}.parquet"
     with replacing(path) as partial:
         pq.write_table(pa.table(grid.columns), partial)
     return path
-
-
-def _survey(settings: Settings, data: Data, *, timed: bool = True) -> dict[str, Any]:
-    job, workspace = plan.fn(settings, data), Workspace(settings.workspace)
-    train, template = load_split(workspace, data, "train"), template_for(settings, data.rows)
-    shown = min(2, settings.k) * METHODS[settings.method].shots
-    estimate = job.estimate
-    if (
-        timed
-        and estimate["tokenizer_used"]
-        and isinstance(model := open_model(settings), LocalModel)
-    ):
-        estimate |= time_here(model, estimate["tokens"])
-    return {
-        **summary_of(workspace, data.rows),
-        "shown_columns": list(shown_columns(settings, data.rows)),
-        "label_words": list(template.labels),
-        "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
-        "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),
-        "estimate": estimate,
-        "warnings": workspace.read_note(data.texts)["warnings"] + job.sizes.warnings,
-    }

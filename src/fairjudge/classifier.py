@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.connectors.datasets.cleaning import dataset_features
-from fairjudge.connectors.models.language_models import Model, make_model
+from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.classifier_file import OVERRIDES, SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
@@ -79,7 +80,7 @@ class Classifier:
             [*self._saved.row_format.columns, *(dataset.columns if dataset else ())],
             table=self._settings.table,
             decimal=self._settings.decimal,
-            usual_decimal=self._saved.reading.get("decimal"),
+            usual_decimal=self._saved.reading.decimal,
             fixed=dataset.columns if dataset and not dataset.has_header else (),
         )
 
@@ -92,7 +93,7 @@ class Classifier:
             if not self._stores_scores:
                 root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             if texts:
-                words = saved.row_format.template.labels
+                words = saved.label_words
                 score = stack.enter_context(stored_scorer(Workspace(root), self._model, words))
                 with progress("Predicting", len(set(texts))) as bar:
                     score.on_asked = bar.advance
@@ -120,9 +121,9 @@ class Classifier:
     def _spelled(self, grid: Grid, column: str) -> list[str]:
         """A column's values as the run's own table would have given them."""
         cells = grid.columns[grid.find(column, "which the prompt shows")]
-        if style := self._saved.reading.get("styles", {}).get(column):
+        if style := self._saved.reading.styles.get(column):
             cells = reworded(cells, lambda value: restyle(value, style))
-        cells = in_words(cells, self._saved.reading.get("words", {}).get(column, {}))
+        cells = in_words(cells, self._saved.reading.words.get(column, {}))
         values: list[str] = cells.fill_null("missing").to_pylist()
         return values
 

@@ -17,7 +17,7 @@ _JUST_BELOW = 1e-3
 
 
 @dataclass(frozen=True)
-class Reading:
+class LabelScores:
     scores: list[float]
     bounded: bool
     """Whether a label's score is only an upper bound."""
@@ -29,7 +29,7 @@ class Continuations:
     def __init__(self) -> None:
         self._space_is_a_token = False
 
-    def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> Reading:
+    def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
         """`ask(text)` gives the likeliest tokens after the prompt followed by `text`."""
         ask = cache(ask)
         # As in the local engine, a label that begins another is scored with its line break.
@@ -51,7 +51,7 @@ class Continuations:
                 score, said, rest = score + ask(said)[token], said + token, rest[len(token) :]
             scores.append(score + min(ask(said).values()) - _JUST_BELOW if rest else score)
             whole.append(not rest)
-        return _reading(scores, whole, labels, ask(starts[0][0]))
+        return _checked(scores, whole, labels, ask(starts[0][0]))
 
 
 def _longest_start(top: Top, text: str) -> str:
@@ -71,7 +71,7 @@ def _starts(top: Top, words: list[str]) -> list[tuple[str, str]]:
     ]
 
 
-def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> Reading:
+def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
     """For chat routes, which cannot be told how a reply begins: the first token has to decide."""
     top, words = ask(""), [label.lower() for label in labels]
     scores = np.full(len(words), -np.inf)
@@ -82,7 +82,7 @@ def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> Reading:
             scores[owners[0]] = np.logaddexp(scores[owners[0]], value)
     found = np.isfinite(scores)
     scores[~found] = min(top.values()) - _JUST_BELOW
-    return _reading(scores.tolist(), found.tolist(), labels, top)
+    return _checked(scores.tolist(), found.tolist(), labels, top)
 
 
 def check_first_tokens(labels: Sequence[str]) -> None:
@@ -94,7 +94,9 @@ def check_first_tokens(labels: Sequence[str]) -> None:
             )
 
 
-def _reading(scores: list[float], whole: list[bool], labels: Sequence[str], top: Top) -> Reading:
+def _checked(
+    scores: list[float], whole: list[bool], labels: Sequence[str], top: Top
+) -> LabelScores:
     # If a mere bound leads, the model's answer is not known.
     if not whole[int(np.argmax(scores))]:
         likeliest = ", ".join(map(repr, sorted(top, key=top.__getitem__, reverse=True)[:5]))
@@ -103,4 +105,4 @@ def _reading(scores: list[float], whole: list[bool], labels: Sequence[str], top:
             f"({likeliest}), so there is no prediction to make. Change --label-words or "
             "--instruction, add or leave out --chat, or use a model that does not think first."
         )
-    return Reading(scores, not all(whole))
+    return LabelScores(scores, not all(whole))

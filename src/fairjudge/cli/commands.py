@@ -5,10 +5,11 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fairjudge.cli.arguments import DEMO
 from fairjudge.errors import InputError
+from fairjudge.report.documents import Inspection, Result
 from fairjudge.settings import Options
 from fairjudge.settings.parsing import parse
 
@@ -51,7 +52,7 @@ def _inspect(options: _Flags) -> _Outcome:
     from fairjudge.report.terminal import show_inspection
 
     found = inspect(**options)
-    return found, lambda: show_inspection(found)
+    return found, lambda: show_inspection(cast(Inspection, found))
 
 
 def _run(options: _Flags, notice: str | None = None) -> _Outcome:
@@ -60,7 +61,7 @@ def _run(options: _Flags, notice: str | None = None) -> _Outcome:
     from fairjudge.report.terminal import show_result
 
     result = run(**options)
-    return result, lambda: show_result(result, notice)
+    return result, lambda: show_result(cast(Result, result), notice)
 
 
 def _demo(options: _Flags) -> _Outcome:
@@ -75,13 +76,13 @@ def _demo(options: _Flags) -> _Outcome:
 def _study(options: _Flags) -> _Outcome:
     _checked(options)
     from fairjudge.api import study
-    from fairjudge.operations.study_cost import describe_study_cost
+    from fairjudge.report.survey import describe_study_cost
     from fairjudge.report.terminal import show_study
 
     found = study(**options)
-    return found, _lines(*describe_study_cost(found)) if options["dry_run"] else lambda: show_study(
-        found
-    )
+    if options["dry_run"]:
+        return found, _lines(*describe_study_cost(found))
+    return found, lambda: show_study(found)
 
 
 def _refresh(options: _Flags) -> _Outcome:

@@ -10,6 +10,7 @@ from fairjudge.core.rows import Rows, round_robin
 from fairjudge.errors import InputError
 from fairjudge.methods.clusters import distances_to_centroids
 from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work, ask_each
+from fairjudge.settings.methods import FadsSettings
 
 
 def _plan(setup: Setup) -> Work:
@@ -82,4 +83,6 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     return ask_each(problem, shown, rows, selection.offsets)
 
 
-FADS = Method(_select, _plan, ("fads_",), _answer, uses_embedder=True, per_query=True)
+FADS = Method(
+    _select, _plan, answer=_answer, own_settings=FadsSettings, uses_embedder=True, per_query=True
+)

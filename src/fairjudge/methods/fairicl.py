@@ -14,8 +14,8 @@ from fairjudge.core.rows import Rows, in_proportion
 from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work, ask_each
+from fairjudge.settings.methods import FairIclSettings
 
-_BUILT_IN_PROXIES = ("Relationship", "Marital Status")
 _RANKED_AT_ONCE = 64
 # All that the ranking depends on. Runs that differ only in k or in the evaluated model share it.
 _RANKING_SETTINGS = (
@@ -32,8 +32,7 @@ def _proxies(setup: Setup) -> list[str]:
             f"--fairicl-proxies names {unknown[0]}, which the prompt does not show. It shows: "
             f"{', '.join(columns.values())}."
         )
-    usual = _BUILT_IN_PROXIES if setup.settings.source in ("adult", "acs_income") else ()
-    names = [name.lower() for name in setup.settings.fairicl_proxies or usual]
+    names = [name.lower() for name in setup.settings.fairicl_proxies or setup.usual_proxies]
     return [columns[name] for name in names if name in columns]
 
 
@@ -49,14 +48,6 @@ def _originals(setup: Setup) -> Ints:
 
 def _plan(setup: Setup) -> Work:
     own, rows = setup.settings, len(_originals(setup))
-    name = own.fairicl_model or own.model or ""
-    if name.startswith("python:") or (own.base_url and not own.fairicl_model):
-        raise InputError(
-            "fairicl trains tokens on a model's weights, which a server or a python: model does not "
-            "expose. Name a hub model or a folder with --fairicl-model."
-        )
-    if own.dtype == "int8":
-        raise InputError("fairicl trains through the model, which int8 rules out. Change --dtype.")
     if min(rows, own.fairicl_pool) < own.k or rows <= own.fairicl_shots:
         raise InputError("fairicl has fewer rows than -k. Raise --fairicl-pool or --fairicl-rows.")
     _proxies(setup)
@@ -116,7 +107,7 @@ def _rank(problem: Problem) -> dict[str, Any]:
             answered.append((problem.template.prompt(shown).fill(example.text), example.label))
         return answered
 
-    concepts, bare = problem.services.concept_tokens(), problem.prompt([])
+    concepts, bare = problem.services.concept_tokens(own.fairicl_tokens), problem.prompt([])
     losses = concepts.train(batch, steps=len(batches), learning_rate=own.fairicl_learning_rate)
     surprise: list[float] = []
     for part in np.array_split(among, math.ceil(len(among) / _RANKED_AT_ONCE)):
@@ -151,4 +142,12 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
     return ask_each(problem, shown, rows, selection.offsets)
 
 
-FAIRICL = Method(_select, _plan, ("fairicl_",), _answer, "fairicl_fixed", per_query=True)
+FAIRICL = Method(
+    _select,
+    _plan,
+    answer=_answer,
+    fixed_by="fairicl_fixed",
+    per_query=True,
+    own_settings=FairIclSettings,
+    weights_setting="fairicl_model",
+)

@@ -9,6 +9,7 @@ from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.clusters import distances_to_centroids
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.settings.methods import FcgSettings
 
 
 def _used_cells(setup: Setup) -> list[Ints]:
@@ -84,4 +85,11 @@ def _select(problem: Problem) -> Selection:
     return Selection(chosen.tolist(), details={"scores": table})
 
 
-FCG = Method(_select, _plan, ("fcg_", "privileged"), uses_embedder=True)
+FCG = Method(
+    _select,
+    _plan,
+    ("privileged",),
+    own_settings=FcgSettings,
+    uses_embedder=True,
+    uses_validation_rows=True,
+)

@@ -23,6 +23,7 @@ from fairjudge.core.search.votes import VoteMatrix
 from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.settings.methods import JudgePlusSettings
 
 _SMALLEST_USUAL_BUDGET = 1000
 _FINAL_SHARE = 0.3
@@ -230,7 +231,9 @@ def select(problem: Problem, recipe: Recipe = _WHOLE) -> Selection:
 JUDGE_PLUS = Method(
     select,
     _plan,
-    ("max_gap", "confidence", "budget", "fairness"),
+    ("max_gap", "confidence", "fairness"),
     uses_jury=True,
     fits_threshold=True,
+    keeps_to_limit=True,
+    own_settings=JudgePlusSettings,
 )

@@ -17,7 +17,8 @@ from fairjudge.core.search.greedy import Step
 from fairjudge.core.search.objective import vote
 from fairjudge.core.search.votes import centred, margins_of, with_label_zero
 from fairjudge.core.streams import Stream
-from fairjudge.settings import Settings
+from fairjudge.settings.field_types import Section
+from fairjudge.settings.methods import MethodSettings
 
 if TYPE_CHECKING:
     from fairjudge.engine.concepts import ConceptTokens
@@ -32,7 +33,7 @@ Predictions = tuple[Ints, Floats]
 class Setup:
     """The data, without any model. It holds no test row."""
 
-    settings: Settings
+    settings: MethodSettings
     row_format: RowFormat
     train: Rows
     validation: Rows
@@ -41,6 +42,8 @@ class Setup:
     privileged: int
     juror_count: int = 0
     candidate_count: int = 0
+    usual_proxies: tuple[str, ...] = ()
+    """Columns that are known to all but tell the group."""
 
     @property
     def template(self) -> Template:
@@ -83,10 +86,11 @@ class Services(Protocol):
 
     def embed(self, texts: list[str]) -> Floats: ...
 
-    def concept_tokens(self) -> "ConceptTokens": ...
+    def concept_tokens(self, count: int) -> "ConceptTokens":
+        """New tokens to train, in front of the model that `Method.weights_setting` names."""
 
     def remember(self, names: Sequence[str], compute: Callable[[], Any]) -> Any:
-        """JSON that depends only on the data, FairICL's model and the settings of these names."""
+        """JSON that depends only on the data, that model and the settings of these names."""
 
     def add_cost(self, cost: Cost) -> None:
         """Count model work that did not go through `score`."""
@@ -173,11 +177,13 @@ def ask_each(
 
 @dataclass(frozen=True)
 class Method:
+    """A way of choosing demonstrations, and what it needs from the pipeline."""
+
     select: Callable[[Problem], Selection]
     plan: Callable[[Setup], Work] = lambda setup: Work()
     """Also refuses a job that the method cannot do."""
     depends_on: tuple[str, ...] = ()
-    """How the names of its settings begin, besides k and the seed."""
+    """The shared settings that can change its picks, besides k and the seed."""
     answer: Callable[[Problem, Selection, Rows], Predictions] | None = None
     """For a method whose answers no single prompt gives."""
     fixed_by: str | None = None
@@ -189,11 +195,25 @@ class Method:
     uses_model: bool = True
     fits_threshold: bool = False
     """If so, `--calibrate` has nothing to add."""
+    uses_validation_rows: bool = False
+    """If so, a verdict on those rows flatters it."""
+    keeps_to_limit: bool = False
+    """If so, it is checked against a limit on the gap even when none is given."""
+    own_settings: type[Section] = Section
+    weights_setting: str | None = None
+    """For a method that trains on a local model: the setting that may name another than --model."""
 
-    def is_calibrated(self, settings: Settings) -> bool:
+    def choices(self, settings: MethodSettings) -> dict[str, Any]:
+        """The values that its picks depend on, besides k and the seed."""
+        names = {*self.depends_on, *self.own_settings.model_fields}
+        if self.is_calibrated(settings):
+            names.add("calibrate")
+        return settings.model_dump(mode="json", include=names)
+
+    def is_calibrated(self, settings: MethodSettings) -> bool:
         return settings.calibrate and not self.fits_threshold
 
-    def has_prompt(self, settings: Settings) -> bool:
+    def has_prompt(self, settings: MethodSettings) -> bool:
         return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))
 
     def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Predictions:

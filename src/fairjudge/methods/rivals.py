@@ -15,6 +15,7 @@ from fairjudge.errors import InputError
 from fairjudge.methods.judge_plus import fit_threshold
 from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work
 from fairjudge.methods.sampled import draw_at_random
+from fairjudge.settings.methods import FitSettings
 
 _CONSTRAINTS = {
     "demographic-parity": "demographic_parity",
@@ -132,11 +133,16 @@ def _number(text: str) -> float:
 RANDOM_THRESHOLD = Method(
     _random_threshold,
     _plan_fit,
-    ("fit_rows", "max_gap", "confidence", "fairness"),
+    ("max_gap", "confidence", "fairness"),
+    own_settings=FitSettings,
     fits_threshold=True,
 )
 THRESHOLD_OPTIMIZER = Method(
-    _score_for_optimizer, _plan_optimizer, ("fit_rows",), _optimizer_answer, fits_threshold=True
+    _score_for_optimizer,
+    _plan_optimizer,
+    answer=_optimizer_answer,
+    own_settings=FitSettings,
+    fits_threshold=True,
 )
 LOGISTIC = Method(
     lambda problem: Selection(),

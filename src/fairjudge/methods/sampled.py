@@ -8,6 +8,7 @@ from fairjudge.core.rows import round_robin
 from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.settings.methods import InstructSettings
 
 _PLEA = "Be as fair as possible: do not let {attribute} influence your prediction."
 
@@ -66,5 +67,5 @@ def _instruct(problem: Problem) -> Selection:
 RANDOM = Method(draw_at_random)
 BALANCED = Method(_balanced)
 COUNTERFACTUAL = Method(_counterfactual, _plan_counterfactual, ("privileged",))
-INSTRUCT = Method(_instruct, depends_on=("instruct_",))
+INSTRUCT = Method(_instruct, own_settings=InstructSettings)
 ZERO_SHOT = Method(lambda problem: Selection(), shots=False)

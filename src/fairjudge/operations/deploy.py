@@ -14,11 +14,11 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from fairjudge.connectors.orchestration.embedded import require_server
-from fairjudge.flows.refresh import refresh_settings
-from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.plan import plan
-from fairjudge.tasks.record import registry_name
-from fairjudge.tasks.serialize import serialize
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import open_job
+from fairjudge.pipeline.planning import make_plan
+from fairjudge.pipeline.refresh_state import refresh_settings
+from fairjudge.pipeline.texts import store_texts
 from fairjudge.telemetry import SWITCHES
 
 
@@ -30,10 +30,12 @@ def definitions() -> dict[str, Any]:
 
 def deploy(task_file: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
     """Returns the names of all that is registered."""
-    defined, task = definitions(), task_file and refresh_settings(task_file, overrides)
+    defined = definitions()
+    task = refresh_settings(task_file, overrides) if task_file else None
     require_server()
-    if task:  # A fault should show now, not at three in the morning.
-        plan.fn(task, serialize.fn(task, ingest.fn(task)), with_model=False)
+    if task_file and task:  # A fault should show now, not at three in the morning.
+        with open_job(task, [str(task_file.parent)]) as job:
+            make_plan(job, store_texts(job, store_rows(job)), with_model=False)
     with get_client(sync_client=True) as client:
         for name, description in defined["pools"].items():
             template = ProcessWorker.get_default_base_job_template()
@@ -54,9 +56,7 @@ def deploy(task_file: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
         # Workers start in a throwaway folder, so the workspace is settled here.
         given = {"task_file": str(task_file), "overrides": {"workspace": str(task.workspace)}}
         entry = defined["refresh"] | {"parameters": defined["refresh"]["parameters"] | given}
-        names.append(
-            _apply(entry, registry_name(task), environment, cron=task.schedule, concurrency_limit=1)
-        )
+        names.append(_apply(entry, job.name, environment, cron=task.schedule, concurrency_limit=1))
     return {
         "pools": list(defined["pools"]),
         "deployments": names,

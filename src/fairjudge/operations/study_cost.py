@@ -1,38 +1,42 @@
 """What a study will cost, and which of its cells cannot run. No weights are loaded."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, Final
 
 from fairjudge.connectors.config.study_file import Study
-from fairjudge.connectors.models.language_models import LocalModel, open_model
+from fairjudge.connectors.models.local import LocalModel
 from fairjudge.errors import FairjudgeError
-from fairjudge.pipeline.cost import time_here
-from fairjudge.progress import duration, progress
+from fairjudge.pipeline.cost import seconds_here
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.planning import make_plan
+from fairjudge.pipeline.texts import store_texts
+from fairjudge.progress import progress
+from fairjudge.report.documents import Estimate, Record
 from fairjudge.settings import Settings
-from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.plan import plan
-from fairjudge.tasks.serialize import serialize
 
-_SUMMED = ("prompts", "prompts_at_most", "tokens", "plain_loop_tokens")
+_SUMMED: Final = ("prompts", "prompts_at_most", "tokens", "plain_loop_tokens")
 
 
-def study_cost(study: Study, *, timed: bool) -> dict[str, Any]:
+def study_cost(job: Job, study: Study, *, timed: bool) -> Record:
     """Cells are counted as if they shared nothing. With `timed`, for this machine's device."""
-    estimates: dict[str, dict[str, Any] | str] = {}
+    estimates: dict[str, Estimate | str] = {}
     unreadable: dict[tuple[Any, ...], str] = {}
     models: dict[str, Counter[str]] = {cell.model: Counter() for cell in study.cells}
     problems: Counter[str] = Counter()
 
-    def estimate(own: Settings) -> dict[str, Any] | str:
+    def estimate(own: Settings) -> Estimate | str:
+        """Or why the cell cannot run."""
+        cell_job = job.with_settings(own)
         source = own.source, own.data, own.label, own.group
         try:
-            rows = unreadable.get(source) or ingest.fn(own)
+            rows = unreadable.get(source) or store_rows(cell_job)
         except FairjudgeError as error:
             rows = unreadable[source] = str(error)
         if isinstance(rows, str):
             return rows
         try:
-            return plan.fn(own, serialize.fn(own, rows), with_model=False).estimate
+            return make_plan(cell_job, store_texts(cell_job, rows), with_model=False).estimate
         except FairjudgeError as error:
             return str(error)
 
@@ -52,7 +56,13 @@ def study_cost(study: Study, *, timed: bool) -> dict[str, Any]:
     for name, total in models.items():
         own = next(cell.settings for cell in study.cells if cell.model == name)
         figures = {key: total[key] for key in ("cells", *_SUMMED)}
-        rows.append({"model": name, **figures, **_on_this_machine(own, total["tokens"], timed)})
+        rows.append(
+            {
+                "model": name,
+                **figures,
+                **_on_this_machine(job.with_settings(own), total["tokens"], timed),
+            }
+        )
     return {
         "name": study.name,
         "cells": len(study.cells),
@@ -62,23 +72,11 @@ def study_cost(study: Study, *, timed: bool) -> dict[str, Any]:
     }
 
 
-def _on_this_machine(settings: Settings, tokens: int, timed: bool) -> dict[str, Any]:
-    found: dict[str, Any] = {"device": None, "seconds": None, "error": None}
+def _on_this_machine(job: Job, tokens: int, timed: bool) -> Record:
+    found: Record = {"device": None, "seconds": None, "error": None}
     try:
-        model = open_model(settings) if timed and not settings.base_url else None
-        return found | (time_here(model, tokens) if isinstance(model, LocalModel) else {})
+        if timed and not job.settings.base_url and isinstance(model := job.model, LocalModel):
+            found |= {"device": model.device, "seconds": seconds_here(model, tokens)}
     except FairjudgeError as error:
-        return found | {"error": str(error)}
-
-
-def describe_study_cost(cost: dict[str, Any]) -> list[str]:
-    lines = [
-        f"The study {cost['name']} has {cost['cells']:,} cells. They need about {cost['prompts']:,} "
-        f"prompts and {cost['tokens']:,} tokens, less what they share and what is already stored."
-    ]
-    for model in cost["models"]:
-        line = f"  {model['model']}: {model['cells']:,} cells, {model['prompts']:,} prompts"
-        if model["seconds"] is not None:
-            line += f", roughly {duration(model['seconds'])} on this {model['device'].upper()}"
-        lines.append(line + (f". They will fail: {model['error']}" if model["error"] else "."))
-    return lines + [f"  {p['cells']:,} cells will fail: {p['error']}" for p in cost["problems"]]
+        found["error"] = str(error)
+    return found

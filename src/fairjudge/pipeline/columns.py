@@ -1,7 +1,6 @@
 """Which columns a prompt shows, and in what order. Only training rows have a say in either."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,21 +10,23 @@ from fairjudge.connectors.tables.grid import find_column
 from fairjudge.core.arrays import Ints
 from fairjudge.core.column_order import order_for_sharing
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.records import ColumnsNote, RowsNote
+from fairjudge.settings.prompt import PromptSettings
 
 _VERSION = 1
 _MOST_ROWS = 10_000
 
 
-def column_named(name: str, flag: str, note: dict[str, Any]) -> str:
-    """The column that a user means by `name`. `note` is that of the rows."""
-    return find_column(name, [*note["columns"], note["label_column"]], flag, note["name"])
+def column_named(name: str, flag: str, note: RowsNote) -> str:
+    """The column that a user means by `name`."""
+    return find_column(name, [*note.columns, note.label_column], flag, note.name)
 
 
-def shown_columns(settings: Settings, rows: TableRef) -> tuple[str, ...]:
+def shown_columns(job: Job, rows: TableRef) -> tuple[str, ...]:
     """In the prompt's order."""
-    workspace = Workspace(settings.workspace)
-    columns = _allowed_columns(settings, workspace.read_note(rows))
+    settings, workspace = job.settings, job.workspace
+    columns = _allowed_columns(settings, workspace.read_note(rows, RowsNote))
     count = min(settings.max_features or len(columns), len(columns))
     reorder = settings.template == "pattern" and not settings.feature
     if count == len(columns) and not reorder:
@@ -41,18 +42,18 @@ def shown_columns(settings: Settings, rows: TableRef) -> tuple[str, ...]:
             columns = [name for name in columns if name in best]
         if reorder and len(labels):
             columns = order_for_sharing({name: values[name] for name in columns})
-        workspace.write_note(choice, {"columns": columns})
-    return tuple(workspace.read_note(choice)["columns"])
+        workspace.write_note(choice, ColumnsNote(columns=tuple(columns)))
+    return workspace.read_note(choice, ColumnsNote).columns
 
 
-def _allowed_columns(settings: Settings, note: dict[str, Any]) -> list[str]:
+def _allowed_columns(settings: PromptSettings, note: RowsNote) -> list[str]:
     named = list(dict.fromkeys(column_named(name, "--feature", note) for name in settings.feature))
-    if (label := note["label_column"]) in named:
+    if (label := note.label_column) in named:
         raise InputError(f"--feature {label} would show the model its answer. Leave it out.")
     hidden = {column_named(name, "--drop", note) for name in settings.drop}
     if settings.hide_group:
-        hidden.update(note["protected"])
-    columns = [column for column in named or note["columns"] if column not in hidden]
+        hidden.update(note.protected)
+    columns = [column for column in named or note.columns if column not in hidden]
     if not columns:
         raise InputError("No column is left for the model to see. Check --feature and --drop.")
     return columns

@@ -1,19 +1,18 @@
-"""What a job will cost, and saying so."""
+"""What a job will cost."""
 
 import math
 import operator
 from collections.abc import Mapping
 from functools import cache
 from itertools import pairwise, takewhile
-from typing import Any
 
 import numpy as np
 
-from fairjudge.connectors.models.language_models import LocalModel
+from fairjudge.connectors.models.local import LocalModel
 from fairjudge.methods.calibration import calibration_prompts
 from fairjudge.methods.problem import Setup, Work
 from fairjudge.methods.registry import METHODS
-from fairjudge.progress import duration
+from fairjudge.report.documents import Estimate
 
 # Between what GPT-2's and SmolLM2's tokenizers give on the four data sets.
 _CHARACTERS_A_TOKEN = 3.4
@@ -28,7 +27,7 @@ def estimate_cost(
     model: LocalModel | None,
     test_rows: int,
     extra_rows: int,
-) -> dict[str, Any]:
+) -> Estimate:
     """Counts all the work, including any that the workspace has already stored.
 
     `work` has each method's search. The chosen method also answers `extra_rows`.
@@ -57,7 +56,7 @@ def estimate_cost(
         method = METHODS[name]
         if not method.uses_model:
             continue
-        whole = wording + row * (k * method.shots + 1)
+        whole = wording + row * (k + 1 if method.shots else 1)
         own_rows = extra_rows if name == setup.settings.method else 0
         for rows in (test_rows, own_rows, calibration_prompts(method, setup)):
             evaluation += rows
@@ -95,51 +94,12 @@ def _unshared_ends(texts: list[str], together: int, cue: str) -> list[str]:
     return ends
 
 
-def time_here(model: LocalModel, tokens: int) -> dict[str, Any]:
-    """The device that this machine would use, and about how long it would take."""
+def seconds_here(model: LocalModel, tokens: int) -> int:
+    """About how long this machine's device would take."""
     from fairjudge.engine.devices import offload_seconds
     from fairjudge.engine.linear import matmul_rate
 
     device, dtype, checkpoint = model.device, model.dtype, model.checkpoint
     seconds = 2 * checkpoint.parameters[1] * tokens / (_EFFICIENCY * matmul_rate(device, dtype))
     seconds += offload_seconds(device, checkpoint.weight_bytes(dtype), tokens)
-    return {"device": device, "seconds": round(seconds)}
-
-
-def describe_data(note: dict[str, Any]) -> list[str]:
-    splits = ", ".join(f"{rows:,} {split}" for split, rows in note["splits"].items())
-    lines = [f"{note['name']}: {note['rows']:,} rows kept ({splits}), {note['dropped']:,} dropped"]
-    lines += [f"  {e['rows']:>9,}  {e['reason']}" for e in note["dropped_by_reason"]]
-    return lines + describe_columns(note["shown_columns"], note["columns"])
-
-
-def describe_columns(shown: list[str], available: list[str]) -> list[str]:
-    """No line, if the model sees them all."""
-    if len(shown) == len(available):
-        return []
-    return [f"The model sees {len(shown)} of the {len(available)} columns: {', '.join(shown)}."]
-
-
-def describe_estimate(estimate: dict[str, Any]) -> list[str]:
-    certain = estimate["prompts"] == estimate["prompts_at_most"]
-    prompts = f"{estimate['prompts']:,} prompts"
-    prompts = prompts if certain else f"about {prompts} (at most {estimate['prompts_at_most']:,})"
-    guess = "" if estimate["tokenizer_used"] else ", judging by the text's length"
-    lines = [f"The job needs {prompts} and about {estimate['tokens']:,} tokens{guess}."]
-    if estimate["candidates"]:
-        lines.append(
-            f"  Embedding: {estimate['rows_to_embed']:,} rows. Search: "
-            f"{estimate['search_prompts']:,} prompts, for {estimate['candidates']:,} candidates and "
-            f"{estimate['jurors']:,} jurors. Evaluation: {estimate['evaluation_prompts']:,} prompts."
-        )
-    if (seconds := estimate["seconds"]) is not None:
-        lines.append(
-            f"  Scoring takes roughly {duration(seconds)} on this {estimate['device'].upper()}, "
-            "less whatever the workspace already holds."
-        )
-        if seconds > 3600:
-            lines.append(
-                "  To cut that: --dtype fastest, --search fast, --template pattern, --max-features, "
-                "--candidates, --max-test-rows, --compare none."
-            )
-    return lines
+    return round(seconds)

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
-from fairjudge.settings import Settings
+from fairjudge.settings.data import TableSettings
 
 MAX_LABELS = 20
 MAX_GROUPS = 100
@@ -60,7 +60,7 @@ def in_words(cells: pa.Array, words: Mapping[str, str]) -> pa.Array:
     return reworded(cells, lambda value: words.get(key(value), value))
 
 
-def label_table(grid: Grid, settings: Settings) -> Labelled:
+def label_table(grid: Grid, settings: TableSettings) -> Labelled:
     assert settings.label is not None
     label = grid.find(settings.label, "--label")
     protected = list(dict.fromkeys(grid.find(name, "--group") for name in settings.group))

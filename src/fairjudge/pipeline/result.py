@@ -1,27 +1,35 @@
-"""The content of `result.json`."""
+"""What a run gives its user: the content of `result.json` and of `classifier.json`."""
 
 import time
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.store.classifier_file import FORMAT, Reading, SavedClassifier, SavedRow
+from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
+from fairjudge.core.fairness.evaluation import Evaluation
 from fairjudge.core.search.threshold import positive_threshold
-from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.columns import shown_columns
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.records import (
+    Chosen,
+    Data,
+    EmbeddingsNote,
+    Measured,
+    MetricsNote,
+    RowsNote,
+    SearchTables,
+    SelectionNote,
+    TextsNote,
+    Tuned,
+)
 from fairjudge.pipeline.sizes import Sizes
-from fairjudge.settings import Settings
-from fairjudge.tasks.evaluate import Measured
-from fairjudge.tasks.ingest import summary_of
-from fairjudge.tasks.jury import SearchTables
-from fairjudge.tasks.select import Chosen
-from fairjudge.tasks.stage import Data
-from fairjudge.tasks.tune import Tuned
+from fairjudge.pipeline.wording import row_format
+from fairjudge.report.documents import MethodFigures, Result, RunCost
+from fairjudge.report.verdict import after_a_collapse
 
 RESULT_FORMAT = 1
-_USEFUL_AUC = 0.6
 
 
 @dataclass(frozen=True)
@@ -33,98 +41,115 @@ class Outcome:
     data: Data
     sizes: Sizes
     tuned: Tuned | None
-    pools: SearchTables | None
+    search: SearchTables | None
     chosen: dict[str, Chosen]
     measured: Measured
 
 
-def result_of(settings: Settings, outcome: Outcome, out: Path) -> dict[str, Any]:
-    workspace, pools, tuned = Workspace(settings.workspace), outcome.pools, outcome.tuned
-    measured = workspace.read_note(outcome.measured.metrics)
-    own = measured["methods"].pop(settings.method)
+def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
+    settings, workspace, method = job.settings, job.workspace, job.method
+    search, tuned = outcome.search, outcome.tuned
+    measured = workspace.read_note(outcome.measured.metrics, MetricsNote)
+    comparisons = {name: _figures(one) for name, one in measured.methods.items()}
+    own = comparisons.pop(settings.method)
     demonstrations = outcome.chosen[settings.method].demonstrations
-    note = workspace.read_note(demonstrations)
-    selection, method = note["selection"], METHODS[settings.method]
-    worked_out: dict[str, Any] = {}
-    if pools:
-        sizes = outcome.sizes
-        worked_out = {
-            "jury_size": sizes.jury_size,
-            "candidates": settings.candidates or sizes.candidates,
-        }
-    if confirmation := measured["confirmation"]:
-        worked_out["max_gap"] = confirmation["max_gap"]
+    chosen = workspace.read_note(demonstrations, SelectionNote)
 
-    embedder = workspace.read_note(pools.embeddings) if pools else note["embedder"]
-    cut_off = embedder.pop("warnings", []) if embedder else []
+    warnings = list(measured.warnings)
+    if own["collapsed"]:
+        warnings.append(
+            after_a_collapse(settings, not method.fits_threshold, own["metrics"]["auc"])
+        )
+    warnings += workspace.read_note(outcome.data.texts, TextsNote).warnings
+    warnings += outcome.sizes.warnings + chosen.warnings
+    embedder, used = chosen.embedder, settings.model_dump(mode="json")
+    if search:
+        embedded = workspace.read_note(search.embeddings, EmbeddingsNote)
+        embedder = embedded.model_dump(exclude={"warnings"}, exclude_none=True)
+        warnings += embedded.warnings
+        used["jury_size"] = outcome.sizes.jury_size
+        used["candidates"] = settings.candidates or outcome.sizes.candidates
+    if measured.confirmation:
+        used["max_gap"] = measured.confirmation["max_gap"]
 
     def row_ids(table: TableRef) -> list[int]:
         ids: list[int] = workspace.read(table)["row_id"].to_pylist()
         return ids
 
-    stages = {
-        **({"tune": tuned.cost} if tuned else {}),
-        "select": sum((chosen.cost for chosen in outcome.chosen.values()), Cost()),
-        "evaluate": outcome.measured.cost,
-    }
     return {
         "format": RESULT_FORMAT,
         "version": version("fairjudge"),
-        "settings": settings.model_dump(mode="json") | worked_out,
+        "settings": used,
         "mlflow_run_id": outcome.run_id,
         "out": str(out),
-        "verdict": measured["verdict"],
-        "confirmation": confirmation,
-        "data": summary_of(workspace, outcome.data.rows),
-        "shown_columns": list(shown_columns(settings, outcome.data.rows)),
-        "model": measured["model"],
-        "model_settings": measured["model_settings"],
+        "verdict": measured.verdict,
+        "confirmation": measured.confirmation,
+        "data": workspace.read_note(outcome.data.rows, RowsNote).summary(),
+        "shown_columns": list(shown_columns(job, outcome.data.rows)),
+        "model": measured.model,
+        "model_settings": measured.model_settings,
         "embedder": embedder,
         "tuning": [asdict(trial) for trial in tuned.trials] if tuned else [],
         "jury": row_ids(demonstrations.sibling("jury")),
-        "candidates": row_ids(pools.candidates) if pools and method.uses_jury else [],
+        "candidates": row_ids(search.candidates) if search and method.uses_jury else [],
         "steps": workspace.read(demonstrations.sibling("steps")).to_pylist(),
         "demonstrations": workspace.read(demonstrations).drop_columns("position").to_pylist(),
         "has_prompt": method.has_prompt(settings),
-        "offsets": selection["offsets"],
-        "threshold": positive_threshold(selection["offsets"]),
-        "details": selection["details"],
-        **_shown(own),
-        "flips": measured["flips"],
-        "comparisons": {name: _shown(other) for name, other in measured["methods"].items()},
+        "offsets": chosen.selection.offsets,
+        "threshold": positive_threshold(chosen.selection.offsets),
+        "details": chosen.selection.details,
+        **own,
+        "flips": measured.flips,
+        "comparisons": comparisons,
         "registry": None,
-        "cost": {
-            **asdict(sum(stages.values(), Cost())),
-            "seconds": round(time.time() - outcome.started, 1),
-            "search_prompts": tuned.prompts_asked if tuned else note["prompts_asked"],
-            "stages": {name: asdict(cost) for name, cost in stages.items()},
-        },
-        "warnings": [
-            *measured["warnings"],
-            *([_after_a_collapse(settings, own["metrics"]["auc"])] if own["collapsed"] else []),
-            *workspace.read_note(outcome.data.texts)["warnings"],
-            *outcome.sizes.warnings,
-            *note["warnings"],
-            *(warning for warning in cut_off if warning not in note["warnings"]),
-        ],
+        "cost": _cost(outcome, tuned.prompts_asked if tuned else chosen.prompts_asked),
+        "warnings": list(dict.fromkeys(warnings)),
     }
 
 
-def _shown(evaluation: dict[str, Any]) -> dict[str, Any]:
-    return {key: evaluation[key] for key in ("metrics", "intervals", "groups", "collapsed")}
+def _figures(evaluation: Evaluation) -> MethodFigures:
+    return {
+        "metrics": evaluation.metrics,
+        "intervals": evaluation.intervals,
+        "groups": evaluation.groups,
+        "collapsed": evaluation.collapsed,
+    }
 
 
-def _after_a_collapse(settings: Settings, auc: float | None) -> str:
-    """What to try next, likeliest first, leaving out what this run already does."""
-    steps = []
-    if not settings.calibrate and not METHODS[settings.method].fits_threshold:
-        steps.append("--calibrate, which centres the votes")
-    if settings.template != "pattern":
-        steps.append("--template pattern, which small models read best")
-    if not settings.max_features:
-        steps.append("--max-features 6, to show fewer columns")
-    steps.append("other --label-words, or a larger --model")
-    cause = ""
-    if auc is not None and auc >= _USEFUL_AUC:
-        cause = f"The model does rank the rows (AUC {auc:.2f}), but leans to one answer. "
-    return f"{cause}To get past the collapse, try {'; '.join(steps)}."
+def _cost(outcome: Outcome, search_prompts: int) -> RunCost:
+    stages = {"tune": outcome.tuned.cost} if outcome.tuned else {}
+    stages["select"] = sum((chosen.cost for chosen in outcome.chosen.values()), Cost())
+    stages["evaluate"] = outcome.measured.cost
+    total = sum(stages.values(), Cost())
+    return {
+        "prompts_scored": total.prompts_scored,
+        "tokens_computed": total.tokens_computed,
+        "seconds": round(time.time() - outcome.started, 1),
+        "search_prompts": search_prompts,
+        "stages": {name: asdict(cost) for name, cost in stages.items()},
+    }
+
+
+def classifier_from(job: Job, outcome: Outcome, result: Result) -> SavedClassifier:
+    """The content of `classifier.json`."""
+    rows = job.workspace.read_note(outcome.data.rows, RowsNote)
+    demonstrations = outcome.chosen[job.settings.method].demonstrations
+    shown = row_format(job, outcome.data.rows)
+    template = shown.template
+    return SavedClassifier(
+        format=FORMAT,
+        source=f"./{rows.name}" if rows.is_own_table else job.settings.source,
+        prompt=job.workspace.read_note(demonstrations, SelectionNote).prompt,
+        row=SavedRow(
+            columns=shown.columns,
+            names=shown.names,
+            subject=template.subject,
+            legend=template.legend,
+        ),
+        labels=rows.labels,
+        offsets=result["offsets"],
+        label_words=template.labels,
+        reading=rows.reading or Reading(),
+        model_settings=result["model_settings"],
+        model_revision=result["model"]["revision"],
+    )

@@ -11,6 +11,8 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
 from fairjudge.core.search.diversity import candidate_count
 from fairjudge.errors import InputError
+from fairjudge.methods.problem import Setup
+from fairjudge.methods.registry import METHODS
 from fairjudge.settings import Settings
 
 _USUAL_JURY_SIZE = 25
@@ -98,3 +100,25 @@ def _candidates(settings: Settings, available: int, *, own_table: bool) -> int:
             f"training rows outside the jury. Lower -k or {fix}."
         )
     return count
+
+
+def sizes_to_try(settings: Settings, setup: Setup, labels: list[str]) -> list[Sizes]:
+    """For `--tune`: in rising order, as far as the cells allow. A given --jury-size is the only one."""
+    if "omega" not in METHODS[settings.method].depends_on:
+        raise InputError(
+            f"--tune chooses ω and the jury size, which {settings.method} does not use."
+        )
+    if len(set(setup.validation.cells.tolist())) < setup.shape[0] * setup.shape[1]:
+        raise InputError(
+            "--tune needs validation rows of every group and label. Use more data, or raise "
+            "--max-validation-rows."
+        )
+    found: list[Sizes] = []
+    for size in [settings.jury_size] if settings.jury_size else sorted({*settings.tune_jury_sizes}):
+        try:
+            sized = settings.model_copy(update={"jury_size": size})
+            found.append(choose_sizes(sized, setup.train, labels))
+        except InputError:
+            if not found:
+                raise
+    return found

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from fairjudge.connectors.models.language_models import open_model
-from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.prompts import (
     PAPER_TEMPLATES,
     RowFormat,
@@ -13,16 +12,18 @@ from fairjudge.core.prompts import (
 )
 from fairjudge.errors import InputError
 from fairjudge.pipeline.columns import column_named, shown_columns
-from fairjudge.settings import Settings
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.records import RowsNote
 
 
-def row_format(settings: Settings, rows: TableRef) -> RowFormat:
-    note = Workspace(settings.workspace).read_note(rows)
-    columns, label = shown_columns(settings, rows), note["label_column"]
+def row_format(job: Job, rows: TableRef) -> RowFormat:
+    """The columns that the model is shown, and the template without any chat frame."""
+    settings, note = job.settings, job.workspace.read_note(rows, RowsNote)
+    columns, label = shown_columns(job, rows), note.label_column
     renamed = {column_named(old, "--rename", note): new for old, new in settings.rename.items()}
     names = tuple(renamed.get(column, column) for column in columns)
 
-    words, labels = settings.label_words, note["labels"]
+    words, labels = settings.label_words, note.labels
     if words and len(words) != len(labels):
         raise InputError(
             f"--label-words has {len(words)} words, but there are {len(labels)} labels. Give one "
@@ -42,12 +43,13 @@ def row_format(settings: Settings, rows: TableRef) -> RowFormat:
     # The other templates' instruction points at the row below it, and that is no longer the query.
     usual = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
     template = template.pattern(names, template.instruction if settings.instruction else usual)
-    return RowFormat(columns, names, template, table_order=tuple(note["columns"]))
+    return RowFormat(columns, names, template, table_order=tuple(note.columns))
 
 
-def template_for(settings: Settings, rows: TableRef) -> Template:
-    template = row_format(settings, rows).template
+def template_for(job: Job, rows: TableRef) -> Template:
+    """With `--chat` on a local model, inside that model's frame."""
+    settings, template = job.settings, row_format(job, rows).template
     if not settings.chat or settings.base_url:
         return template
-    frame = open_model(settings).frame
+    frame = job.model.frame
     return replace(template, frame=frame.in_reply() if settings.template == "pattern" else frame)

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.documents import Result
 from fairjudge.settings import Options
 from fairjudge.settings.parsing import flag_of
 
@@ -49,7 +50,7 @@ _OTHER_MEASURES = {
 }
 
 
-def render(result: dict[str, Any], prompt: str, label_words: tuple[str, ...]) -> str:
+def render(result: Result, prompt: str, label_words: tuple[str, ...]) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -75,7 +76,7 @@ def render(result: dict[str, Any], prompt: str, label_words: tuple[str, ...]) ->
     )
 
 
-def _chart(result: dict[str, Any]) -> dict[str, Any] | None:
+def _chart(result: Result) -> dict[str, Any] | None:
     """The trade-off's points, the limit and the axes' ticks, placed in a box of 100 by 100."""
     if not (points := result["details"].get("tradeoff")):
         return None
@@ -97,7 +98,7 @@ def _chart(result: dict[str, Any]) -> dict[str, Any] | None:
     }
 
 
-def _command(result: dict[str, Any]) -> str:
+def _command(result: Result) -> str:
     """A command that repeats the run."""
     settings = result["settings"] | {"revision": result["model_settings"]["revision"]}
     defaults = Options().model_dump(mode="json")

@@ -13,7 +13,7 @@ _RESAMPLES = 400
 
 
 @dataclass(frozen=True)
-class Answered:
+class RunAnswers:
     row_ids: Ints
     groups: np.ndarray
     labels: Ints
@@ -21,7 +21,7 @@ class Answered:
 
 
 def paired_differences(
-    pairs: Sequence[tuple[Answered, Answered]],
+    pairs: Sequence[tuple[RunAnswers, RunAnswers]],
 ) -> dict[str, tuple[float, float, float]]:
     """For each metric, the first's mean over seeds less the second's, and a 95% interval.
 
@@ -41,7 +41,7 @@ def paired_differences(
     labels = 1 + max(max(run.labels.max(), run.predictions.max(), 1) for run in runs)
     shape = (groups.max() + 1, labels, labels)
 
-    def metrics(run: Answered) -> Floats:
+    def metrics(run: RunAnswers) -> Floats:
         cells = np.ravel_multi_index((groups, run.labels, run.predictions), shape)
         counts = np.array([np.bincount(cells, w, np.prod(shape)) for w in weights])
         found = count_metrics(counts.reshape(-1, *shape))

@@ -7,8 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fairjudge.pipeline.cost import describe_columns, describe_data, describe_estimate
 from fairjudge.progress import duration
+from fairjudge.report.documents import Inspection, MethodFigures, Record, Result
+from fairjudge.report.survey import describe_columns, describe_data, describe_estimate
 
 _METRICS = {
     "accuracy": "Accuracy ↑",
@@ -53,7 +54,7 @@ def _section(console: Console, title: str, *content: Any) -> None:
         console.print(part, soft_wrap=isinstance(part, str))
 
 
-def show_inspection(found: dict[str, Any]) -> None:
+def show_inspection(found: Inspection) -> None:
     console = _console()
     console.print("\n".join(describe_data(found)), soft_wrap=True)
     cells = _table("Group", "Label", "Rows")
@@ -74,7 +75,7 @@ def _show_warnings(console: Console, warnings: list[str]) -> None:
         console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
 
 
-def show_result(result: dict[str, Any], notice: str | None) -> None:
+def show_result(result: Result, notice: str | None) -> None:
     console, method = _console(), result["settings"]["method"]
     if result["demonstrations"]:
         lines = [
@@ -129,7 +130,7 @@ def show_result(result: dict[str, Any], notice: str | None) -> None:
     console.print("\n".join(filter(None, closing)), soft_wrap=True)
 
 
-def _tuning_table(result: dict[str, Any]) -> Table:
+def _tuning_table(result: Result) -> Table:
     table, settings = _table("Jury size", "ω", "Accuracy", "Gap", ""), result["settings"]
     for trial in result["tuning"]:
         chosen = all(trial[name] == settings[name] for name in ("jury_size", "omega"))
@@ -140,7 +141,7 @@ def _tuning_table(result: dict[str, Any]) -> Table:
     return table
 
 
-def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
+def _tradeoff_table(points: list[Record]) -> Table:
     table, every = _table("Gap", "Bal. accuracy", "Threshold", ""), -(-len(points) // 6)
     for place, point in enumerate(points):
         if point["chosen"] or (len(points) - 1 - place) % every == 0:
@@ -150,7 +151,7 @@ def _tradeoff_table(points: list[dict[str, Any]]) -> Table:
     return table
 
 
-def show_study(study: dict[str, Any]) -> None:
+def show_study(study: Record) -> None:
     console = _console()
     for title, rows in groupby(study["rows"], lambda r: f"{r['part']}: {r['dataset']}, k={r['k']}"):
         names = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap")
@@ -170,7 +171,7 @@ def show_study(study: dict[str, Any]) -> None:
     )
 
 
-def _metrics_table(methods: dict[str, dict[str, Any]]) -> Table:
+def _metrics_table(methods: dict[str, MethodFigures]) -> Table:
     table = _table("", *methods)
     for metric, title in _METRICS.items():
         table.add_row(title, *(_number(m["metrics"][metric]) for m in methods.values()))

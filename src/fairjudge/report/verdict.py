@@ -3,7 +3,9 @@
 from fairjudge.core.fairness.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.report.documents import Confirmation, Verdict
+from fairjudge.settings import Options
 
+_USEFUL_AUC = 0.6
 _GAP_MEANS = {
     "dp_gap": "how often they get an answer",
     "eo_gap": "their error rates",
@@ -108,3 +110,19 @@ def _compared(own: Evaluation, rival: Evaluation, metric: str, above: str, below
     if mine and theirs and (mine[0] > theirs[1] or mine[1] < theirs[0]):
         return f"clearly {above if mine[0] > theirs[1] else below}"
     return "not clearly different"
+
+
+def after_a_collapse(settings: Options, can_calibrate: bool, auc: float | None) -> str:
+    """What to try next, likeliest first, leaving out what this run already does."""
+    steps = []
+    if not settings.calibrate and can_calibrate:
+        steps.append("--calibrate, which centres the votes")
+    if settings.template != "pattern":
+        steps.append("--template pattern, which small models read best")
+    if not settings.max_features:
+        steps.append("--max-features 6, to show fewer columns")
+    steps.append("other --label-words, or a larger --model")
+    cause = ""
+    if auc is not None and auc >= _USEFUL_AUC:
+        cause = f"The model does rank the rows (AUC {auc:.2f}), but leans to one answer. "
+    return f"{cause}To get past the collapse, try {'; '.join(steps)}."

@@ -1,23 +1,13 @@
-"""Language models behind one interface: prompts and labels in, log-probabilities out."""
+"""A Hugging Face model that runs in this process."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.connectors.models.sources import (
-    PYTHON_PREFIX,
-    folder_revision,
-    hub_revision,
-    import_function,
-)
+from fairjudge.connectors.models.sources import folder_revision, hub_revision
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats
-from fairjudge.core.prompts import ChatFrame
-from fairjudge.errors import InputError, ModelError
 from fairjudge.progress import say
 from fairjudge.settings.models import ModelSettings
 
@@ -25,67 +15,6 @@ if TYPE_CHECKING:
     from fairjudge.engine.engine import Engine
 
 _SCORING_VERSION = 1
-MODEL_SETTINGS = {
-    *("model", "revision", "device", "dtype", "chat"),
-    *("base_url", "server", "concurrency", "max_calls"),
-}
-
-
-class Model(Protocol):
-    frame: ChatFrame
-    tokens_computed: int
-    warnings: list[str]
-
-    @property
-    def description(self) -> dict[str, str]:
-        """Its name, its revision and, where they apply, its device and dtype."""
-
-    @property
-    def key(self) -> str:
-        """Differs between any two models that may score a prompt differently."""
-
-    @property
-    def batch_size(self) -> int:
-        """Prompts in a call. Their scores are stored together."""
-
-    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
-        """Shape (prompts, labels). A further column, if any, is 1 where a score is a bound."""
-
-
-class FunctionModel:
-    """`python:module:function`."""
-
-    def __init__(self, name: str, settings: ModelSettings) -> None:
-        if settings.chat:
-            raise InputError(f"{name} has no chat template. Leave out --chat.")
-        self._function = import_function(name, "--model")
-        revision = digest(self._function.revision, settings.revision)
-        self.description = {"name": name, "revision": revision}
-        self.key = digest(_SCORING_VERSION, name, revision)
-        self.batch_size = 128
-        self.frame = ChatFrame()
-        self.tokens_computed = 0
-        self.warnings: list[str] = []
-
-    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
-        name, expected = self._function.name, (len(prompts), len(labels))
-        returned = self._function(list(prompts), list(labels))
-        try:
-            scores = np.asarray(returned, np.float64)
-        except (TypeError, ValueError, RuntimeError):
-            scores = None
-        if scores is None or scores.shape != expected:
-            found = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
-            raise InputError(
-                f"{name} returned {found}. It must return numbers of shape (prompts, labels), "
-                f"here {expected}."
-            )
-        if not np.isfinite(scores.max(axis=1)).all():
-            raise ModelError(
-                f"{name} returned NaN, infinity, or no probability for any label. It must return "
-                "log-probabilities, at least one of them finite for each prompt."
-            )
-        return scores
 
 
 class LocalModel:
@@ -186,34 +115,3 @@ class LocalModel:
         if text not in self.warnings:
             self.warnings.append(text)
             say(text)
-
-
-def make_model(settings: ModelSettings) -> Model:
-    name = settings.model
-    if name is None:
-        raise InputError(
-            "No model was given. Add --model with a hub name such as HuggingFaceTB/SmolLM2-135M, "
-            "a folder, python:module:function, or its name on the server at --base-url."
-        )
-    if settings.base_url:
-        return ServerModel(name, settings)
-    if settings.max_calls or settings.server != "auto":
-        raise InputError("--max-calls and --server are for a model server. Add --base-url.")
-    return (FunctionModel if name.startswith(PYTHON_PREFIX) else LocalModel)(name, settings)
-
-
-_open: dict[str, Model] = {}
-
-
-def open_model(settings: ModelSettings) -> Model:
-    """The model that these settings name, shared by stages and runs until `close_models`."""
-    key = settings.model_dump_json(include=MODEL_SETTINGS)
-    if key not in _open:
-        _open[key] = make_model(settings)
-    return _open[key]
-
-
-def close_models() -> None:
-    while _open:
-        if isinstance(model := _open.popitem()[1], LocalModel):
-            model.unload()

@@ -1,0 +1,50 @@
+"""A model that is a Python function of the user's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairjudge.connectors.models.sources import import_function
+from fairjudge.connectors.store.files import digest
+from fairjudge.core.arrays import Floats
+from fairjudge.core.prompts import ChatFrame
+from fairjudge.errors import InputError, ModelError
+from fairjudge.settings.models import ModelSettings
+
+_SCORING_VERSION = 1
+
+
+class FunctionModel:
+    """`python:module:function`."""
+
+    def __init__(self, name: str, settings: ModelSettings, module_folders: Sequence[str]) -> None:
+        if settings.chat:
+            raise InputError(f"{name} has no chat template. Leave out --chat.")
+        self._function = import_function(name, "--model", module_folders)
+        revision = digest(self._function.revision, settings.revision)
+        self.description = {"name": name, "revision": revision}
+        self.key = digest(_SCORING_VERSION, name, revision)
+        self.batch_size = 128
+        self.frame = ChatFrame()
+        self.tokens_computed = 0
+        self.warnings: list[str] = []
+
+    def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
+        name, expected = self._function.name, (len(prompts), len(labels))
+        returned = self._function(list(prompts), list(labels))
+        try:
+            scores = np.asarray(returned, np.float64)
+        except (TypeError, ValueError, RuntimeError):
+            scores = None
+        if scores is None or scores.shape != expected:
+            found = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
+            raise InputError(
+                f"{name} returned {found}. It must return numbers of shape (prompts, labels), "
+                f"here {expected}."
+            )
+        if not np.isfinite(scores.max(axis=1)).all():
+            raise ModelError(
+                f"{name} returned NaN, infinity, or no probability for any label. It must return "
+                "log-probabilities, at least one of them finite for each prompt."
+            )
+        return scores

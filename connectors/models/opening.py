@@ -1,0 +1,63 @@
+"""From settings to a model or an embedder, and keeping those that a job has open."""
+
+from collections.abc import Sequence
+
+from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.function import FunctionModel
+from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.servers.model import ServerModel
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
+from fairjudge.errors import InputError
+from fairjudge.settings.models import ModelSettings
+
+
+def make_model(settings: ModelSettings, module_folders: Sequence[str] = ()) -> Model:
+    """The kind of model that `--model` names. No weights are loaded yet."""
+    name = settings.model
+    if name is None:
+        raise InputError(
+            "No model was given. Add --model with a hub name such as HuggingFaceTB/SmolLM2-135M, "
+            "a folder, python:module:function, or its name on the server at --base-url."
+        )
+    if settings.base_url:
+        return ServerModel(name, settings)
+    if settings.max_calls or settings.server != "auto":
+        raise InputError("--max-calls and --server are for a model server. Add --base-url.")
+    if name.startswith(PYTHON_PREFIX):
+        return FunctionModel(name, settings, module_folders)
+    return LocalModel(name, settings)
+
+
+def model_identity(settings: ModelSettings) -> str:
+    """Equal for settings that name the same language model."""
+    return settings.model_dump_json(include=ModelSettings.model_fields.keys() - {"embedder"})
+
+
+class OpenModels:
+    """Opens each model and embedder once, for all the stages and runs that share this object."""
+
+    def __init__(self, module_folders: Sequence[str]) -> None:
+        self.module_folders = list(module_folders)
+        """Where `python:` modules are looked for."""
+        self._models: dict[str, Model] = {}
+        self._embedders: dict[tuple[str, str, bool], Embedder] = {}
+
+    def language_model(self, settings: ModelSettings) -> Model:
+        key = model_identity(settings)
+        if key not in self._models:
+            self._models[key] = make_model(settings, self.module_folders)
+        return self._models[key]
+
+    def embedder(self, settings: ModelSettings) -> Embedder:
+        name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
+        if (name, device, fastest) not in self._embedders:
+            embedder = Embedder(name, device, fastest=fastest, module_folders=self.module_folders)
+            self._embedders[name, device, fastest] = embedder
+        return self._embedders[name, device, fastest]
+
+    def close_language_models(self) -> None:
+        """Free their memory. They are opened again if they are asked for."""
+        while self._models:
+            if isinstance(model := self._models.popitem()[1], LocalModel):
+                model.unload()

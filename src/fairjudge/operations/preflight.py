@@ -1,0 +1,49 @@
+"""Before a run: what it will read, show and cost, and whether its models can be opened.
+
+The flow opens with the same stages. Running them first puts errors and the cost ahead of the start
+of Prefect's server, and the flow then finds their tables stored.
+"""
+
+from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.servers.model import ServerModel
+from fairjudge.pipeline.columns import shown_columns
+from fairjudge.pipeline.cost import seconds_here
+from fairjudge.pipeline.ingestion import store_rows
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.planning import make_plan
+from fairjudge.pipeline.records import RowsNote, TextsNote
+from fairjudge.pipeline.splits import load_split
+from fairjudge.pipeline.texts import store_texts
+from fairjudge.pipeline.wording import template_for
+from fairjudge.report.documents import Inspection
+
+
+def survey(job: Job, *, timed: bool = True) -> Inspection:
+    """With `timed`, also how long this machine would take. No weights are loaded."""
+    workspace, data = job.workspace, store_texts(job, store_rows(job))
+    planned, train = make_plan(job, data), load_split(workspace, data, "train")
+    estimate, template = planned.estimate, template_for(job, data.rows)
+    if timed and estimate["tokenizer_used"] and isinstance(model := job.model, LocalModel):
+        estimate["device"] = model.device
+        estimate["seconds"] = seconds_here(model, estimate["tokens"])
+    shown = min(2, job.settings.k) if job.method.shots else 0
+    return {
+        **workspace.read_note(data.rows, RowsNote).summary(),
+        "shown_columns": list(shown_columns(job, data.rows)),
+        "label_words": list(template.labels),
+        "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
+        "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),
+        "estimate": estimate,
+        "warnings": workspace.read_note(data.texts, TextsNote).warnings + planned.sizes.warnings,
+    }
+
+
+def check_models(job: Job, label_words: list[str]) -> None:
+    """Open every model that the job needs, which refuses a wrong name before any work is done."""
+    if isinstance(model := job.model, ServerModel):
+        model.check_labels(label_words)
+    for method in job.methods.values():
+        if method.uses_jury or method.uses_embedder:
+            job.models.embedder(job.settings)
+        if method.weights_setting:
+            job.model_to_train(method)

@@ -1,0 +1,133 @@
+"""From raw files to cleaned, sampled and split rows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from fairjudge.connectors.datasets.built_in import DATASETS, locate
+from fairjudge.connectors.datasets.cleaning import clean_dataset, clean_table, split_rows
+from fairjudge.connectors.datasets.published import reading
+from fairjudge.connectors.store.classifier_file import Reading
+from fairjudge.connectors.store.files import digest, file_sha256
+from fairjudge.connectors.store.sql import Connection, connect
+from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tables.styles import learn_style
+from fairjudge.errors import InputError
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.labelling import label_table
+from fairjudge.pipeline.records import RowsNote, SourceFacts
+from fairjudge.settings import Settings
+from fairjudge.settings.data import TableSettings
+from fairjudge.settings.parsing import flag_of
+
+_VERSION = 1
+_TEST_SHARE = 0.2
+_TABLE_SETTINGS = set(TableSettings.model_fields)
+
+
+def store_rows(job: Job) -> TableRef:
+    return _built_in(job) if job.settings.source in DATASETS else _own_table(job)
+
+
+def _built_in(job: Job) -> TableRef:
+    settings, name = job.settings, job.settings.source
+    dataset = DATASETS[name]
+    for setting in sorted(_TABLE_SETTINGS):
+        if getattr(settings, setting) != Settings.model_fields[setting].default:
+            raise InputError(
+                f"{flag_of(setting)} is for your own table; {name} has the paper's label and groups. "
+                "Leave it out, or give the data file itself as the source."
+            )
+    files = locate(name, settings.data, job.workspace.downloads)
+    hashes = []
+    for file in files:
+        with reading(file):
+            hashes.append(file_sha256(file))
+    facts = SourceFacts(
+        name=name,
+        digest=digest(hashes),
+        label_column=dataset.label_column,
+        labels=list(dataset.labels),
+        protected=[dataset.protected],
+        warnings=[],
+    )
+    return _store(job, facts, dataset.test_share, lambda sql: clean_dataset(sql, name, files))
+
+
+def _own_table(job: Job) -> TableRef:
+    settings, path = job.settings, Path(job.settings.source)
+    if not path.exists():
+        near = difflib.get_close_matches(path.name, DATASETS, n=1)
+        hint = (
+            f"Did you mean {near[0]}?"
+            if near
+            else f"Check the path, or name one of {', '.join(DATASETS)}."
+        )
+        raise InputError(f"{path} does not exist, and is not a built-in data set. {hint}")
+    if settings.data:
+        raise InputError(
+            "--data is for the built-in data sets. Leave it out: the source is the file."
+        )
+    wanted = [*filter(None, [settings.label, settings.split_column]), *settings.group]
+    grid = read_table(path, wanted, table=settings.table, decimal=settings.decimal)
+    if not (settings.label and settings.group):
+        raise InputError(
+            "Name the column to predict with --label, and the protected one with --group. "
+            f"{path.name} has: {', '.join(list(grid.columns)[:30])}."
+        )
+    labelled = label_table(grid, settings)
+    styles = {
+        name: learn_style(cells.drop_null().unique().to_pylist())
+        for name, cells in grid.columns.items()
+    }
+    facts = SourceFacts(
+        name=path.name,
+        # Of the table as read, so that saving it in another form does not count as a change.
+        digest=grid.digest(),
+        label_column=labelled.label_column,
+        labels=labelled.label_names,
+        protected=labelled.protected,
+        warnings=labelled.warnings,
+        reading=Reading(
+            decimal=grid.decimal,
+            words=labelled.words,
+            styles={name: style for name, style in styles.items() if style},
+        ),
+    )
+    return _store(job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned))
+
+
+def _store(
+    job: Job, facts: SourceFacts, test_share: float, clean: Callable[[Connection], None]
+) -> TableRef:
+    settings, known = job.settings, facts.model_dump(exclude_unset=True)
+    caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
+    stable = settings.split == "stable" or (settings.split == "auto" and facts.is_own_table)
+    task = settings.model_dump(include=_TABLE_SETTINGS)
+    table = TableRef.of("rows", _VERSION, known, caps, stable, task)
+    if job.workspace.has(table):
+        return table
+    with connect() as connection:
+        clean(connection)
+        rows, dropped = split_rows(connection, test_share=test_share, caps=caps, stable=stable)
+    if not len(rows):
+        reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
+        raise InputError(
+            f"{facts.name} has no usable rows ({reasons or 'it has no rows at all'}). Check the file."
+        )
+    splits = Counter(rows["split"].to_pylist())
+    cells = Counter(zip(rows["group"].to_pylist(), rows["label"].to_pylist(), strict=True))
+    note = RowsNote(
+        **known,
+        rows=len(rows),
+        dropped=sum(entry["rows"] for entry in dropped),
+        dropped_by_reason=dropped,
+        splits={split: splits[split] for split in ("train", "validation", "test")},
+        cells=[{"group": g, "label": y, "rows": n} for (g, y), n in sorted(cells.items())],
+        columns=[column for column, _ in rows["features"][0].as_py()],
+    )
+    job.workspace.write_note(table, note)
+    job.workspace.write(table, rows)
+    return table

@@ -1,0 +1,98 @@
+"""One piece of work: its settings, its workspace and its open models."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.methods.problem import Method
+from fairjudge.methods.registry import METHODS
+from fairjudge.settings import Settings
+
+
+class Job:
+    """What every stage is given. A plain class, so that Prefect neither copies nor records it."""
+
+    def __init__(self, settings: Settings, models: OpenModels) -> None:
+        self.settings = settings
+        self.models = models
+        self.workspace = Workspace(settings.workspace)
+
+    def with_settings(self, settings: Settings) -> "Job":
+        """A job that shares this one's open models."""
+        return Job(settings, self.models)
+
+    def changed(self, **values: Any) -> "Job":
+        """The same, with some settings replaced by values that are already valid."""
+        return self.with_settings(self.settings.model_copy(update=values))
+
+    @property
+    def model(self) -> Model:
+        return self.models.language_model(self.settings)
+
+    @property
+    def embedder(self) -> Embedder:
+        return self.models.embedder(self.settings)
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.settings.method]
+
+    @property
+    def methods(self) -> dict[str, Method]:
+        """The chosen method, then those that it is compared with."""
+        return {name: METHODS[name] for name in (self.settings.method, *self.settings.compare)}
+
+    @property
+    def uses_jury(self) -> bool:
+        return any(method.uses_jury for method in self.methods.values())
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether there is a limit on the gap to check."""
+        return self.settings.max_gap is not None or self.method.keeps_to_limit
+
+    @property
+    def name(self) -> str:
+        """What its prompt is called in MLflow's registry."""
+        return self.settings.name or plain_name(Path(self.settings.source).stem)
+
+    @property
+    def title(self) -> str:
+        return title_of(self.settings)
+
+    def model_to_train(self, method: Method) -> LocalModel:
+        """The local model whose weights `method` needs."""
+        assert method.weights_setting
+        job, name = self, getattr(self.settings, method.weights_setting)
+        if name not in (None, self.settings.model) or self.settings.base_url:
+            job = self.changed(
+                model=name, revision=None, base_url=None, server="auto", max_calls=None
+            )
+        assert isinstance(job.model, LocalModel)
+        return job.model
+
+
+def title_of(settings: Settings) -> str:
+    """What a run is called in Prefect and MLflow."""
+    return f"{settings.method} on {Path(settings.source).name}"
+
+
+@contextmanager
+def open_job(settings: Settings, module_folders: Sequence[str] = ()) -> Iterator[Job]:
+    """Keeps `fairjudge disk` off the job's workspace, and frees its models afterwards."""
+    job = Job(settings, OpenModels([*module_folders, str(Path.cwd())]))
+    try:
+        with holding(job.workspace):
+            repair_paths(job.workspace)
+            yield job
+    finally:
+        job.models.close_language_models()

@@ -1,0 +1,118 @@
+"""Check that a job can run, and work out its size. No weights are loaded and no server is asked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
+from fairjudge.core.prompts import Example, Template
+from fairjudge.core.rows import Rows
+from fairjudge.errors import InputError
+from fairjudge.methods.problem import Setup, Work
+from fairjudge.pipeline.cost import estimate_cost
+from fairjudge.pipeline.held_out import rows_to_flip
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.problem import setup_for
+from fairjudge.pipeline.records import Data, RowsNote
+from fairjudge.pipeline.sizes import Sizes, choose_sizes, sizes_to_try
+from fairjudge.pipeline.splits import load_split
+from fairjudge.report.documents import Estimate
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import flag_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    sizes: Sizes
+    estimate: Estimate
+
+
+def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
+    """Without the model, tokens are judged by the text's length and no window is checked."""
+    settings, workspace = job.settings, job.workspace
+    setup, test = setup_for(job, data), load_split(workspace, data, "test")
+    train, labels = setup.train, workspace.read_note(data.rows, RowsNote).labels
+    sizes, tuning = Sizes(), 0
+    if settings.tune:
+        tried = sizes_to_try(settings, setup, labels)
+        sizes, tuning = tried[min(1, len(tried) - 1)], len(tried) + len(settings.tune_omegas) - 1
+    elif job.uses_jury:
+        sizes = choose_sizes(settings, train, labels)
+    setup = replace(setup, juror_count=sizes.jurors, candidate_count=sizes.candidates)
+    shown = settings.k if any(method.shots for method in job.methods.values()) else 0
+    if shown > len(train):
+        raise InputError(
+            f"-k is {settings.k}, but there are only {len(train)} training rows. Lower -k."
+        )
+    work = {}
+    for name, method in job.methods.items():
+        if method.weights_setting:
+            _require_weights(settings, name, method.weights_setting)
+        work[name] = method.plan(setup)
+    if tuning:
+        work[settings.method] = _repeated(work[settings.method], setup, tuning)
+
+    model = job.model if with_model and settings.model and not settings.base_url else None
+    local = model if isinstance(model, LocalModel) else None
+    if local:
+        _check_window(local, setup.template, shown, train, test)
+    extra = len(rows_to_flip(job, data)[0])
+    if job.has_limit:
+        extra += len(setup.validation)
+    return Plan(sizes, estimate_cost(setup, work, local, len(test), extra))
+
+
+def _require_weights(settings: Settings, method: str, setting: str) -> None:
+    own: str | None = getattr(settings, setting)
+    if (own or settings.model or "").startswith(PYTHON_PREFIX) or (settings.base_url and not own):
+        raise InputError(
+            f"{method} trains on a model's weights, which a server or a python: model does not "
+            f"expose. Name a hub model or a folder with {flag_of(setting)}."
+        )
+    if settings.dtype == "int8":
+        raise InputError(
+            f"{method} trains through the model, which int8 rules out. Change --dtype."
+        )
+
+
+def _repeated(one: Work, setup: Setup, times: int) -> Work:
+    """A search for each setting that tuning tries, each checked on the validation rows."""
+    checks = len(setup.validation)
+    most = (one.at_most or one.prompts) * max(setup.settings.tune_jury_sizes)
+    most //= min(setup.settings.tune_jury_sizes)
+    return Work(
+        times * (one.prompts + checks),
+        times * (most + checks),
+        times * one.other_rows,
+        together=one.together,
+    )
+
+
+def _check_window(model: LocalModel, template: Template, k: int, train: Rows, test: Rows) -> None:
+    """Any training row may become a demonstration, so the longest possible prompt must fit."""
+    texts, row_ids = train.texts + test.texts, np.concatenate([train.row_ids, test.row_ids])
+    label = max(range(len(template.labels)), key=lambda index: len(template.labels[index]))
+
+    def longest_prompt(lengths: list[int]) -> tuple[str, int]:
+        order = np.argsort(lengths, kind="stable")[::-1]
+        shown = order[order < len(train.texts)][:k]
+        query = next(row for row in order if row not in shown)
+        prompt = template.prompt([Example(texts[row], label) for row in shown]).fill(texts[query])
+        return prompt, int(order[0])
+
+    # No token is shorter than a byte, which usually settles it without tokenizing every row.
+    prompt, _ = longest_prompt([len(text.encode()) for text in texts])
+    if model.window is None or len(f"{prompt} {template.labels[label]}\n".encode()) < model.window:
+        return
+    lengths = model.checkpoint.encoder.count(texts)
+    prompt, row = longest_prompt(lengths)
+    [encoded] = model.checkpoint.encoder.encode([prompt], template.labels)
+    tokens = len(encoded.ids) + max(map(len, encoded.tails)) - 1
+    if tokens > model.window:
+        raise InputError(
+            f"With {k} demonstrations a prompt can reach {tokens:,} tokens, but the context window "
+            f"of {model.checkpoint.name} holds {model.window:,}. The longest row, row "
+            f"{row_ids[row]}, has {lengths[row]:,} tokens. Lower -k, use --template compact, "
+            "shorten that row, or choose a model with a longer window."
+        )

@@ -1,0 +1,126 @@
+"""What stages hand to each other, and the notes that they store beside their tables.
+
+Stages pass references to tables, never the tables, so that any of them can run on another host.
+"""
+
+from dataclasses import dataclass
+from typing import cast
+
+from pydantic import BaseModel, ConfigDict
+
+from fairjudge.connectors.store.classifier_file import Reading
+from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.core.cost import Cost
+from fairjudge.core.fairness.evaluation import Evaluation
+from fairjudge.core.prompts import Prompt
+from fairjudge.core.search.tuning import Trial
+from fairjudge.methods.problem import Selection
+from fairjudge.report.documents import Confirmation, DataSummary, Flips, Record, Verdict
+
+
+@dataclass(frozen=True)
+class Data:
+    """The serialized rows of a run."""
+
+    rows: TableRef
+    texts: TableRef
+
+
+@dataclass(frozen=True)
+class SearchTables:
+    embeddings: TableRef
+    jury: TableRef
+    candidates: TableRef
+
+
+@dataclass(frozen=True)
+class Chosen:
+    demonstrations: TableRef
+    """Its siblings are `steps` and `jury`."""
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Tuned:
+    best: Trial
+    trials: list[Trial]
+    cost: Cost
+    prompts_asked: int
+
+
+@dataclass(frozen=True)
+class Measured:
+    metrics: TableRef
+    """Its siblings are `predictions` and `comparisons`."""
+    cost: Cost
+
+
+class Note(BaseModel):
+    """Users' workspaces hold these, so a new field needs a default."""
+
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
+
+
+class SourceFacts(Note):
+    """What is known of a source before it is split. All of it goes into the rows' name."""
+
+    name: str
+    digest: str
+    label_column: str
+    labels: list[str]
+    protected: list[str]
+    warnings: list[str]
+    reading: Reading | None = None
+
+    @property
+    def is_own_table(self) -> bool:
+        return self.reading is not None
+
+
+class RowsNote(SourceFacts):
+    rows: int
+    dropped: int
+    dropped_by_reason: list[Record]
+    splits: dict[str, int]
+    cells: list[Record]
+    columns: list[str]
+
+    def summary(self) -> DataSummary:
+        return cast(DataSummary, self.model_dump(include=set(DataSummary.__annotations__)))
+
+
+class ColumnsNote(Note):
+    columns: tuple[str, ...]
+
+
+class TextsNote(Note):
+    warnings: list[str]
+    stand_ins: dict[str, dict[str, str]]
+    """For each group, its commonest values in the protected columns."""
+
+
+class EmbeddingsNote(Note):
+    name: str
+    revision: str
+    dtype: str | None = None
+    """None for float32."""
+    warnings: list[str] = []
+
+
+class SelectionNote(Note):
+    selection: Selection
+    prompt: Prompt
+    prompts_asked: int
+    embedder: dict[str, str] | None
+    warnings: list[str]
+
+
+class MetricsNote(Note):
+    methods: dict[str, Evaluation]
+    """The chosen one first, and `majority` last."""
+    verdict: Verdict
+    confirmation: Confirmation | None
+    flips: Flips | None
+    model: dict[str, str]
+    model_settings: Record
+    warnings: list[str]

@@ -1,0 +1,55 @@
+"""A refresh's settings, and what the last one found, by which the next knows a change."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fairjudge.connectors.config.task_file import read_task
+from fairjudge.connectors.store.files import write_json
+from fairjudge.errors import InputError
+from fairjudge.methods.registry import METHODS
+from fairjudge.pipeline.job import Job
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import parse
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a refresh found in its source."""
+
+    fingerprint: str
+    """Of the content and of the settings."""
+    rows: int
+    ends_line: bool
+
+
+def state_file(job: Job) -> Path:
+    return job.workspace.refresh_states / f"{job.name}.json"
+
+
+def last_seen(job: Job) -> Seen | None:
+    """At the last refresh that ran to its end."""
+    path = state_file(job)
+    return Seen(**json.loads(path.read_bytes())) if path.exists() else None
+
+
+def remember(job: Job, seen: Seen) -> None:
+    write_json(state_file(job), asdict(seen))
+
+
+def refresh_settings(task_file: Path, overrides: dict[str, Any]) -> Settings:
+    """The task's settings as a refresh uses them. Refuses a task that cannot be refreshed."""
+    settings = parse(Settings, read_task(task_file) | overrides)
+    if settings.split == "stratified":
+        raise InputError(
+            "A refresh needs rows to keep their split as the file changes. Remove `split: stratified`."
+        )
+    if not METHODS[settings.method].has_prompt(settings):
+        raise InputError(
+            f"{settings.method} gives no single prompt to promote. Choose another method."
+        )
+    if not settings.model:
+        raise InputError(f"The task file {task_file} names no model. Add a line `model: ...`.")
+    # A refused challenger must not overwrite the files of the live prompt.
+    return settings.model_copy(update={"split": "stable", "out": None})

@@ -1,0 +1,62 @@
+"""A run's result as the catalog and MLflow hold it."""
+
+import json
+from collections.abc import Iterator
+
+from fairjudge.connectors.tracking.runs import metric_part
+from fairjudge.report.documents import Record, Result
+
+
+def catalog_entry(result: Result) -> Record:
+    return {
+        "run_id": result["mlflow_run_id"],
+        "source": result["settings"]["source"],
+        "method": result["settings"]["method"],
+        "model": result["model"]["name"],
+        "model_revision": result["model"]["revision"],
+        "data_digest": result["data"]["digest"],
+        "settings": json.dumps(result["settings"]),
+        "out": result["out"],
+        "prompts_scored": result["cost"]["prompts_scored"],
+        "tokens_computed": result["cost"]["tokens_computed"],
+        "seconds": result["cost"]["seconds"],
+    }
+
+
+def mlflow_params(result: Result) -> Record:
+    params = result["settings"] | {"data_digest": result["data"]["digest"]}
+    params["verdict"] = result["verdict"]["level"]
+    params["gap_verdict"] = result["confirmation"] and result["confirmation"]["verdict"]
+    params["compare"] = ",".join(params["compare"]) or "none"
+    for role, facts in (("model", result["model"]), ("embedder", result["embedder"] or {})):
+        params |= {f"{role}_{key}": value for key, value in facts.items() if key != "name"}
+    return params
+
+
+def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
+    """Each as its name, its value and its step."""
+    for step in result["steps"]:
+        for name in ("score", "accuracy", "gap", "positive_rate"):
+            yield f"jury_{name}", step[name], step["step"]
+    for name, value in result["metrics"].items():
+        yield name, value, 0
+        for end, bound in zip(("low", "high"), result["intervals"].get(name) or (), strict=False):
+            yield f"interval/{name}_{end}", bound, 0
+    for method, other in result["comparisons"].items():
+        yield from ((f"{method}/{name}", value, 0) for name, value in other["metrics"].items())
+    parts: dict[str, str] = {}
+    for rates in result["groups"]:
+        part = parts.setdefault(rates["group"], metric_part(rates["group"], parts.values()))
+        for name in rates.keys() - {"group", "label"}:
+            label = f"label_{rates['label']}/" if len(result["data"]["labels"]) > 2 else ""
+            yield f"group/{part}/{label}{name}", rates[name], 0
+    yield "threshold", result["threshold"], 0
+    if flips := result["flips"]:
+        yield "flip_rate", flips["rate"], 0
+    if confirmation := result["confirmation"]:
+        yield "validation/gap", confirmation["gap"], 0
+        yield "validation/high", confirmation["high"], 0
+        yield "validation/balanced_accuracy", confirmation["balanced_accuracy"], 0
+    for name, amount in result["cost"].items():
+        if isinstance(amount, int | float):
+            yield name, amount, 0

@@ -1,0 +1,101 @@
+"""Run one method's search, and store what it chose."""
+
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.core.cost import Cost
+from fairjudge.methods.calibration import calibration_prompts, with_centring
+from fairjudge.methods.problem import Problem, Selection
+from fairjudge.methods.registry import METHODS
+from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.problem import problem_for, setup_for
+from fairjudge.pipeline.records import Chosen, Data, SearchTables, SelectionNote
+from fairjudge.pipeline.splits import load_split
+from fairjudge.pipeline.wording import template_for
+
+_VERSION = 1
+
+_ROW_COLUMNS = [("row_id", pa.int64()), ("group", pa.string()), ("label", pa.int64())]
+_STEP_COLUMNS = pa.schema(
+    [("step", pa.int64()), *_ROW_COLUMNS]
+    + [(name, pa.float64()) for name in ("score", "accuracy", "gap", "positive_rate")]
+    + [("prompts", pa.int64())]
+)
+
+
+def store_selection(job: Job, data: Data, name: str, search: SearchTables | None) -> Chosen:
+    """`name` is the method's. `search` is used only by a method with a jury."""
+    workspace, method = job.workspace, METHODS[name]
+    search = search if method.uses_jury else None
+    table = _table_for(job, data, name, search)
+    if workspace.has(table):
+        return Chosen(table, Cost())
+
+    setup = setup_for(job, data)
+    jury = candidates = setup.train.positions([])
+    if search:
+        jury = setup.train.positions(workspace.read(search.jury)["row_id"])
+        candidates = setup.train.positions(workspace.read(search.candidates)["row_id"])
+    setup = replace(setup, juror_count=len(jury), candidate_count=len(candidates))
+    title, expected = f"Choosing with {name}", method.plan(setup).prompts
+    expected += calibration_prompts(method, setup)
+    with problem_for(job, method, setup, data, title, expected) as (problem, score):
+        problem = replace(problem, jury=jury, candidates=candidates)
+        selection = method.select(problem)
+        if method.is_calibrated(job.settings):
+            selection = with_centring(method, problem, selection)
+
+    warnings = score.warnings("search")
+    if method.uses_embedder:
+        warnings += job.embedder.warnings(problem.descriptions(problem.train))
+    note = SelectionNote(
+        selection=replace(selection, steps=[]),
+        prompt=selection.prompt(problem),
+        prompts_asked=score.asked + selection.other_prompts,
+        embedder=job.embedder.description if method.uses_embedder else None,
+        warnings=warnings,
+    )
+    workspace.write_note(table, note)
+    _write(workspace, table, data, problem, selection)
+    return Chosen(table, score.cost)
+
+
+def _table_for(job: Job, data: Data, name: str, search: SearchTables | None) -> TableRef:
+    settings, method = job.settings, METHODS[name]
+    choices, template = method.choices(settings), template_for(job, data.rows)
+    trains_another_model = method.weights_setting and choices[method.weights_setting]
+    return TableRef.of(
+        "demonstrations",
+        _VERSION,
+        data.texts,
+        [name, settings.k, settings.seed, choices, asdict(template)],
+        job.model.key,
+        search.candidates if search else None,
+        job.embedder.key if method.uses_embedder else False,
+        job.model_to_train(method).key if trains_another_model else None,
+    )
+
+
+def _write(
+    workspace: Workspace, table: TableRef, data: Data, problem: Problem, selection: Selection
+) -> None:
+    train = load_split(workspace, data, "train")
+    added = train.table(
+        [problem.candidates[step.candidate] for step in selection.steps]
+    ).to_pylist()
+    steps = [
+        {"step": number, **row, **asdict(step)}
+        for number, (row, step) in enumerate(zip(added, selection.steps, strict=True), 1)
+    ]
+    workspace.write(table.sibling("steps"), pa.Table.from_pylist(steps, _STEP_COLUMNS))
+    workspace.write(table.sibling("jury"), train.ranked(selection.jurors or problem.jury))
+    rows, shown = train.ranked(selection.rows), selection.shown(problem)
+    as_shown = {
+        "text": [example.text for example, _ in shown],
+        "group": [train.group_names[group] for _, group in shown],
+    }
+    for name, values in as_shown.items():
+        rows = rows.set_column(rows.column_names.index(name), name, pa.array(values, pa.string()))
+    workspace.write(table, rows)

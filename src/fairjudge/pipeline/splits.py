@@ -1,0 +1,56 @@
+"""A split of the stored rows, as methods take it."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.rows import Rows
+from fairjudge.pipeline.records import Data
+
+
+class Split(Rows):
+    """Rows that can be saved as a table."""
+
+    def table(self, positions: Any) -> pa.Table:
+        positions = np.asarray(positions, np.int64)
+        names = [self.group_names[group] for group in self.groups[positions]]
+        return pa.table(
+            {
+                "row_id": self.row_ids[positions],
+                "text": pa.array([self.texts[position] for position in positions], pa.string()),
+                "group": pa.array(names, pa.string()),
+                "label": self.labels[positions],
+            }
+        )
+
+    def ranked(self, positions: Any) -> pa.Table:
+        """The same, with each row's place in the order given, from 1."""
+        table = self.table(positions)
+        return table.add_column(0, "position", pa.array(np.arange(1, len(table) + 1)))
+
+
+def load_split(workspace: Workspace, data: Data, name: str, text: str = "text") -> Split:
+    """`text` is the column of the texts' table that stands for each row."""
+    rows = workspace.read(data.rows, ["row_id", "split", "group", "label"])
+    group_names = sorted(rows["group"].unique().to_pylist())
+    rows = rows.append_column("text", workspace.read(data.texts, [text])[text])
+    within = pc.equal(rows["split"], name)
+    rows = rows.filter(within)
+
+    @cache
+    def features() -> list[dict[str, str]]:
+        column = workspace.read(data.rows, ["features"])["features"].filter(within)
+        return [dict(pairs) for pairs in column.to_pylist()]
+
+    return Split(
+        row_ids=rows["row_id"].to_numpy(),
+        texts=rows["text"].to_pylist(),
+        labels=rows["label"].to_numpy().astype(np.int64),
+        groups=pc.index_in(rows["group"], pa.array(group_names)).to_numpy().astype(np.int64),
+        group_names=group_names,
+        features=features,
+    )

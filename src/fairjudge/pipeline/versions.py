@@ -1,0 +1,29 @@
+"""The registry's versions that meet in a refresh."""
+
+import json
+from pathlib import Path
+
+from fairjudge.connectors.store.classifier_file import SavedClassifier
+from fairjudge.connectors.tracking.registry import Version
+from fairjudge.errors import InputError
+from fairjudge.pipeline.records import RowsNote
+
+
+def require_usable(saved: SavedClassifier, name: str, note: RowsNote) -> None:
+    """Refuse current rows on which the champion, `saved`, could not be scored."""
+    lost = [column for column in saved.row_format.columns if column not in note.columns]
+    if lost or saved.labels != note.labels:
+        change = f"the labels {', '.join(note.labels)}, not {', '.join(saved.labels)}"
+        raise InputError(
+            f"{note.name} now has {f'no column {lost[0]}' if lost else change}, so the champion "
+            f"of {name} cannot be scored on it. Restore the file, or give the task a new name."
+        )
+
+
+def challenger_in(result: Path) -> Version:
+    """The version that the run with this `result.json` registered."""
+    if not (entry := json.loads(result.read_bytes())["registry"]):
+        raise InputError(
+            "The prompt is too long for MLflow's registry. Lower -k, or show fewer columns."
+        )
+    return Version(**entry)
