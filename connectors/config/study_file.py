@@ -1,6 +1,5 @@
-"""Study files: data sets × models × methods × settings × seeds, as YAML."""
+"""From a study file to its cells: data sets × models × methods × settings × seeds."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import resources
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.config.study_schema import GridOwner, PartSpec, StudySpec, checked
 from fairjudge.connectors.config.task_file import SUFFIXES, read_task, read_yaml, settings_in
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.paths import WorkspacePaths
@@ -16,22 +16,11 @@ from fairjudge.errors import InputError
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import parse
 
-_PART_KEYS = (
-    "title",
-    "datasets",
-    "models",
-    "methods",
-    "seeds",
-    "settings",
-    "grid",
-    "baseline",
-    "plot",
-)
-_PLOTS = ("bars", "lines", "tradeoff", "none")
 _MOST_CELLS = 20_000
 # A study compares through its own rows, so a cell spends nothing on a single run's extras.
 _CELL_DEFAULTS = {"compare": "none", "flip_rows": 0}
-_TASK_FOLDER = "the folder of the task file"
+# Settings that are newer than format 1. At their defaults they leave a cell's folder where it was.
+_LATER_SETTINGS = ("max_features", "calibrate")
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 
 
@@ -50,9 +39,11 @@ class StudyCell:
 
     @property
     def key(self) -> str:
-        """Names the cell's folder. Settings that came later count only where they are used."""
+        """Names the cell's folder."""
         unused = {
-            name for name in ("max_features", "calibrate") if not getattr(self.settings, name)
+            name
+            for name in _LATER_SETTINGS
+            if getattr(self.settings, name) == Settings.model_fields[name].default
         }
         values = self.settings.model_dump(mode="json", exclude={"workspace", "out", *unused})
         return digest(values)[:12]
@@ -70,6 +61,8 @@ class StudyCell:
 
 @dataclass(frozen=True)
 class Part:
+    """The cells that share tables and plots."""
+
     title: str
     baseline: str
     plot: str
@@ -104,41 +97,34 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
     """`overrides` are settings for every cell, and `out` for the study's own files."""
     document = read_yaml(path, "study")
     try:
-        return _study(
-            _mapping(document, "The file", ("name", "parts", *_PART_KEYS)), path, overrides
-        )
+        return _study(checked(StudySpec, document), path, overrides)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _study(document: dict[str, Any], path: Path, overrides: Mapping[str, Any]) -> Study:
-    name = plain_name(str(document.get("name", path.stem)))
-    common = settings_in(_mapping(document.get("settings", {}), "settings"), path.parent)
-    places = {k: v for k, v in (common | dict(overrides)).items() if k in ("workspace", "out")}
-    where = parse(Options, places)
+def _study(spec: StudySpec, path: Path, overrides: Mapping[str, Any]) -> Study:
+    name = plain_name(spec.name or path.stem)
+    common = settings_in(spec.settings, path.parent) | dict(overrides)
+    where = parse(Options, {key: common[key] for key in ("workspace", "out") if key in common})
     out = where.out or WorkspacePaths(where.workspace).studies / name
     forced = {**overrides, "workspace": where.workspace}
 
-    parts: list[Part] = []
-    for number, entry in enumerate(_listed(document.get("parts", [{}]), "parts"), 1):
-        own = _mapping(entry, f"Part {number}", _PART_KEYS)
-        part = {"title": name if "parts" not in document else f"Part {number}"} | document | own
-        part["settings"] = common | _mapping(own.get("settings", {}), "settings")
+    parts = []
+    for number, own in enumerate(spec.parts or [PartSpec()], 1):
+        given = own.model_dump(exclude_unset=True) | {"settings": spec.settings | own.settings}
+        part = spec.model_copy(update=given)
         cells = [_placed(cell, out) for cell in _cells(part, path.parent, forced)]
-        if (plot := part.get("plot", "bars")) not in _PLOTS:
-            raise InputError(f"plot is {plot}, but should be one of {', '.join(_PLOTS)}.")
-        if plot == "lines" and any(len(cell.point.keys() - {"k"}) != 1 for cell in cells):
+        if part.plot == "lines" and any(len(cell.point.keys() - {"k"}) != 1 for cell in cells):
             raise InputError("plot: lines needs a grid over exactly one setting besides k.")
-        if "baseline" in own and own["baseline"] not in [cell.method for cell in cells]:
-            raise InputError(f"The baseline {own['baseline']} is not among the methods. Add it.")
-        parts.append(Part(str(part["title"]), str(part.get("baseline", "random")), plot, cells))
+        if "baseline" in given and part.baseline not in [cell.method for cell in cells]:
+            raise InputError(f"The baseline {part.baseline} is not among the methods. Add it.")
+        title = part.title or (f"Part {number}" if spec.parts else name)
+        parts.append(Part(title, part.baseline, part.plot, cells))
+
     distinct: dict[str, StudyCell] = {}
     for cell in (cell for part in parts for cell in part.cells):
         distinct.setdefault(cell.key, cell)
-    folders = [
-        str(path.parent),
-        *(cell.task_folder for cell in distinct.values() if cell.task_folder),
-    ]
+    folders = [str(path.parent), *filter(None, (cell.task_folder for cell in distinct.values()))]
     return Study(name, out, parts, list(distinct.values()), list(dict.fromkeys(folders)))
 
 
@@ -147,63 +133,60 @@ def _placed(cell: StudyCell, out: Path) -> StudyCell:
     return replace(cell, settings=settings)
 
 
-def _cells(part: dict[str, Any], folder: Path, forced: Mapping[str, Any]) -> Iterator[StudyCell]:
-    axes = [_entries(part, key, folder) for key in ("source", "model", "method")]
-    seeds, count = _listed(part.get("seeds", ["0"]), "seeds"), 0
-    common = settings_in(part["settings"], folder)
-    for (dataset, d), (model, m), (method, own) in product(*axes):
-        grid = _mapping(part.get("grid", {}), "grid") | _mapping(own.get("grid", {}), "grid")
-        grid = {name.replace("-", "_"): _listed(values, name) for name, values in grid.items()}
+@dataclass(frozen=True)
+class _Entry:
+    """One data set, model or method of a part."""
+
+    title: str
+    values: dict[str, Any]
+    grid: dict[str, list[Any]]
+    task_folder: str | None
+
+
+def _cells(part: PartSpec, folder: Path, forced: Mapping[str, Any]) -> Iterator[StudyCell]:
+    axes = [_entries(part, setting, folder) for setting in ("source", "model", "method")]
+    common, count = _CELL_DEFAULTS | settings_in(part.settings, folder), 0
+    for dataset, model, method in product(*axes):
+        grid = {name.replace("-", "_"): tried for name, tried in (part.grid | method.grid).items()}
         if taken := grid.keys() & _AXES.keys():
             raise InputError(
                 f"{min(taken)} cannot be in a grid. List it under {_AXES[min(taken)]}."
             )
-        fixed = _CELL_DEFAULTS | common | d | m | {k: v for k, v in own.items() if k != "grid"}
-        task_folder = fixed.pop(_TASK_FOLDER, None)
-        for *values, seed in product(*grid.values(), seeds):
-            if (count := count + 1) > _MOST_CELLS:
+        fixed = common | dataset.values | model.values | method.values
+        for *values, seed in product(*grid.values(), part.seeds):
+            count += 1
+            if count > _MOST_CELLS:
                 raise InputError(f"A part has more than {_MOST_CELLS:,} cells. Shrink its grid.")
             point = dict(zip(grid, values, strict=True))
-            settings = parse(
-                Settings, fixed | settings_in(point, folder) | {"seed": seed} | dict(forced)
-            )
+            own = fixed | settings_in(point, folder) | {"seed": seed} | dict(forced)
             yield StudyCell(
-                dataset, model, method, {k: str(v) for k, v in point.items()}, settings, task_folder
+                dataset.title,
+                model.title,
+                method.title,
+                {name: str(value) for name, value in point.items()},
+                parse(Settings, own),
+                dataset.task_folder,
             )
 
 
-def _entries(part: dict[str, Any], key: str, folder: Path) -> list[tuple[str, dict[str, Any]]]:
-    """An entry is a name, or settings that hold one and may have a `title`."""
-    if _AXES[key] not in part:
-        raise InputError(f"It lists no {_AXES[key]}. Add a line such as `{_AXES[key]}: [...]`.")
-    found: dict[str, dict[str, Any]] = {}
-    for entry in _listed(part[_AXES[key]], _AXES[key]):
-        own = dict(_mapping({key: entry} if isinstance(entry, str) else entry, _AXES[key]))
-        if not isinstance(own.get(key), str):
-            raise InputError(f"An entry of {_AXES[key]} has no {key}. Add `{key}: ...` to it.")
-        title = str(own.pop("title", Path(own[key]).name))
-        values = settings_in(own, folder)
-        if key == "source" and Path(own[key]).suffix.lower() in SUFFIXES:
-            task_file = Path(values.pop(key))
-            values = read_task(task_file) | values | {_TASK_FOLDER: str(task_file.resolve().parent)}
+def _entries(part: PartSpec, setting: str, folder: Path) -> list[_Entry]:
+    key = _AXES[setting]
+    if getattr(part, key) is None:
+        raise InputError(f"It lists no {key}. Add a line such as `{key}: [...]`.")
+    found: dict[str, _Entry] = {}
+    for listed in getattr(part, key):
+        own = {setting: listed} if isinstance(listed, str) else dict(listed)
+        if not isinstance(own.get(setting), str):
+            raise InputError(f"An entry of {key} has no {setting}. Add `{setting}: ...` to it.")
+        title = str(own.pop("title", Path(own[setting]).name))
         if title in found:
-            raise InputError(f"{_AXES[key]} lists {title} twice. Give each entry its own `title`.")
-        found[title] = values
-    return list(found.items())
-
-
-def _listed(value: Any, name: str) -> list[Any]:
-    values = value if isinstance(value, list) else [value]
-    if not values or None in values:
-        raise InputError(f"{name} is empty. List at least one, or leave the line out.")
-    return [value for place, value in enumerate(values) if value not in values[:place]]
-
-
-def _mapping(value: Any, name: str, allowed: tuple[str, ...] = ()) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{name} should hold lines of the form `name: value`.")
-    for key in value.keys() - set(allowed) if allowed else ():
-        near = difflib.get_close_matches(str(key), allowed, n=1)
-        fix = f"Did you mean {near[0]}?" if near else "A run's settings go under `settings`."
-        raise InputError(f"There is no key {key}. {fix}")
-    return {str(key): entry for key, entry in value.items() if entry is not None}
+            raise InputError(f"{key} lists {title} twice. Give each entry its own `title`.")
+        grid = {}
+        if setting == "method":
+            grid = checked(GridOwner, {"grid": own.pop("grid", None)}).grid
+        values, task_folder = settings_in(own, folder), None
+        if setting == "source" and Path(own[setting]).suffix.lower() in SUFFIXES:
+            task_file = Path(values.pop(setting))
+            values, task_folder = read_task(task_file) | values, str(task_file.resolve().parent)
+        found[title] = _Entry(title, values, grid, task_folder)
+    return list(found.values())
