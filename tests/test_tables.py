@@ -51,7 +51,12 @@ def test_the_saved_forms_of_a_table_all_read_alike(records):
     with tempfile.TemporaryDirectory() as folder:
         for form, save in FORMS.items():
             save(Path(folder, form), rows)
-            assert as_lists(read_table(Path(folder, form), ["approved", "sex"])) == expected, form
+            try:
+                found = read_table(Path(folder, form), ["approved", "sex"])
+            except InputError:  # Text that is mostly symbols could be in any code page.
+                assert form == "cp1252"
+                found = read_table(Path(folder, form), ["approved", "sex"], encoding=form)
+            assert as_lists(found) == expected, form
     for frame in (arrow(rows).to_pandas(), pl.from_arrow(arrow(rows))):
         assert as_lists(read_frame(frame)) == expected
 
@@ -165,3 +170,21 @@ def test_choosing_among_duckdb_tables(tmp_path):
 )
 def test_new_values_are_spelled_like_old_ones(written, typed, expected):
     assert restyle(typed, learn_style(written)) == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("хороший клиент", "cp1251"), ("良いお客様です", "shift_jis")]
+)
+def test_another_code_page_is_refused_until_it_is_named(read, word, encoding):
+    content = ("note,y\n" + f"{word},1\n" * 30).encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read(content)
+    assert set(read(content, encoding=encoding)["note"]) == {word}
+    with pytest.raises(InputError, match="not text in ascii"):
+        read(content, encoding="ascii")
+
+
+@pytest.mark.parametrize(("encoding", "told"), [("utf-8", 0), ("utf-8-sig", 0), ("cp1252", 1)])
+def test_any_encoding_but_utf_8_is_mentioned(tmp_path, encoding, told):
+    (tmp_path / "t").write_text("note,y\n" + "café owner,1\n" * 9, encoding)
+    assert ["cp1252" in text for text in read_table(tmp_path / "t", ["y"]).notices] == [True] * told

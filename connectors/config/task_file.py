@@ -32,10 +32,8 @@ class _TextLoader(yaml.BaseLoader):
 
 def read_yaml(path: Path, kind: str) -> Any:
     try:
-        content = path.read_bytes()
-        utf16 = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return yaml.load(content.decode("utf-16" if utf16 else "utf-8-sig"), _TextLoader)
-    except (OSError, UnicodeError, yaml.YAMLError) as error:
+        return yaml.load(path.read_bytes(), _TextLoader)
+    except (OSError, yaml.YAMLError) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
         raise InputError(f"Cannot read the {kind} file {path}: {reason}. Correct it.") from error
 

@@ -1,6 +1,5 @@
 """Read chosen columns of a publisher's CSV file as text, leaving all typing to SQL."""
 
-import codecs
 import csv
 import gzip
 import io
@@ -17,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from fairjudge.connectors.tables.encoding import UTF_8, find_encoding
+from fairjudge.connectors.tables.text import SEPARATORS, find_separator
 from fairjudge.errors import InputError
 
 _HEAD_BYTES = 2**16
-_SEPARATORS = ",;\t|"
 
 
 @dataclass(frozen=True)
@@ -49,30 +49,26 @@ def find_layout(path: Path, wanted: Sequence[str], fixed: Sequence[str] = ()) ->
     """Find the header: the early line that names most of `wanted`. `fixed` stands in for none."""
     with reading(path), _open(path) as file:
         head = file.read(_HEAD_BYTES)
-    utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = head.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
-    lines = [
-        (
-            number,
-            separator,
-            [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])],
-        )
-        for number, line in enumerate(io.StringIO(text, newline=None).readlines()[:20])
-        for separator in _SEPARATORS
-    ]
-    if not text.strip():
+    encoding = find_encoding(str(path), head)
+    lines = io.TextIOWrapper(io.BytesIO(head), encoding).readlines()[:20]
+    if not "".join(lines).strip():
         raise InputError(f"{path} is empty. Replace it with a complete copy of the published file.")
-    encoding = "utf-16" if utf16 else "utf8"
+    separator = find_separator(lines, wanted)
+    rows = [
+        [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])]
+        for line in lines
+    ]
+    encoding = "utf8" if encoding == UTF_8 else encoding  # Arrow reads only that name directly.
     sought = {name.lower() for name in wanted}
-    number, separator, names = max(lines, key=lambda line: len(sought & set(line[2])))
-    if fixed and not sought <= set(names):
-        for number, separator, cells in lines:
-            if len(cells) == len(fixed) and sum(map(bool, cells)) > 1:
-                return Layout(encoding, separator, list(fixed), number)
-        raise InputError(
-            f"{path} has no rows of {len(fixed)} fields. Pass the published file with --data."
-        )
-    return Layout(encoding, separator, names, number + 1)
+    header = max(range(len(rows)), key=lambda number: len(sought & set(rows[number])))
+    if not fixed or sought <= set(rows[header]):
+        return Layout(encoding, separator, rows[header], header + 1)
+    for number, cells in enumerate(rows):
+        if len(cells) == len(fixed) and sum(map(bool, cells)) > 1:
+            return Layout(encoding, separator, list(fixed), number)
+    raise InputError(
+        f"{path} has no rows of {len(fixed)} fields. Pass the published file with --data."
+    )
 
 
 def read_columns(
@@ -117,7 +113,7 @@ def read_columns(
 
 
 def _on_ragged(row: Any) -> str:
-    return "error" if row.text.strip(_SEPARATORS + " \r\x1a") else "skip"
+    return "error" if row.text.strip(SEPARATORS + " \r\x1a") else "skip"
 
 
 @contextmanager

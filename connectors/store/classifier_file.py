@@ -13,7 +13,7 @@ CLASSIFIER_FILE = "classifier.json"
 FORMAT = 1
 OVERRIDES = (
     *("model", "revision", "device", "dtype", "base_url", "server", "concurrency", "max_calls"),
-    *("table", "decimal", "workspace"),
+    *("table", "encoding", "decimal", "workspace"),
 )
 """The settings that may be given when a classifier is loaded."""
 

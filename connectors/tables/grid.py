@@ -39,6 +39,8 @@ class Grid:
     """For each column, trimmed text; null where empty."""
     decimal: str | None = None
     """The decimal mark, if the numbers showed it."""
+    notices: list[str] = field(default_factory=list)
+    """What the user should know of how the file was read."""
     columns: dict[str, pa.Array] = field(init=False)
     """The same cells, by plain name."""
 

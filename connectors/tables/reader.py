@@ -1,5 +1,6 @@
 """Read a table from a file, whose kind is told by its content rather than its name."""
 
+import io
 import re
 import zipfile
 import zlib
@@ -9,6 +10,7 @@ from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
+from fairjudge.connectors.tables.encoding import UTF_8, find_encoding
 from fairjudge.connectors.tables.grid import Grid, check_size
 from fairjudge.connectors.tables.numbers import with_decimal_points
 from fairjudge.connectors.tables.text import read_bytes, read_delimited, read_json_lines
@@ -22,7 +24,6 @@ _DAMAGE = (
     zipfile.BadZipFile,
     ParseError,
     pa.ArrowException,
-    UnicodeError,
 )
 
 
@@ -31,6 +32,7 @@ def read_table(
     wanted: Sequence[str],
     *,
     table: str | None = None,
+    encoding: str | None = None,
     decimal: str = "auto",
     usual_decimal: str | None = None,
     fixed: Sequence[str] = (),
@@ -56,10 +58,23 @@ def read_table(
             raise InputError(f"{path} holds only one table. Leave out --table.")
         if content.startswith(b"PAR1") and (b"\0" in content or content.endswith(b"PAR1")):
             return read_parquet(source, content)
-        if re.match(rb'[\s\xef\xbb\xbf\xfe\xff\0]*(\[[\s\0]*)?\{[\s\0]*"', content[:4096]):
-            return read_json_lines(source, content)
-        grid, separator = read_delimited(source, content, wanted, fixed)
+        codec = encoding or find_encoding(source, content)
+        lines = io.TextIOWrapper(io.BytesIO(content), codec, newline="")
+        is_json = re.match(r'[\s\ufeff]*(\[\s*)?\{\s*"', lines.read(4096))
+        lines.seek(0)
+        if is_json:
+            grid = read_json_lines(source, lines)
+        else:
+            grid, separator = read_delimited(source, lines, wanted, fixed)
+            grid = with_decimal_points(grid, separator, decimal, usual_decimal)
+    except UnicodeError as error:
+        raise InputError(f"{path} is not text in {encoding}. Check --encoding.") from error
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or str(error).splitlines()[0][:200]
         raise InputError(f"Cannot read {path}: {reason}. Save or copy the file again.") from error
-    return with_decimal_points(grid, separator, decimal, usual_decimal)
+    if not encoding and codec != UTF_8:
+        grid.notices.append(
+            f"{path.name} is not in UTF-8, and was read as {codec.replace('_', '-')}. If its "
+            "letters look wrong, name its encoding with --encoding."
+        )
+    return grid

@@ -1,9 +1,7 @@
-"""CSV, TSV and JSON Lines, in any common encoding, gzipped or not."""
+"""CSV, TSV and JSON Lines, gzipped or not."""
 
-import codecs
 import csv
 import gzip
-import io
 import json
 import re
 from collections import Counter
@@ -26,14 +24,7 @@ from fairjudge.connectors.tables.grid import (
 )
 from fairjudge.errors import InputError
 
-_SEPARATORS = ",;\t|"
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+SEPARATORS = ",;\t|"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -50,35 +41,22 @@ def read_bytes(path: Path) -> bytes:
         return packed.read()
 
 
-def _lines(source: str, content: bytes) -> io.TextIOWrapper:
-    head = content[:4096]
-    encodings = [name for mark, name in _MARKS.items() if content.startswith(mark)][:1]
-    if not encodings and head.count(0) > len(head) / 4:
-        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            if "\0" not in content.decode(encoding):
-                return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(
-        f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8, as xlsx "
-        "or as Parquet."
-    )
-
-
 def read_delimited(
-    source: str, content: bytes, wanted: Sequence[str], fixed: Sequence[str]
+    source: str, lines: Iterator[str], wanted: Sequence[str], fixed: Sequence[str]
 ) -> tuple[Grid, str]:
     """Also returns the separator."""
-    lines = _lines(source, content)
     head = list(islice(lines, 4 * HEADER_WITHIN))
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = declared[1], "\n"
     else:
-        separator = max(_SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
+        separator = find_separator(head, wanted)
     rows = _rows(source, chain(head, lines), separator)
     return from_lines(source, rows, wanted, padded=False, fixed=fixed), separator
+
+
+def find_separator(head: list[str], wanted: Sequence[str]) -> str:
+    """Of a file that begins with these lines, and should have the columns `wanted`."""
+    return max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
 
 
 def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, float, int]:
@@ -119,12 +97,12 @@ def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:
         raise cell_too_long(f"{source}, line {start}") from error
 
 
-def read_json_lines(source: str, content: bytes) -> Grid:
+def read_json_lines(source: str, lines: Iterator[str]) -> Grid:
     """Numbers keep their spelling: 1.50 stays 1.50."""
     columns: dict[str, list[str | None]] = {}
     names: dict[str, str] = {}
     count = 0
-    for number, line in enumerate(_lines(source, content), 1):
+    for number, line in enumerate(lines, 1):
         if not line.strip("\ufeff \t\r\n\x1a"):
             continue
         try:

@@ -34,8 +34,9 @@ def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
     """Open the classifier in a run's folder. Its model loads on the first prediction.
 
     `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`,
-    `concurrency` and `max_calls`; give `table` and `decimal` for reading files; and name a
-    `workspace` in which to store scores. A run that names a `python:` model imports that module.
+    `concurrency` and `max_calls`; give `table`, `encoding` and `decimal` for reading files; and
+    name a `workspace` in which to store scores.
+    A run that names a `python:` model imports that module.
     """
     return Classifier(run_dir, **settings)
 
@@ -75,14 +76,18 @@ class Classifier:
 
     def _read(self, path: Path) -> Grid:
         dataset = DATASETS.get(self._saved.source)
-        return read_table(
+        grid = read_table(
             path,
             [*self._saved.row_format.columns, *(dataset.columns if dataset else ())],
             table=self._settings.table,
+            encoding=self._settings.encoding,
             decimal=self._settings.decimal,
             usual_decimal=self._saved.reading.decimal,
             fixed=dataset.columns if dataset and not dataset.has_header else (),
         )
+        for notice in grid.notices:
+            say(f"Warning: {notice}")
+        return grid
 
     def _predict(self, grid: Grid) -> pa.Table:
         saved, texts = self._saved, self._texts(grid)

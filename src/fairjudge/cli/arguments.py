@@ -37,7 +37,7 @@ _PLACEHOLDERS = {
         ["omega", "max_gap", "confidence", "max_shrink", "fcg_alpha", "fcg_floor"], "X"
     ),
     **dict.fromkeys(["fairicl_share", "fairicl_learning_rate"], "X"),
-    **dict.fromkeys(["table", "name", "method"], "NAME"),
+    **dict.fromkeys(["table", "name", "method", "encoding"], "NAME"),
     **dict.fromkeys(["instruction", "instruct_text"], "TEXT"),
     "privileged": "GROUP",
     "schedule": "CRON",
@@ -64,7 +64,7 @@ _SECTIONS = {
     "compare": "results",
 }
 _PREDICT_SETTINGS = (
-    *("table", "decimal", "model", "revision", "device", "dtype"),
+    *("table", "encoding", "decimal", "model", "revision", "device", "dtype"),
     *("base_url", "server", "concurrency", "max_calls"),
 )
 

@@ -20,12 +20,14 @@ from fairjudge.report.documents import Inspection
 
 def survey(job: Job, *, timed: bool = True) -> Inspection:
     """With `timed`, also how long this machine would take. No weights are loaded."""
-    workspace, data = job.workspace, store_texts(job, store_rows(job))
+    warnings: list[str] = []
+    workspace, data = job.workspace, store_texts(job, store_rows(job, warnings.append))
     planned, train = make_plan(job, data), load_split(workspace, data, "train")
     estimate, template = planned.estimate, template_for(job, data.rows)
     if timed and estimate["tokenizer_used"] and isinstance(model := job.model, LocalModel):
         estimate["device"] = model.device
         estimate["seconds"] = seconds_here(model, estimate["tokens"])
+    warnings += workspace.read_note(data.texts, TextsNote).warnings + planned.sizes.warnings
     shown = min(2, job.settings.k) if job.method.shots else 0
     return {
         **workspace.read_note(data.rows, RowsNote).summary(),
@@ -34,7 +36,7 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
         "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
         "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),
         "estimate": estimate,
-        "warnings": workspace.read_note(data.texts, TextsNote).warnings + planned.sizes.warnings,
+        "warnings": warnings,
     }
 
 

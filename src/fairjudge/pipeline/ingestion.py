@@ -27,8 +27,9 @@ _TEST_SHARE = 0.2
 _TABLE_SETTINGS = set(TableSettings.model_fields)
 
 
-def store_rows(job: Job) -> TableRef:
-    return _built_in(job) if job.settings.source in DATASETS else _own_table(job)
+def store_rows(job: Job, tell: Callable[[str], None] = lambda notice: None) -> TableRef:
+    """`tell` gets notices about the file's form, which has no part in the stored table."""
+    return _built_in(job) if job.settings.source in DATASETS else _own_table(job, tell)
 
 
 def _built_in(job: Job) -> TableRef:
@@ -56,7 +57,7 @@ def _built_in(job: Job) -> TableRef:
     return _store(job, facts, dataset.test_share, lambda sql: clean_dataset(sql, name, files))
 
 
-def _own_table(job: Job) -> TableRef:
+def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
     settings, path = job.settings, Path(job.settings.source)
     if not path.exists():
         near = difflib.get_close_matches(path.name, DATASETS, n=1)
@@ -71,7 +72,11 @@ def _own_table(job: Job) -> TableRef:
             "--data is for the built-in data sets. Leave it out: the source is the file."
         )
     wanted = [*filter(None, [settings.label, settings.split_column]), *settings.group]
-    grid = read_table(path, wanted, table=settings.table, decimal=settings.decimal)
+    grid = read_table(
+        path, wanted, table=settings.table, encoding=settings.encoding, decimal=settings.decimal
+    )
+    for notice in grid.notices:
+        tell(notice)
     if not (settings.label and settings.group):
         raise InputError(
             "Name the column to predict with --label, and the protected one with --group. "
@@ -105,7 +110,7 @@ def _store(
     settings, known = job.settings, facts.model_dump(exclude_unset=True)
     caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
     stable = settings.split == "stable" or (settings.split == "auto" and facts.is_own_table)
-    task = settings.model_dump(include=_TABLE_SETTINGS)
+    task = settings.model_dump(include=_TABLE_SETTINGS - {"encoding"})
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
     if job.workspace.has(table):
         return table

@@ -79,6 +79,11 @@ class TableSettings(Section):
     table: Text | None = Field(
         default=None, description="the sheet of a workbook, or table of a DuckDB file"
     )
+    encoding: Text | None = Field(
+        default=None,
+        description="a text file's encoding, as in cp1251 (default: UTF-8, UTF-16 or Windows-1252, "
+        "whichever fits)",
+    )
     decimal: Literal["auto", "comma", "point"] = Field(
         default="auto", description="the decimal mark of a text file"
     )
@@ -86,6 +91,15 @@ class TableSettings(Section):
         default=("NA", "N/A", "#N/A", "NaN", "null", "?"),
         description="what, besides an empty cell, means that a label or group is missing",
     )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_codec(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("should name an encoding, such as cp1251 or latin-1") from None
+        return name
 
     @field_validator("bins")
     @classmethod
