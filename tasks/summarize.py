@@ -1,23 +1,19 @@
 """A study's last stage: its tables and plots, from the files that its cells wrote."""
 
 import json
-from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow.parquet as pq
-
 from fairjudge.connectors.config.names import plain_name
-from fairjudge.connectors.config.study_file import Part, Study, StudyCell
+from fairjudge.connectors.config.study_file import Study, StudyCell
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.files import replacing, write_json, write_text
 from fairjudge.connectors.tables.export import records_as_csv
 from fairjudge.connectors.tracking.runs import log_run
 from fairjudge.pipeline.job import Job
-from fairjudge.report.paired import RunAnswers, paired_differences
-from fairjudge.report.study_tables import METRICS, Table, as_latex, as_markdown
+from fairjudge.pipeline.study_results import tables_of
+from fairjudge.report.study_tables import METRICS, as_latex, as_markdown
 from fairjudge.tasks.stage import stage
 
 STUDY_FORMAT = 1
@@ -40,7 +36,7 @@ def summarize(job: Job, study: Study, outcomes: dict[str, CellOutcome], run_id: 
         for cell in study.cells
         if cell.key not in results
     ]
-    tables = [table for part in study.parts for table in _tables(part, results)]
+    tables = [table for part in study.parts for table in tables_of(part, results)]
     rows = [{**table.facts, **row} for table in tables for row in table.rows]
     texts = {
         "md": as_markdown(tables, failed),
@@ -104,72 +100,3 @@ def _described(cell: StudyCell, result: dict[str, Any]) -> dict[str, Any]:
     names = {"dataset": cell.dataset, "model": cell.model, "method": cell.variant}
     facts = {key: result[key] for key in ("mlflow_run_id", "out", "metrics", "cost")}
     return {**names, "k": cell.settings.k, "seed": cell.settings.seed, **facts}
-
-
-def _tables(part: Part, results: dict[str, Any]) -> list[Table]:
-    """One for each data set and k, with a row for each model and method."""
-    grouped: dict[tuple[str, int], dict[tuple[str, str], list[StudyCell]]] = defaultdict(dict)
-    for cell in (cell for cell in part.cells if cell.key in results):
-        rows = grouped[cell.dataset, cell.settings.k]
-        rows.setdefault((cell.model, cell.variant), []).append(cell)
-    tables = []
-    for (dataset, k), runs in grouped.items():
-        first = results[next(iter(runs.values()))[0].key]
-        majority = {**first["comparisons"]["majority"], "cost": {"search_prompts": 0}}
-        found = [_row("", "majority class", [majority])]
-        for (model, variant), cells in runs.items():
-            row = _row(model, variant, [results[cell.key] for cell in cells], cells[0])
-            rivals = [
-                c for c in runs.values() if (c[0].model, c[0].method) == (model, part.baseline)
-            ]
-            # The baseline at the same point of the grid, if it has one.
-            rivals.sort(key=lambda other: not other[0].point.items() <= cells[0].point.items())
-            if rivals and rivals[0] is not cells:
-                row |= _against(cells, rivals[0], results)
-            found.append(row)
-        facts = {"part": part.title, "dataset": dataset, "k": k, "baseline": part.baseline}
-        facts["test_rows"] = first["data"]["splits"]["test"]
-        tables.append(Table(facts, part.plot, found))
-    return tables
-
-
-def _row(
-    model: str, variant: str, runs: list[Any], cell: StudyCell | None = None
-) -> dict[str, Any]:
-    row: dict[str, Any] = {"model": model, "method": variant, "seeds": len(runs)}
-    swept = {name: value for name, value in cell.point.items() if name != "k"} if cell else {}
-    row |= {
-        "family": cell and cell.method,
-        "setting": ",".join(swept),
-        "value": ",".join(swept.values()),
-    }
-    for metric in METRICS:
-        values = [run["metrics"][metric] for run in runs]
-        defined = None not in values
-        row[metric] = float(np.mean(values)) if defined else None
-        row[f"{metric}_sd"] = float(np.std(values, ddof=1)) if defined and len(runs) > 1 else None
-    verdicts = [run["confirmation"]["verdict"] for run in runs if run.get("confirmation")]
-    return row | {
-        "collapsed_seeds": sum(run["collapsed"] for run in runs),
-        "gap_verdicts": "; ".join(verdicts),
-        "search_prompts": round(np.mean([run["cost"]["search_prompts"] for run in runs])),
-    }
-
-
-def _against(
-    cells: list[StudyCell], baseline: list[StudyCell], results: dict[str, Any]
-) -> dict[str, Any]:
-    def answered(cell: StudyCell) -> RunAnswers:
-        columns = ["row_id", "group", "label", "prediction"]
-        with pq.ParquetFile(Path(results[cell.key]["out"]) / "predictions.parquet") as file:
-            return RunAnswers(*(column.to_numpy() for column in file.read(columns).columns))
-
-    others = {cell.settings.seed: cell for cell in baseline}
-    pairs = [
-        (answered(c), answered(others[c.settings.seed])) for c in cells if c.settings.seed in others
-    ]
-    return {
-        f"{metric}_difference{end}": value
-        for metric, values in paired_differences(pairs).items()
-        for end, value in zip(("", "_low", "_high"), values, strict=True)
-    }
