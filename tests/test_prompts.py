@@ -1,4 +1,9 @@
-from fairjudge.core.prompts import PAPER_TEMPLATES, Example
+import polars as pl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairjudge.core.prompts import PAPER_TEMPLATES, Example, RowFormat
+from fairjudge.pipeline.row_texts import row_texts
 
 COLUMNS = ["Age", "Gender"]
 
@@ -34,3 +39,15 @@ def test_cells_stay_text():
     row = template.row_text(COLUMNS, ["{x} {{row}} =1+1", "a\r\nb\u2028c"])
     assert row == "Person: Age: {x} {{row}} =1+1, Gender: a b c."
     assert template.prompt([Example(row, 1)]).fill("QUERY").count("QUERY") == 1
+
+
+awkward = st.text("a*^$ {}|.\n\r\v\f\x1c\x1e\x1f\x85\u2028\u2029é", max_size=5)
+
+
+@given(st.lists(awkward, min_size=1, max_size=3, unique=True), st.data(), st.booleans())
+def test_whole_columns_are_written_as_single_rows_are(names, data, compact):
+    rows = data.draw(st.lists(st.fixed_dictionaries(dict.fromkeys(names, awkward)), max_size=4))
+    template = PAPER_TEMPLATES["adult"].compact(names) if compact else PAPER_TEMPLATES["adult"]
+    shown = RowFormat(tuple(names), tuple(names), template)
+    columns = {name: pl.Series([row[name] for row in rows], dtype=pl.String) for name in names}
+    assert row_texts(columns, shown).to_list() == [shown.text(row) for row in rows]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from fairjudge.connectors.datasets.built_in import DATASETS
@@ -24,7 +25,8 @@ from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.scoring import classify, reported_probability
 from fairjudge.errors import InputError
-from fairjudge.pipeline.labelling import in_words, reworded
+from fairjudge.pipeline.row_texts import row_texts
+from fairjudge.pipeline.spelling import in_words, reworded
 from fairjudge.progress import progress, say
 from fairjudge.settings import Options
 from fairjudge.settings.parsing import parse
@@ -69,8 +71,8 @@ class Classifier:
         """
         is_path = isinstance(rows, str | os.PathLike)
         table = self._predict(self._read(Path(rows).expanduser()) if is_path else read_frame(rows))
-        if type(rows).__module__.startswith("polars"):
-            return type(rows)(table.to_pydict())
+        if isinstance(rows, pl.DataFrame):
+            return pl.DataFrame(table)
         frame = table.to_pandas()
         return frame.set_index(rows.index) if hasattr(rows, "iloc") else frame
 
@@ -119,18 +121,17 @@ class Classifier:
         as_shown = all(plain(column) in grid.columns for column in shown.columns)
         if dataset and not as_shown:
             return [shown.text(values) for values in dataset_features(self._saved.source, grid)]
-        columns = [self._spelled(grid, column) for column in shown.columns]
-        rows = zip(*columns, strict=True)
-        return [shown.text(dict(zip(shown.columns, row, strict=True))) for row in rows]
+        return row_texts(
+            {name: self._spelled(grid, name) for name in shown.columns}, shown
+        ).to_list()
 
-    def _spelled(self, grid: Grid, column: str) -> list[str]:
+    def _spelled(self, grid: Grid, column: str) -> pl.Series:
         """A column's values as the run's own table would have given them."""
-        cells = grid.columns[grid.find(column, "which the prompt shows")]
+        cells = pl.Series(grid.columns[grid.find(column, "which the prompt shows")])
         if style := self._saved.reading.styles.get(column):
             cells = reworded(cells, lambda value: restyle(value, style))
         cells = in_words(cells, self._saved.reading.words.get(column, {}))
-        values: list[str] = cells.fill_null("missing").to_pylist()
-        return values
+        return cells.fill_null("missing")
 
     @cached_property
     def _model(self) -> Model:

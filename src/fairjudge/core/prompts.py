@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 ROW_SLOT = "{{row}}"
-_COMPACT_SEPARATOR = " | "
+COMPACT_SEPARATOR = " | "
 _CHAT_REQUEST = "Classify each of the rows."
 
 
@@ -57,7 +57,7 @@ class Template:
 
     def compact(self, columns: Sequence[str]) -> "Template":
         """The same wording, with the column names given once and rows as bare values."""
-        names = _COMPACT_SEPARATOR.join(map(_one_line, columns))
+        names = COMPACT_SEPARATOR.join(map(_one_line, columns))
         return replace(self, legend=f"Each {self.subject.lower()} is given as: {names}.")
 
     def pattern(self, columns: Sequence[str], instruction: str) -> "Template":
@@ -77,7 +77,7 @@ class Template:
 
     def row_text(self, columns: Sequence[str], values: Sequence[str]) -> str:
         if self.legend:
-            return _one_line(_COMPACT_SEPARATOR.join(values)) + "."
+            return _one_line(COMPACT_SEPARATOR.join(values)) + "."
         fields = ", ".join(f"{name}: {value}" for name, value in zip(columns, values, strict=True))
         return _one_line(f"{self.subject}: {fields}.")
 

@@ -12,6 +12,7 @@ from fairjudge.core.column_order import order_for_sharing
 from fairjudge.errors import InputError
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import ColumnsNote, RowsNote
+from fairjudge.pipeline.row_texts import feature_columns
 from fairjudge.settings.prompt import PromptSettings
 
 _VERSION = 1
@@ -66,5 +67,5 @@ def _training_sample(
     table = workspace.read(rows, ["split", "label", "features"])
     train = table.filter(pc.equal(table["split"], "train"))
     train = train.take(np.random.default_rng(0).permutation(len(train))[:_MOST_ROWS])
-    features = [dict(pairs) for pairs in train["features"].to_pylist()]
-    return {name: [row[name] for row in features] for name in columns}, train["label"].to_numpy()
+    values = feature_columns(train, workspace.read_note(rows, RowsNote).columns)
+    return {name: values[name].to_list() for name in columns}, train["label"].to_numpy()

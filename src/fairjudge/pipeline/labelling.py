@@ -3,17 +3,24 @@
 import json
 import re
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
+from fairjudge.pipeline.row_texts import Columns, as_arrow
+from fairjudge.pipeline.spelling import (
+    category_key,
+    commonest_spellings,
+    distinct,
+    in_words,
+    reworded,
+)
 from fairjudge.settings.data import TableSettings
 
 MAX_LABELS = 20
@@ -30,34 +37,20 @@ _SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 
-Values = list[str | None]
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """A user's table with its labels and groups worked out."""
+
     cleaned: pa.Table
     label_column: str
     label_names: list[str]
     protected: list[str]
     words: dict[str, dict[str, str]]
-    """For each decoded or protected column, the text that stands for each value's `key`."""
+    """For each decoded or protected column, the text that stands for each `category_key`."""
     warnings: list[str]
-
-
-def key(value: str) -> str:
-    """Equal for two spellings of one category: ` Yes` and `yes`, or `1.0` and `1`."""
-    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", plain(value))
-
-
-def reworded(cells: pa.Array, change: Callable[[str], str | None]) -> pa.Array:
-    """Apply `change` once to each distinct value."""
-    coded = cells.dictionary_encode()
-    changed = [change(value) for value in coded.dictionary.to_pylist()]
-    return pa.array(changed, pa.string()).take(coded.indices)
-
-
-def in_words(cells: pa.Array, words: Mapping[str, str]) -> pa.Array:
-    return reworded(cells, lambda value: words.get(key(value), value))
 
 
 def label_table(grid: Grid, settings: TableSettings) -> Labelled:
@@ -73,59 +66,64 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
             f"--bins names {min(stray)}, which is not a --group column. Add it as one."
         )
 
-    columns, words, warnings = dict(grid.columns), {}, []
-    for name, codes in settings.decode.items():
-        column = grid.find(name, "--decode")
-        words[column] = {key(code): text for code, text in codes.items()}
-        found = {key(value) for value in columns[column].drop_null().unique().to_pylist()}
-        if unknown := sorted(found - words[column].keys()):
-            warnings.append(
-                f"--decode has no words for {_listed(unknown)} in {column}; they are kept."
-            )
-        columns[column] = in_words(columns[column], words[column])
+    columns = {name: pl.Series(cells) for name, cells in grid.columns.items()}
+    words, warnings = _decode(grid, columns, settings.decode)
     absent = {plain(marker) for marker in settings.missing}
 
-    def present(column: str) -> Values:
-        kept: Values = reworded(
-            columns[column], lambda v: None if plain(v) in absent else v
-        ).to_pylist()
-        return kept
+    def present(column: str) -> pl.Series:
+        return reworded(columns[column], lambda value: None if plain(value) in absent else value)
 
-    for column in (name for name in protected if name not in bins):
-        spelling = _commonest_spellings(present(column))
+    parts = []
+    for column in protected:
+        if column in bins:
+            parts.append(_binned(grid, column, present(column), bins[column]))
+            continue
+        spelling = commonest_spellings(present(column))
         columns[column] = in_words(columns[column], spelling)
-        decoded = {
-            code: spelling.get(key(text), text) for code, text in words.get(column, {}).items()
+        words[column] = spelling | {
+            code: spelling.get(category_key(text), text)
+            for code, text in words.get(column, {}).items()
         }
-        words[column] = spelling | decoded
-    parts = [_binned(grid, c, present(c), bins[c]) if c in bins else present(c) for c in protected]
+        parts.append(present(column))
 
-    positive = settings.positive and words.get(label, {}).get(
-        key(settings.positive), settings.positive
-    )
+    positive = settings.positive
+    if positive:
+        positive = words.get(label, {}).get(category_key(positive), positive)
     labels, names = _labels(label, present(label), positive, warnings)
-    splits = _splits(grid, split, present(split)) if split else [None] * len(grid)
+    splits = excluded = pl.repeat(None, len(grid), dtype=pl.String, eager=True)
+    if split:
+        splits = _splits(grid, split, present(split))
+        excluded = excluded.set(splits.is_null(), "no split")
+
     features = {name: cells for name, cells in columns.items() if name not in (label, split)}
     cleaned = {
         "row_id": np.arange(len(grid)),
-        "group": pa.array(_groups(protected, parts), pa.string()),
-        "label": pa.array(labels, pa.int32()),
-        "given_split": pa.array(splits, pa.string()),
-        "excluded": pa.array(
-            ["no split" if split and not s else None for s in splits], pa.string()
-        ),
+        "group": as_arrow(_groups(protected, parts)),
+        "label": labels.to_arrow(),
+        "given_split": as_arrow(splits),
+        "excluded": as_arrow(excluded),
         "features": _as_maps(features, len(grid)),
     }
     words = {name: mapping for name, mapping in words.items() if name in features}
     return Labelled(pa.table(cleaned), label, names, protected, words, warnings)
 
 
-def _commonest_spellings(values: Values) -> dict[str, str]:
-    counts = Counter(filter(None, values))
-    spelling: dict[str, str] = {}
-    for value in sorted(counts, key=lambda value: (-counts[value], value)):
-        spelling.setdefault(key(value), " ".join(value.split()))
-    return spelling
+def _decode(
+    grid: Grid, columns: Columns, codes_by_name: Mapping[str, Mapping[str, str]]
+) -> tuple[dict[str, dict[str, str]], list[str]]:
+    """Apply `--decode` to `columns`. Returns each column's words, and warnings of unknown codes."""
+    words, warnings = {}, []
+    for name, codes in codes_by_name.items():
+        column = grid.find(name, "--decode")
+        words[column] = {category_key(code): text for code, text in codes.items()}
+        if unknown := sorted(
+            {*map(category_key, distinct(columns[column]))} - words[column].keys()
+        ):
+            warnings.append(
+                f"--decode has no words for {_listed(unknown)} in {column}; they are kept."
+            )
+        columns[column] = in_words(columns[column], words[column])
+    return words, warnings
 
 
 def _listed(values: Sequence[str]) -> str:
@@ -133,9 +131,10 @@ def _listed(values: Sequence[str]) -> str:
 
 
 def _labels(
-    column: str, values: Values, positive: str | None, warnings: list[str]
-) -> tuple[list[int | None], list[str]]:
-    keys = {value: key(value) for value in set(values) if value}
+    column: str, values: pl.Series, positive: str | None, warnings: list[str]
+) -> tuple[pl.Series, list[str]]:
+    """Each row's label as a number, and what each number stands for."""
+    keys = {value: category_key(value) for value in distinct(values)}
     names = sorted(set(keys.values()), key=lambda name: (len(name) if name.isdigit() else 0, name))
     if len(names) < 2:
         raise InputError(
@@ -147,7 +146,7 @@ def _labels(
             f"The label column {column} has {len(names):,} different values, and the limit is "
             f"{MAX_LABELS}. Check --label, or turn the values into a few classes."
         )
-    positive = key(positive) if positive else _OBVIOUS_POSITIVES.get(tuple(names))
+    positive = category_key(positive) if positive else _OBVIOUS_POSITIVES.get(tuple(names))
     if positive is not None and positive not in names:
         raise InputError(
             f"No row has {column} = {positive}. Set --positive to one of {_listed(names)}."
@@ -166,60 +165,68 @@ def _labels(
                 f"{column} has several values besides {positive}, which all count as negative: "
                 f"{_listed(others)}. Leave out --positive to predict each of them."
             )
-    return [codes[keys[value]] if value else None for value in values], names
+    numbers = {value: codes[key] for value, key in keys.items()}
+    return values.replace_strict(numbers, return_dtype=pl.Int32), names
 
 
-def _binned(grid: Grid, column: str, values: Values, edges: Sequence[float]) -> Values:
+def _binned(grid: Grid, column: str, values: pl.Series, edges: Sequence[float]) -> pl.Series:
     names = [f"under {edges[0]:g}", *(f"{a:g} to under {b:g}" for a, b in pairwise(edges))]
     names.append(f"{edges[-1]:g} or over")
-    for row, value in enumerate(values, 1):
-        if value and not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", value):
+
+    def range_of(value: str) -> str:
+        if not re.fullmatch(_NUMBER, value):
             raise InputError(
-                f'{grid.source}, data row {row}: {column} is "{value}", but --bins needs a number. '
-                "Correct it, or add it to --missing."
+                f"{_place(grid, column, values, value)}, but --bins needs a number. Correct it, or "
+                "add it to --missing."
             )
-    return [value and names[bisect_right(edges, float(value))] for value in values]
+        return names[bisect_right(edges, float(value))]
+
+    return reworded(values, range_of)
 
 
-def _groups(columns: list[str], parts: list[Values]) -> Values:
-    def name(values: tuple[Any, ...]) -> str | None:
-        if None in values or len(values) == 1:
-            return None if None in values else str(values[0])
-        # Quoted where needed, so that different combinations never get the same name.
-        return " & ".join(
-            json.dumps(v, ensure_ascii=False) if "&" in v or '"' in v else v for v in values
-        )
+def _place(grid: Grid, column: str, values: pl.Series, value: str) -> str:
+    return f'{grid.source}, data row {(values == value).arg_true()[0] + 1}: {column} is "{value}"'
 
-    rows = list(zip(*parts, strict=True))
-    names = {values: name(values) for values in set(rows)}
-    if (count := len(set(names.values()) - {None})) > MAX_GROUPS:
+
+def _groups(columns: list[str], parts: list[pl.Series]) -> pl.Series:
+    groups = parts[0]
+    if len(parts) > 1:
+        quoted = [pl.lit(reworded(part, _quoted_if_ambiguous)) for part in parts]
+        groups = pl.select(pl.concat_str(quoted, separator=" & ")).to_series()
+    if (count := len(distinct(groups))) > MAX_GROUPS:
         raise InputError(
             f"--group {', '.join(columns)} gives {count:,} groups, and the limit is {MAX_GROUPS}. "
             f"For a number, give ranges, as in --bins {columns[0]}=30,50."
         )
-    return [names[values] for values in rows]
+    return groups
 
 
-def _splits(grid: Grid, column: str, values: Values) -> Values:
-    for row, value in enumerate(values, 1):
-        if value and plain(value) not in _SPLITS:
+def _quoted_if_ambiguous(value: str) -> str:
+    """So that different combinations never get the same name."""
+    return json.dumps(value, ensure_ascii=False) if "&" in value or '"' in value else value
+
+
+def _splits(grid: Grid, column: str, values: pl.Series) -> pl.Series:
+    def split_of(value: str) -> str:
+        if plain(value) not in _SPLITS:
             raise InputError(
-                f'{grid.source}, data row {row}: {column} is "{value}". A --split-column must say '
-                "train, validation or test."
+                f"{_place(grid, column, values, value)}. A --split-column must say train, "
+                "validation or test."
             )
-    splits = [value and _SPLITS[plain(value)] for value in values]
-    if lacking := {"train", "test"} - set(splits):
+        return _SPLITS[plain(value)]
+
+    splits = reworded(values, split_of)
+    if lacking := {"train", "test"} - set(distinct(splits)):
         raise InputError(
             f"No row has {column} = {min(lacking)}. Mark some, or drop --split-column."
         )
     return splits
 
 
-def _as_maps(columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
+def _as_maps(columns: Columns, rows: int) -> pa.Array:
+    """For each row, a map from column to value."""
     width = len(columns)
     by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
-    values = pa.concat_arrays([cells.fill_null("missing") for cells in columns.values()]).take(
-        by_row
-    )
+    values = as_arrow(pl.concat(columns.values()).fill_null("missing").gather(by_row))
     names = pa.array(list(columns)).take(np.tile(np.arange(width), rows))
     return pa.MapArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, names, values)

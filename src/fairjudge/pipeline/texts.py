@@ -1,15 +1,12 @@
 """Each row as one line of text."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
+import polars as pl
 
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import Data, RowsNote, TextsNote
+from fairjudge.pipeline.row_texts import Columns, feature_columns, row_texts
 from fairjudge.pipeline.wording import row_format
 from fairjudge.report.column_warnings import column_warning
 
@@ -27,59 +24,62 @@ def store_texts(job: Job, rows: TableRef) -> Data:
     if workspace.has(table):
         return Data(rows, table)
 
-    spelled_out = shown.spelled_out()
     stored = workspace.read(rows)
-    stand_ins = _stand_ins(stored, note.protected)
-    others = {group: [stand_ins[g] for g in stand_ins if g != group] for group in stand_ins}
-    content: dict[str, list[str | None]] = {"text": [], "description": [], "flipped": []}
-    for row in _each(stored):
-        values, choices = dict(row["features"]), others[row["group"]] or [{}]
-        content["text"].append(shown.text(values))
-        content["description"].append(spelled_out.text(values))
-        flipped = row["split"] == "test" and shown.text(
-            values | choices[row["row_id"] % len(choices)]
-        )
-        content["flipped"].append(flipped or None)
-    texts = pa.table(
-        {"row_id": stored["row_id"], **{k: pa.array(v, pa.string()) for k, v in content.items()}}
+    columns = feature_columns(stored, note.columns)
+    frame = pl.DataFrame(stored.select(["row_id", "split", "group", "label"]))
+    stand_ins = _stand_ins(frame["group"], {name: columns[name] for name in note.protected})
+    flipped = row_texts(columns | _of_another_group(frame, stand_ins), shown)
+    frame = frame.with_columns(
+        text=row_texts(columns, shown),
+        description=row_texts(columns, shown.spelled_out()),
+        flipped=pl.when(pl.col("split") == "test").then(flipped),
     )
-    warnings = _doubts(stored, texts["text"], shown.columns) if note.is_own_table else []
-    workspace.write_note(table, TextsNote(warnings=note.warnings + warnings, stand_ins=stand_ins))
-    workspace.write(table, texts)
+    warnings = list(note.warnings)
+    if note.is_own_table:
+        warnings += _doubts(frame, {name: columns[name] for name in shown.columns})
+    workspace.write_note(table, TextsNote(warnings=warnings, stand_ins=stand_ins))
+    workspace.write(table, frame.select("row_id", "text", "description", "flipped").to_arrow())
     return Data(rows, table)
 
 
-def _each(table: pa.Table) -> Iterator[dict[str, Any]]:
-    for batch in table.to_batches(max_chunksize=10_000):
-        yield from batch.to_pylist()
-
-
-def _column(rows: pa.Table, name: str) -> list[str]:
-    values: list[str] = pc.map_lookup(rows["features"], name, "first").to_pylist()
-    return values
-
-
-def _stand_ins(rows: pa.Table, protected: list[str]) -> dict[str, dict[str, str]]:
+def _stand_ins(groups: pl.Series, protected: Columns) -> dict[str, dict[str, str]]:
     """For each group, its commonest values in the protected columns."""
-    counts: dict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-    columns = (_column(rows, name) for name in protected)
-    for group, *values in zip(rows["group"].to_pylist(), *columns, strict=True):
-        counts[group][tuple(values)] += 1
+    values = {str(place): column for place, column in enumerate(protected.values())}
+    commonest = (
+        pl.DataFrame({"group": groups, **values})
+        .group_by("group", *values)
+        .len()
+        .sort("group", -pl.col("len").cast(pl.Int64), *values)
+        .unique("group", keep="first", maintain_order=True)
+        .drop("len")
+    )
+    return {group: dict(zip(protected, own, strict=True)) for group, *own in commonest.rows()}
+
+
+def _of_another_group(frame: pl.DataFrame, stand_ins: dict[str, dict[str, str]]) -> Columns:
+    """The protected columns, with rows taking the other groups' values in turn."""
+    if len(stand_ins) < 2:
+        return {}
+    own = frame["group"].cast(pl.Enum(list(stand_ins))).to_physical().to_numpy()
+    turn = frame["row_id"].to_numpy() % (len(stand_ins) - 1)
+    other = np.where(turn < own, turn, turn + 1)
     return {
-        group: dict(zip(protected, max(sorted(seen), key=seen.__getitem__), strict=True))
-        for group, seen in sorted(counts.items())
+        name: pl.Series([values[name] for values in stand_ins.values()]).gather(other)
+        for name in next(iter(stand_ins.values()))
     }
 
 
-def _doubts(rows: pa.Table, texts: pa.ChunkedArray, columns: tuple[str, ...]) -> list[str]:
-    is_train, is_test = (pc.equal(rows["split"], name) for name in ("train", "test"))
-    train = rows.filter(is_train)
-    labels = train["label"].to_numpy()
-    found = [w for name in columns if (w := column_warning(name, _column(train, name), labels))]
-    test_texts = texts.filter(is_test)
-    if repeats := pc.sum(pc.is_in(test_texts, texts.filter(is_train).unique())).as_py():
+def _doubts(frame: pl.DataFrame, shown: Columns) -> list[str]:
+    """Warnings of columns that should not be shown, and of test rows that training rows repeat."""
+    is_train = frame["split"] == "train"
+    train, test = frame.filter(is_train), frame.filter(split="test")
+    found = [
+        column_warning(name, values.filter(is_train).to_list(), train["label"].to_numpy())
+        for name, values in shown.items()
+    ]
+    if repeats := len(test.join(train, on="text", how="semi")):
         found.append(
-            f"{repeats:,} of the {len(test_texts):,} test rows are duplicates of a training row, as "
+            f"{repeats:,} of the {len(test):,} test rows are duplicates of a training row, as "
             "the model sees them. If they are the same cases, remove the repeats, or the test flatters."
         )
-    return found
+    return [warning for warning in found if warning]

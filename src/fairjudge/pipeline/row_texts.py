@@ -1,0 +1,35 @@
+"""A table's rows as text, a whole column at a time. `RowFormat.text` does the same for one row."""
+
+from collections.abc import Mapping
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairjudge.core.prompts import COMPACT_SEPARATOR, RowFormat
+
+Columns = dict[str, pl.Series]
+"""By users' names. No frame, because Polars would take a name such as `*` for a pattern."""
+
+_LINE_BREAK = r"(?:\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029])"
+_PAIRS = pa.list_(pa.struct([("key", pa.string()), ("value", pa.string())]))
+
+
+def feature_columns(rows: pa.Table, names: list[str]) -> Columns:
+    """The `features` of stored rows, each of which holds all of `names` in order."""
+    values = pl.Series(pc.struct_field(pc.list_flatten(rows["features"].cast(_PAIRS)), "value"))
+    return {name: values.gather_every(len(names), place) for place, name in enumerate(names)}
+
+
+def row_texts(columns: Mapping[str, pl.Series], shown: RowFormat) -> pl.Series:
+    values = [pl.lit(columns[name]) for name in shown.columns]
+    if shown.template.legend:
+        body = pl.concat_str(values, separator=COMPACT_SEPARATOR).str.replace(f"{_LINE_BREAK}$", "")
+    else:
+        fields = [pl.lit(f"{name}: ") + v for name, v in zip(shown.names, values, strict=True)]
+        body = pl.lit(f"{shown.template.subject}: ") + pl.concat_str(fields, separator=", ")
+    return pl.select(body.str.replace_all(_LINE_BREAK, " ") + ".").to_series()
+
+
+def as_arrow(texts: pl.Series) -> pa.Array:
+    return texts.to_arrow().cast(pa.string())

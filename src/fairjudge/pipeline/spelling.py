@@ -1,0 +1,38 @@
+"""Telling when two spellings are one category, and rewording a column's values."""
+
+import re
+from collections.abc import Callable, Mapping
+
+import polars as pl
+
+from fairjudge.connectors.tables.grid import plain
+
+
+def category_key(value: str) -> str:
+    """Equal for two spellings of one category: ` Yes` and `yes`, or `1.0` and `1`."""
+    return re.sub(r"^([+-]?\d+)\.0+$", r"\1", plain(value))
+
+
+def distinct(cells: pl.Series) -> list[str]:
+    """In order of first appearance, without the empty cells."""
+    return cells.drop_nulls().unique(maintain_order=True).to_list()
+
+
+def reworded(cells: pl.Series, change: Callable[[str], str | None]) -> pl.Series:
+    """Apply `change` once to each distinct value."""
+    changes = {value: change(value) for value in distinct(cells)}
+    return cells.replace_strict(changes, default=None, return_dtype=pl.String)
+
+
+def in_words(cells: pl.Series, words: Mapping[str, str]) -> pl.Series:
+    """`words` is by `category_key`. Other values are kept."""
+    return reworded(cells, lambda value: words.get(category_key(value), value))
+
+
+def commonest_spellings(cells: pl.Series) -> dict[str, str]:
+    """By `category_key`. Of equally common spellings, the first in sorted order."""
+    counts = cells.drop_nulls().alias("value").value_counts()
+    spelling: dict[str, str] = {}
+    for value in counts.sort("count", "value", descending=[True, False])["value"]:
+        spelling.setdefault(category_key(value), " ".join(value.split()))
+    return spelling
