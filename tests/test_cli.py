@@ -113,8 +113,18 @@ def test_settings_offer_every_method_and_search():
     assert choices == {"method": set(METHODS), "search": set(SEARCHES)}
 
 
+def test_the_short_help_fits_a_screen_or_two(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    with pytest.raises(SystemExit):
+        main(["run", "--help"])
+    shown = capsys.readouterr().out
+    assert shown.count("\n") <= 65
+    assert all(part in shown for part in ("example: fairjudge run", "--max-gap", "--help-all"))
+    assert "--fcg-alpha" not in shown
+
+
 def test_help_imports_nothing_slow():
-    command = [sys.executable, "-X", "importtime", "-m", "fairjudge", "run", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "fairjudge", "run", "--help-all"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--jury-size" in done.stdout

@@ -1,12 +1,12 @@
-"""The command line's flags, made from the fields of `Settings`."""
+"""The commands, and the flags that each takes."""
 
 import argparse
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, NamedTuple
 
+from fairjudge.cli.setting_flags import add_all_settings, add_setting
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import flag_of
 
 DEMO: dict[str, Any] = {
     "source": "adult",
@@ -27,42 +27,6 @@ DEMO: dict[str, Any] = {
     "flip_rows": 40,
 }
 
-_PLACEHOLDERS = {
-    **dict.fromkeys(["label", "group", "split_column", "feature", "drop"], "COL"),
-    **dict.fromkeys(["model", "embedder", "fairicl_model"], "M"),
-    **dict.fromkeys(["workspace", "out"], "DIR"),
-    **dict.fromkeys(["missing", "label_words", "compare", "fairicl_proxies"], "A,B"),
-    **dict.fromkeys(["tune_omegas", "tune_jury_sizes"], "A,B"),
-    **dict.fromkeys(
-        ["omega", "max_gap", "confidence", "max_shrink", "fcg_alpha", "fcg_floor"], "X"
-    ),
-    **dict.fromkeys(["fairicl_share", "fairicl_learning_rate"], "X"),
-    **dict.fromkeys(["table", "name", "method", "encoding"], "NAME"),
-    **dict.fromkeys(["instruction", "instruct_text"], "TEXT"),
-    "privileged": "GROUP",
-    "schedule": "CRON",
-    "data": "PATH",
-    "positive": "VALUE",
-    "bins": "COL=A,B",
-    "decode": "COL=CODE:WORD,...",
-    "rename": "COL=NAME",
-    "revision": "REV",
-    "base_url": "URL",
-}
-_REPEATED = {"group", "bins", "decode", "feature", "drop", "rename"}
-# The setting with which each section of the help begins.
-_SECTIONS = {
-    "data": "data",
-    "label": "your own table",
-    "feature": "prompt",
-    "model": "model",
-    "base_url": "model server",
-    "method": "selection",
-    "max_gap": "a limit on the gap",
-    "privileged": "baselines",
-    "name": "running unattended",
-    "compare": "results",
-}
 _PREDICT_SETTINGS = (
     *("table", "encoding", "decimal", "model", "revision", "device", "dtype"),
     *("base_url", "server", "concurrency", "max_calls"),
@@ -76,21 +40,9 @@ def _add_deployed(command: argparse.ArgumentParser) -> None:
     command.add_argument("--deployed", action="store_true", help=text)
 
 
-def _add_settings(command: argparse.ArgumentParser, preset: dict[str, Any]) -> None:
-    section: Any = command
-    for name, field in list(Settings.model_fields.items())[1:]:
-        if name in _SECTIONS:
-            section = command.add_argument_group(_SECTIONS[name])
-        _add_setting(section, name, preset.get(name, field.default))
-
-
 def _add_some(command: argparse.ArgumentParser, *names: str) -> None:
     for name in names:
-        _add_setting(command, name, Settings.model_fields[name].default)
-
-
-def _demo(command: argparse.ArgumentParser) -> None:
-    _add_settings(command, DEMO)
+        add_setting(command, name, Settings.model_fields[name].default)
 
 
 def _inspect(command: argparse.ArgumentParser) -> None:
@@ -99,7 +51,6 @@ def _inspect(command: argparse.ArgumentParser) -> None:
     )
     text = "also write these settings as a task file to edit"
     command.add_argument("--write-task", metavar="FILE.yaml", help=text)
-    _add_settings(command, {})
 
 
 def _run(command: argparse.ArgumentParser) -> None:
@@ -107,7 +58,6 @@ def _run(command: argparse.ArgumentParser) -> None:
         "source", metavar="SOURCE", help=Settings.model_fields["source"].description
     )
     _add_deployed(command)
-    _add_settings(command, {})
 
 
 def _study(command: argparse.ArgumentParser) -> None:
@@ -129,7 +79,7 @@ def _predict(command: argparse.ArgumentParser) -> None:
     command.add_argument("--workspace", metavar="DIR", default=argparse.SUPPRESS, help=text)
     section = command.add_argument_group("reading the file, and replacing the run's model")
     for setting in _PREDICT_SETTINGS:
-        _add_setting(section, setting, None)
+        add_setting(section, setting, None)
 
 
 def _refresh(command: argparse.ArgumentParser) -> None:
@@ -160,47 +110,61 @@ def _disk(command: argparse.ArgumentParser) -> None:
     _add_some(command, "workspace")
 
 
-# Each command's operands, summary, example and flags.
-COMMANDS: dict[str, tuple[str, str, str, Callable[[argparse.ArgumentParser], None]]] = {
-    "demo": ("", "a scaled-down run on the bundled Adult rows, sized for a laptop", "", _demo),
-    "inspect": (
+class Command(NamedTuple):
+    operands: str
+    summary: str
+    example: str
+    add_flags: Callable[[argparse.ArgumentParser], None] = lambda command: None
+    preset: dict[str, Any] | None = None
+    """For a command that takes every setting: those whose defaults it replaces."""
+
+
+COMMANDS = {
+    "demo": Command(
+        "", "a scaled-down run on the bundled Adult rows, sized for a laptop", "", preset=DEMO
+    ),
+    "inspect": Command(
         "SOURCE ",
         "show what was read, a sample prompt, and what a run would cost; loads no weights",
         "adult --model HuggingFaceTB/SmolLM2-135M",
         _inspect,
+        preset={},
     ),
-    "run": (
+    "run": Command(
         "SOURCE ",
         "choose demonstrations, evaluate them and record the run",
         "loans.xlsx --label approved --positive yes --group sex --model MODEL",
         _run,
+        preset={},
     ),
-    "predict": (
+    "predict": Command(
         "RUN_DIR FILE ",
         "apply a run's prompt to new rows",
         "results new.csv --out answers.csv",
         _predict,
     ),
-    "study": (
+    "study": Command(
         "STUDY.yaml ",
         "run data sets × models × methods × settings × seeds",
         "paper --dry-run",
         _study,
     ),
-    "up": ("", "start Prefect, MLflow's UI and a worker for each pool, on loopback", "", _up),
-    "deploy": (
+    "up": Command(
+        "", "start Prefect, MLflow's UI and a worker for each pool, on loopback", "", _up
+    ),
+    "deploy": Command(
         "[TASK.yaml] ",
         "register pools, deployments and a task's refresh schedule",
         "loans.yaml",
         _deploy,
     ),
-    "refresh": (
+    "refresh": Command(
         "TASK.yaml ",
         "rerun a task if its data has changed, and promote a better prompt",
         "loans.yaml",
         _refresh,
     ),
-    "disk": (
+    "disk": Command(
         "",
         "show a workspace's disk space, and free what can be made again",
         "--free leftovers",
@@ -209,45 +173,38 @@ COMMANDS: dict[str, tuple[str, str, str, Callable[[argparse.ArgumentParser], Non
 }
 
 
-def build_parser() -> argparse.ArgumentParser:
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        build_parser(show_all=True).parse_args([self.const, "--help"])
+
+
+def build_parser(*, show_all: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fairjudge",
         description="Find the few-shot demonstrations that make a language model an accurate and "
         "fair classifier.",
     )
     parser.add_argument("--version", action="version", version=f"fairjudge {version('fairjudge')}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, (operands, summary, example, add_flags) in COMMANDS.items():
-        # Abbreviations are off, because a later flag could make one ambiguous.
-        command = commands.add_parser(
+    parsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        own = parsers.add_parser(
             name,
-            help=summary,
-            description=summary,
-            epilog=f"example: fairjudge {name} {example}",
-            allow_abbrev=False,
-            usage=f"fairjudge {name} {operands}[options]",
+            help=command.summary,
+            description=f"{command.summary}\n\nexample: fairjudge {name} {command.example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # A later flag could make an abbreviation ambiguous.
+            usage=f"fairjudge {name} {command.operands}[options]",
         )
-        command.add_argument("--json", action="store_true", help="print one JSON document")
-        add_flags(command)
+        own.add_argument(
+            "--help-all",
+            action=_HelpAll,
+            nargs=0,
+            const=name,
+            default=argparse.SUPPRESS,
+            help=argparse.SUPPRESS if command.preset is None else "show every flag and exit",
+        )
+        own.add_argument("--json", action="store_true", help="print one JSON document")
+        command.add_flags(own)
+        if command.preset is not None:
+            add_all_settings(own, command.preset, show_all)
     return parser
-
-
-def _add_setting(section: Any, name: str, default: Any) -> None:
-    """Values stay text and absent flags stay absent: `Settings` does all checking and defaults."""
-    field = Settings.model_fields[name]
-    options: dict[str, Any] = {"metavar": _PLACEHOLDERS.get(name, "N")}
-    text = str(field.description)
-    if field.annotation is bool:
-        options = {"action": "store_true"}
-    elif name in _REPEATED:
-        options["action"] = "append"
-    elif default not in (None, ()):
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        text = f"{text.partition(' (default:')[0]} (default: {shown})"
-    if name == "method":
-        text = f"{text}: {', '.join(get_args(field.annotation))}"
-    elif get_origin(field.annotation) is Literal:
-        options["metavar"] = "{" + ",".join(get_args(field.annotation)) + "}"
-    section.add_argument(
-        flag_of(name), dest=name, default=argparse.SUPPRESS, help=text.replace("%", "%%"), **options
-    )

@@ -29,7 +29,7 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
             fix = (
                 f"Did you mean {' or '.join(sorted(near))}?"
                 if near
-                else "See `fairjudge run --help`."
+                else "See `fairjudge run --help-all`."
             )
             raise InputError(f"There is no setting {name}. {fix}") from None
         rule = re.sub(r"^(Value error,|Input|String|Value|Tuple) ", "", fault["msg"])
