@@ -6,7 +6,6 @@ import pyarrow as pa
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.evaluation import Evaluation, evaluate_answers
 from fairjudge.core.scoring import reported_probability
 from fairjudge.methods.problem import Predictions
 from fairjudge.pipeline.held_out import answer_held_out_rows
@@ -15,6 +14,7 @@ from fairjudge.pipeline.problem import setup_for
 from fairjudge.pipeline.records import Data, Measured, MetricsNote, SelectionNote
 from fairjudge.pipeline.splits import Split, load_split
 from fairjudge.report.documents import Record
+from fairjudge.report.evaluation import Evaluation, evaluate_answers
 from fairjudge.report.verdict import cautions, verdict
 from fairjudge.tasks.stage import stage
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from fairjudge.core.fairness.evaluation import evaluate_answers
+from fairjudge.report.evaluation import evaluate_answers
 from fairjudge.report.verdict import cautions, verdict
 
 

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict
 from fairjudge.connectors.store.classifier_file import Reading
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.evaluation import Evaluation
 from fairjudge.core.prompts import Prompt
 from fairjudge.core.search.tuning import Trial
 from fairjudge.methods.problem import Selection
 from fairjudge.report.documents import Confirmation, DataSummary, Flips, Record, Verdict
+from fairjudge.report.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Data:
 
 @dataclass(frozen=True)
 class SearchTables:
+    """What a method with a jury searches among."""
+
     embeddings: TableRef
     jury: TableRef
     candidates: TableRef
@@ -35,6 +37,8 @@ class SearchTables:
 
 @dataclass(frozen=True)
 class Chosen:
+    """One method's stored selection."""
+
     demonstrations: TableRef
     """Its siblings are `steps` and `jury`."""
     cost: Cost
@@ -42,6 +46,8 @@ class Chosen:
 
 @dataclass(frozen=True)
 class Tuned:
+    """What `--tune` tried and chose."""
+
     best: Trial
     trials: list[Trial]
     cost: Cost
@@ -50,6 +56,8 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Measured:
+    """The stored evaluation of all a run's methods."""
+
     metrics: TableRef
     """Its siblings are `predictions` and `comparisons`."""
     cost: Cost
@@ -78,6 +86,8 @@ class SourceFacts(Note):
 
 
 class RowsNote(SourceFacts):
+    """The source's facts, with the counts after cleaning and splitting."""
+
     rows: int
     dropped: int
     dropped_by_reason: list[Record]
@@ -116,6 +126,8 @@ class SelectionNote(Note):
 
 
 class MetricsNote(Note):
+    """What the held-out rows showed."""
+
     methods: dict[str, Evaluation]
     """The chosen one first, and `majority` last."""
     verdict: Verdict

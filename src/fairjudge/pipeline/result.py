@@ -8,7 +8,6 @@ from pathlib import Path
 from fairjudge.connectors.store.classifier_file import FORMAT, Reading, SavedClassifier, SavedRow
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.evaluation import Evaluation
 from fairjudge.core.search.threshold import positive_threshold
 from fairjudge.pipeline.columns import shown_columns
 from fairjudge.pipeline.job import Job
@@ -27,6 +26,7 @@ from fairjudge.pipeline.records import (
 from fairjudge.pipeline.sizes import Sizes
 from fairjudge.pipeline.wording import row_format
 from fairjudge.report.documents import MethodFigures, Result, RunCost
+from fairjudge.report.evaluation import Evaluation
 from fairjudge.report.verdict import after_a_collapse
 
 RESULT_FORMAT = 1
@@ -47,6 +47,7 @@ class Outcome:
 
 
 def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
+    """The content of `result.json`."""
     settings, workspace, method = job.settings, job.workspace, job.method
     search, tuned = outcome.search, outcome.tuned
     measured = workspace.read_note(outcome.measured.metrics, MetricsNote)

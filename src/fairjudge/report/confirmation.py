@@ -4,9 +4,9 @@ import numpy as np
 
 from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.bounds import accuracy_reach, gap_bounds
-from fairjudge.core.fairness.evaluation import COLLAPSED_SHARE
 from fairjudge.core.fairness.metrics import count_metrics
 from fairjudge.report.documents import Confirmation, Figures
+from fairjudge.report.evaluation import COLLAPSED_SHARE
 
 MET, NOT_MET, TOO_FEW = "met", "not met", "too few rows to tell"
 

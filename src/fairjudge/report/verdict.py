@@ -1,8 +1,8 @@
 """What the test rows say about a prompt, in words for someone who is not a specialist."""
 
-from fairjudge.core.fairness.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.report.documents import Confirmation, Verdict
+from fairjudge.report.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.settings import Options
 
 _USEFUL_AUC = 0.6

@@ -17,10 +17,12 @@ def tally(groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int])
 
 
 def positives(label_count: int) -> list[int]:
+    """The labels that are taken as positive in turn."""
     return [1] if label_count == 2 else list(range(label_count))
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> Floats:
+    """NaN where `below` is 0."""
     quotient: Floats = above / np.where(below > 0, below, np.nan)
     return quotient
 
@@ -69,6 +71,7 @@ def gap_ratios(counts: Ints) -> dict[str, Floats]:
 
 
 def count_metrics(counts: Ints) -> dict[str, Floats]:
+    """Every metric that needs no probabilities, by its name in `result.json`."""
     confusion = counts.sum(axis=-3)
     hits = confusion.diagonal(axis1=-2, axis2=-1)
     actual, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)

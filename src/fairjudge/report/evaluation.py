@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.bootstrap import bootstrap, gap_interval, percentiles
 from fairjudge.core.fairness.metrics import (
     GAP_RATES,
     Ranking,
     count_metrics,
-    gap_rates,
     gap_ratios,
     group_rates,
     positives,
@@ -19,7 +19,6 @@ from fairjudge.core.fairness.metrics import (
     tally,
 )
 
-RESAMPLES = 1000
 FEWEST_ROWS = 10
 """A rate over fewer rows gets no interval: a bootstrap of so few can look falsely certain."""
 COLLAPSED_SHARE = 0.98
@@ -27,6 +26,8 @@ COLLAPSED_SHARE = 0.98
 
 @dataclass(frozen=True)
 class Evaluation:
+    """One method on the test rows."""
+
     metrics: dict[str, float | None]
     """None where undefined."""
     intervals: dict[str, list[float] | None]
@@ -59,11 +60,11 @@ def evaluate_answers(
     values = {name: float(value) for name, value in count_metrics(counts).items()}
     values["auc"] = ranking.auc(np.ones_like(labels))
 
-    resampled, areas = _bootstrap(groups, labels, predictions, shape, ranking)
+    resampled, areas = bootstrap(groups, labels, predictions, shape, ranking)
     draws = {**count_metrics(resampled), "auc": areas}
-    intervals = {name: _percentiles(draws[name]) for name in values}
+    intervals = {name: percentiles(draws[name]) for name in values}
     for gap in GAP_RATES:
-        intervals[gap] = _gap_interval(values[gap], counts, resampled, gap)
+        intervals[gap] = gap_interval(values[gap], counts, resampled, gap)
     for names, note in _shortfalls(counts, group_names):
         intervals |= dict.fromkeys(names)
         notes.append(note)
@@ -79,40 +80,6 @@ def evaluate_answers(
         collapsed=bool(counts.sum(axis=(0, 1)).max() >= COLLAPSED_SHARE * len(labels)),
         notes=notes,
     )
-
-
-def _bootstrap(
-    groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int], ranking: Ranking
-) -> tuple[Ints, Floats]:
-    """Resample rows within each group. The seed is fixed, so classifiers share their resamples."""
-    rng = np.random.default_rng(0)
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-    size, first = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
-    full_shape = (*shape, shape[1])
-    cells = np.ravel_multi_index((groups, labels, predictions), full_shape)
-    counts, areas = np.empty((RESAMPLES, *full_shape), np.int64), np.empty(RESAMPLES)
-    for draw in range(RESAMPLES):
-        rows = order[first + (rng.random(len(order)) * size).astype(np.int64)]
-        counts[draw] = np.bincount(cells[rows], minlength=counts[draw].size).reshape(full_shape)
-        areas[draw] = ranking.auc(np.bincount(rows, minlength=len(order)))
-    return counts, areas
-
-
-def _percentiles(draws: Floats) -> list[float] | None:
-    defined = draws[~np.isnan(draws)]
-    return np.quantile(defined, [0.025, 0.975]).tolist() if len(defined) else None
-
-
-def _gap_interval(value: float, counts: Ints, resampled: Ints, gap: str) -> list[float] | None:
-    """The gap ± the largest resampling error of any signed difference between two groups.
-
-    Percentiles of the gap itself could never include zero, since a gap is an absolute value.
-    """
-    errors = np.ptp(gap_rates(resampled, gap) - gap_rates(counts, gap), axis=-2).max(axis=-1)
-    if np.isnan(value):
-        return None
-    reach = float(np.nanquantile(errors, 0.95))
-    return [max(value - reach, 0.0), min(value + reach, 1.0)]
 
 
 def _shortfalls(counts: Ints, group_names: Sequence[str]) -> list[tuple[list[str], str]]:
