@@ -182,7 +182,7 @@ def tokens(seeds: int) -> None:
             plain = sent
             print(f"| plain loop | {asked:,.0f} | {plain:,.0f} | 1× | |")
         savings = [plain / run[1] for run in runs]
-        spread = f" ({min(savings):.0f}–{max(savings):.0f})" * (len(runs) > 1)
+        spread = f" ({min(savings):.0f}–{max(savings):.0f})" if len(runs) > 1 else ""
         print(
             f"| `{search}`{'' if rows is paper else ', compact'} | {asked:,.0f} | {computed:,.0f} "
             f"| {plain / computed:.1f}×{spread} | {asked / seconds:,.0f} |",

@@ -20,6 +20,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 @stage
 def check_source(job: Job) -> tuple[TableRef, Seen]:
+    """The current rows, and what to remember of them. Refuses a half-written source."""
     settings = job.settings
     path, fix = Path(settings.source), "The live prompt is unchanged."
     before = _stamp(path)

@@ -21,6 +21,8 @@ STUDY_FORMAT = 1
 
 @dataclass(frozen=True)
 class CellOutcome:
+    """A cell's `result.json`, or why it has none."""
+
     result: Path | None = None
     error: str | None = None
 

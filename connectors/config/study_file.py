@@ -71,6 +71,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Study:
+    """A study file, worked out into its runs."""
+
     name: str
     out: Path
     parts: list[Part]

@@ -34,6 +34,8 @@ class GridOwner(BaseModel):
 
 
 class PartSpec(GridOwner):
+    """One entry of `parts`. Its keys replace the file's."""
+
     model_config = ConfigDict(extra="forbid")
 
     title: str | None = None
@@ -47,6 +49,8 @@ class PartSpec(GridOwner):
 
 
 class StudySpec(PartSpec):
+    """The whole file."""
+
     name: str | None = None
     parts: Annotated[
         list[Annotated[PartSpec, BeforeValidator(_without_blanks)]],

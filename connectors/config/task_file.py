@@ -31,6 +31,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def read_yaml(path: Path, kind: str) -> Any:
+    """Every value is text. `kind` is what a message calls the file."""
     try:
         return yaml.load(path.read_bytes(), _TextLoader)
     except (OSError, yaml.YAMLError) as error:
@@ -39,6 +40,7 @@ def read_yaml(path: Path, kind: str) -> Any:
 
 
 def read_task(path: Path) -> dict[str, Any]:
+    """A task file's settings, not yet checked."""
     document = read_yaml(path, "task")
     if not isinstance(document, dict) or not isinstance(document.get("source"), str):
         raise InputError(

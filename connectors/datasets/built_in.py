@@ -29,6 +29,8 @@ _ACS_INCOMES = ("PINCP", "PINCP_GT_50000")
 
 @dataclass(frozen=True)
 class Dataset:
+    """What fairjudge knows of one built-in data set."""
+
     folder: str
     """Its folder under $FAIRJUDGE_DATA."""
     columns: tuple[str, ...]

@@ -25,6 +25,8 @@ _HEAD_BYTES = 2**16
 
 @dataclass(frozen=True)
 class Layout:
+    """How a publisher's file is written."""
+
     encoding: str
     separator: str
     names: list[str]

@@ -8,6 +8,8 @@ from fairjudge.core.prompts import ChatFrame
 
 
 class Model(Protocol):
+    """A language model, local or not."""
+
     frame: ChatFrame
     tokens_computed: int
     warnings: list[str]

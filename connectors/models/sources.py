@@ -21,6 +21,8 @@ _LARGEST_HASHED_BYTES = 64 * 2**20
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A `python:` model or embedder. Whatever it raises becomes one message."""
+
     name: str
     function: Callable[..., Any]
     revision: str
@@ -79,6 +81,7 @@ _THIS_PROCESS = os.urandom(16).hex()
 
 
 def folder_revision(folder: Path) -> str:
+    """A digest that changes when a model's files do."""
     entries = []
     for file in sorted(folder.rglob("*")):
         name = file.relative_to(folder)

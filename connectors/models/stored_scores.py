@@ -15,6 +15,8 @@ from fairjudge.core.cost import Cost
 
 
 class StoredScorer:
+    """Scores prompts from the store where it can, and counts what the rest cost."""
+
     def __init__(self, model: Model, labels: Sequence[str], cache: VectorCache) -> None:
         self._model = model
         self._labels = labels
@@ -57,6 +59,7 @@ class StoredScorer:
 def stored_scorer(
     workspace: Workspace, model: Model, labels: Sequence[str]
 ) -> Iterator[StoredScorer]:
+    """Open the scores that the workspace holds for this model and these label words."""
     folder = workspace.scores / digest(model.key, list(labels))
     with VectorCache(folder, np.float64) as cache:
         yield StoredScorer(model, labels, cache)

@@ -30,6 +30,8 @@ _ERRORS = {kind.__name__: kind for kind in (InputError, ModelError, FairjudgeErr
 
 @dataclass(frozen=True)
 class PoolRun:
+    """A flow run to start on a work pool."""
+
     name: str
     parameters: dict[str, Any]
 

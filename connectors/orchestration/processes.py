@@ -89,6 +89,7 @@ def stop_all(services: Sequence[Service]) -> None:
 
 
 def answers(url: str) -> bool:
+    """Whether a server on this machine replies at `url`."""
     with suppress(requests.RequestException), requests.Session() as session:
         session.trust_env = False  # A proxy cannot reach this machine's loopback.
         return session.get(url, timeout=5).ok
@@ -98,6 +99,7 @@ def answers(url: str) -> bool:
 def wait_until(
     done: Callable[[], bool], services: list[Service], seconds: float = _STARTUP_SECONDS
 ) -> None:
+    """Raises if one of `services` stops first, or the time runs out."""
     deadline = time.monotonic() + seconds
     while not done():
         if stopped := [service for service in services if not service.running]:

@@ -32,6 +32,7 @@ def read_records(workspace: Workspace) -> list[dict[str, Any]]:
 
 
 def rebuild(workspace: Workspace) -> None:
+    """Write the catalog anew from the runs' records."""
     with FileLock(workspace.lock_file("catalog")):
         if records := read_records(workspace):
             _rebuild(workspace, records)

@@ -41,6 +41,8 @@ class _Versioned(BaseModel):
 
 
 class SavedClassifier(_Versioned):
+    """The content of `classifier.json`."""
+
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     source: str

@@ -9,6 +9,7 @@ Connection = duckdb.DuckDBPyConnection
 
 
 def statement(name: str) -> str:
+    """The text of `sql/NAME.sql`."""
     return (resources.files("fairjudge") / "sql" / f"{name}.sql").read_text(encoding="utf-8")
 
 

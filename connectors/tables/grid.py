@@ -31,6 +31,8 @@ def plain(text: str) -> str:
 
 @dataclass
 class Grid:
+    """A user's table, with every cell as text."""
+
     source: str
     """What to call it in a message."""
     names: list[str]
@@ -110,6 +112,7 @@ def cell_too_long(place: str) -> InputError:
 
 
 def as_cells(values: Sequence[str | None] | pa.Array) -> pa.Array:
+    """Trimmed text, null where empty."""
     text = pc.utf8_trim_whitespace(pa.array(values, pa.string()))
     return pc.if_else(pc.equal(text, ""), None, text)
 

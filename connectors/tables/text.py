@@ -28,6 +28,7 @@ SEPARATORS = ",;\t|"
 
 
 def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
     with path.open("rb") as file:
         if file.read(2) != b"\x1f\x8b":
             return path.read_bytes()

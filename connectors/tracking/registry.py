@@ -19,6 +19,8 @@ LONGEST_PROMPT = 100_000
 
 @dataclass(frozen=True)
 class Version:
+    """One registered prompt, with its model and the run that made both."""
+
     name: str
     version: int
     model_version: int
@@ -26,6 +28,7 @@ class Version:
 
 
 def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Version:
+    """Add a run's prompt and its model as new versions. No alias moves."""
     from mlflow.exceptions import MlflowException
 
     client, model_name = open_client(workspace), f"{name}-model"
@@ -74,12 +77,14 @@ def set_champion(workspace: Workspace, version: Version) -> None:
 
 
 def annotate(workspace: Workspace, version: Version, tags: dict[str, str]) -> None:
+    """Put tags on a version of the prompt."""
     client = open_client(workspace)
     for key, value in tags.items():
         client.set_prompt_version_tag(version.name, version.version, key, value)
 
 
 def classifier_of(workspace: Workspace, version: Version) -> SavedClassifier:
+    """From the artifacts of the version's run."""
     with tempfile.TemporaryDirectory() as folder:
         with suppress(OSError):  # Reading then names the missing file.
             open_client(workspace).download_artifacts(version.run_id, CLASSIFIER_FILE, folder)

@@ -82,6 +82,7 @@ def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Ite
 
 
 def open_experiment(workspace: Workspace) -> tuple[Any, str]:
+    """A client, and the id of the experiment that holds all runs."""
     own_store = not os.environ.get("MLFLOW_TRACKING_URI")
     try:
         with FileLock(workspace.lock_file("mlflow")):

@@ -18,10 +18,12 @@ watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def say(text: str) -> None:
+    """One line for the user, on standard error."""
     console.print(text, soft_wrap=True)
 
 
 def duration(seconds: float) -> str:
+    """As a person would say it, such as `3 min`."""
     for unit, length in (("days", 86_400), ("hours", 3_600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
@@ -57,6 +59,7 @@ class Bar:
 
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Bar]:
+    """Show a bar while the block runs."""
     display = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

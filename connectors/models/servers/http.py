@@ -28,6 +28,8 @@ class _Passing(Exception):
 
 
 class NoSuchRoute(InputError):
+    """The server does not offer the path that was asked for."""
+
     pass
 
 

@@ -18,6 +18,8 @@ _JUST_BELOW = 1e-3
 
 @dataclass(frozen=True)
 class LabelScores:
+    """One prompt's log-probability for each label."""
+
     scores: list[float]
     bounded: bool
     """Whether a label's score is only an upper bound."""
@@ -86,6 +88,7 @@ def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores
 
 
 def check_first_tokens(labels: Sequence[str]) -> None:
+    """Refuse labels that a reply's first token could not tell apart."""
     for one, other in permutations((label.lower() for label in labels), 2):
         if other.startswith(one.split()[0]):
             raise InputError(

@@ -19,6 +19,7 @@ _Outcome = tuple[dict[str, Any], Callable[[], None]]
 
 
 def execute(command: str, as_json: bool, options: _Flags) -> int:
+    """Run a command, print what it found, and return its exit status."""
     if command == "predict":
         from fairjudge.cli.predict import predict
 

@@ -45,6 +45,8 @@ class ChatFrame:
 
 @dataclass(frozen=True)
 class Template:
+    """A prompt's wording. `answer` comes before a demonstration's label, and `cue` ends the query."""
+
     lead_in: str
     instruction: str
     subject: str
@@ -92,6 +94,8 @@ class Template:
 
 @dataclass(frozen=True)
 class RowFormat:
+    """How a row's values become its line in a prompt."""
+
     columns: tuple[str, ...]
     """The columns that are shown."""
     names: tuple[str, ...]

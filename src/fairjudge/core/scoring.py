@@ -13,6 +13,8 @@ from fairjudge.core.search.votes import Poll
 
 
 class Scorer(Protocol):
+    """A model with its label words fixed."""
+
     batch_size: int
 
     def __call__(self, prompts: Sequence[str]) -> Floats:
@@ -20,6 +22,7 @@ class Scorer(Protocol):
 
 
 def log_probs_of(score: Scorer, prompt: Prompt, texts: Sequence[str]) -> Floats:
+    """(rows, labels): each of `texts` scored as the query of one prompt."""
     # In sorted order, rows that begin alike are scored together and share those tokens.
     distinct = sorted(set(texts))
     scored: dict[str, Floats] = {}
@@ -38,6 +41,7 @@ def classify(
 
 
 def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
+    """A function that scores any pairs of these prompts and jurors."""
     ranks = np.argsort(sorted(range(len(jurors)), key=jurors.__getitem__))
 
     def poll(rows: Ints, columns: Ints) -> Floats:

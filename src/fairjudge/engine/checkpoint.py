@@ -35,6 +35,8 @@ _WITH_HEAD = re.compile("CausalLM|LMHead|Generation")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's files. All that can be known without its weights is read first."""
+
     name: str
     """A hub name or a folder."""
     revision: str | None = None

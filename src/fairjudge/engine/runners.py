@@ -21,6 +21,8 @@ from fairjudge.engine.packing import MAX_SEQUENCES_A_PASS, Packer, Request
 
 
 class Runner(Protocol):
+    """Runs one forward pass over as many requests as fit."""
+
     def run(self, requests: Sequence[Request], targets: Ints, budget: int) -> tuple[Tensor, int]:
         """Answer the first few requests in one pass of about `budget` tokens.
 
@@ -33,6 +35,8 @@ class Runner(Protocol):
 
 
 class PackedRunner:
+    """Computes each shared prefix once."""
+
     def __init__(self, model: Any, kept_tokens: int) -> None:
         self._model = model
         self._kept_tokens = kept_tokens
@@ -69,6 +73,8 @@ class PackedRunner:
 
 
 class PlainRunner:
+    """Padded batches, for models that cannot share prefixes."""
+
     def __init__(self, model: Any) -> None:
         self._model = model
 

@@ -25,6 +25,8 @@ Tails = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Encoded:
+    """A prompt as token ids, with those of each label."""
+
     ids: Ints
     """The prompt, and whatever all labels start with, such as a space token."""
     prefix_length: int

@@ -100,6 +100,8 @@ class Services(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(Setup):
+    """A `Setup` with the models, and with the jury and candidates if the method uses them."""
+
     services: Services
     jury: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     candidates: Ints = field(default_factory=lambda: np.zeros(0, np.int64))

@@ -23,6 +23,7 @@ from fairjudge.telemetry import SWITCHES
 
 
 def definitions() -> dict[str, Any]:
+    """The content of `deployments/pools.yaml`."""
     text = (resources.files("fairjudge") / "deployments" / "pools.yaml").read_text(encoding="utf-8")
     found: dict[str, Any] = yaml.safe_load(text)
     return found

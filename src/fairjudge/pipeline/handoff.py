@@ -65,6 +65,7 @@ def answer_handoff(function: Any, handoff: Path) -> None:
 
 @contextmanager
 def discarding(handoffs: Sequence[Handoff]) -> Iterator[None]:
+    """Remove the handoffs' files when the block ends."""
     try:
         yield
     finally:

@@ -35,6 +35,7 @@ def last_seen(job: Job) -> Seen | None:
 
 
 def remember(job: Job, seen: Seen) -> None:
+    """Record what this refresh saw, for `last_seen`."""
     write_json(state_file(job), asdict(seen))
 
 

@@ -12,6 +12,7 @@ _VERSION = 1
 
 
 def store_jury(job: Job, data: Data, embeddings: TableRef, sizes: Sizes) -> TableRef:
+    """Choose diverse jurors from each cell of the training rows (Eq. 13)."""
     settings, workspace = job.settings, job.workspace
     table = TableRef.of(
         "jury",
@@ -40,6 +41,7 @@ def store_jury(job: Job, data: Data, embeddings: TableRef, sizes: Sizes) -> Tabl
 def store_candidates(
     job: Job, data: Data, embeddings: TableRef, jury: TableRef, count: int
 ) -> SearchTables:
+    """Choose `count` diverse training rows outside the jury (Eq. 14)."""
     settings, workspace = job.settings, job.workspace
     table = TableRef.of("candidates", _VERSION, jury, count)
     if not workspace.has(table):

@@ -23,6 +23,8 @@ _FEWEST_CANDIDATES = 50
 
 @dataclass(frozen=True)
 class Sizes:
+    """`jury_size` is for each cell, and `jurors` in all. All are 0 for a job without a jury."""
+
     jury_size: int = 0
     jury_groups: list[str] = field(default_factory=list)
     jurors: int = 0

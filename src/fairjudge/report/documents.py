@@ -12,6 +12,8 @@ Record = dict[str, Any]
 
 
 class Verdict(TypedDict):
+    """What the held-out rows say of a prompt, in words."""
+
     level: str
     headline: str
     reasons: list[str]

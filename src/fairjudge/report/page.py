@@ -51,6 +51,7 @@ _OTHER_MEASURES = {
 
 
 def render(result: Result, prompt: str, label_words: tuple[str, ...]) -> str:
+    """The text of `report.html`."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

@@ -14,6 +14,8 @@ _RESAMPLES = 400
 
 @dataclass(frozen=True)
 class RunAnswers:
+    """One run's answers on the test rows."""
+
     row_ids: Ints
     groups: np.ndarray
     labels: Ints

@@ -21,6 +21,7 @@ _STYLE: Any = {
 
 
 def draw(table: Table, model: str) -> Figure:
+    """One model's rows of a table, in the table's kind of plot."""
     majority, rows = table.rows[0], [row for row in table.rows if row["model"] == model]
     with rc_context(_STYLE):
         figure = _KINDS[table.plot](rows, majority)

@@ -28,6 +28,8 @@ _LATEX = {
 
 @dataclass(frozen=True)
 class Table:
+    """One part's results on one data set at one k."""
+
     facts: dict[str, Any]
     """Its part, data set, k, baseline and number of test rows."""
     plot: str

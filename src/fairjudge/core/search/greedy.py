@@ -16,6 +16,8 @@ from fairjudge.core.streams import Stream
 
 @dataclass(frozen=True)
 class Step:
+    """One demonstration added, and how the jury then voted."""
+
     candidate: int
     """The pick's position among the candidates."""
     score: float

@@ -140,6 +140,7 @@ class WeightedJury:
 
 
 def cell_shares(groups: Ints, labels: Ints, shape: tuple[int, int]) -> Floats:
+    """(groups, labels): the share of the rows in each cell."""
     shares = np.zeros(shape)
     np.add.at(shares, (groups, labels), 1 / max(len(groups), 1))
     return shares

@@ -8,6 +8,8 @@ _ACCURACY_SLACK = 0.03
 
 @dataclass(frozen=True)
 class Trial:
+    """One setting that `--tune` tried, and its figures on the validation rows."""
+
     jury_size: int
     omega: float
     accuracy: float

@@ -23,6 +23,7 @@ def margins_of(log_probs: Floats, widest: float = _WIDEST_MARGIN) -> Floats:
 
 
 def with_label_zero(margins: Floats) -> Floats:
+    """Margins as a score for every label: label 0's own margin is 0."""
     return np.concatenate([np.zeros_like(margins[..., :1]), margins], axis=-1)
 
 
