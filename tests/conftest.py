@@ -30,7 +30,7 @@ def prefect_url():
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     """A saved random Llama with a 1,024-token window."""
-    from tests.tiny import make_model, make_tokenizer
+    from tests.support.tiny import make_model, make_tokenizer
 
     folder = tmp_path_factory.mktemp("tiny")
     make_model("llama", max_position_embeddings=1024).save_pretrained(folder)

@@ -1,0 +1,69 @@
+import hashlib
+import io
+import zipfile
+
+import pytest
+
+import fairjudge
+from fairjudge import InputError
+from fairjudge.connectors.datasets import built_in, download
+from tests.support import published
+from tests.support.server import serve
+
+COMPAS = published.compas().encode()
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(download, "_FIRST_WAIT_SECONDS", 0)
+
+
+def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
+    cut = (200, {"Content-Length": len(COMPAS)}, COMPAS[:100])
+    replies = [(503, {}, b""), cut, (200, {}, COMPAS[:100]), (200, {}, COMPAS)]
+    with serve(lambda *_: replies.pop(0)) as url:
+        monkeypatch.setattr(built_in, "_COMPAS_URL", url)
+        monkeypatch.setattr(built_in, "_COMPAS_SHA256", hashlib.sha256(COMPAS).hexdigest())
+        for _ in range(2):
+            assert fairjudge.inspect("compas", workspace=tmp_path, method="random")["rows"] == 264
+    assert not replies
+
+
+@pytest.mark.parametrize(
+    ("source", "address", "reply", "message", "attempts"),
+    [
+        ("compas", "_COMPAS_URL", (404, {}, b""), "answered 404.*--data", 1),
+        ("compas", "_COMPAS_URL", (200, {}, COMPAS), "its SHA-256 is", 4),
+        ("law_school", "_LAW_SCHOOL_URL", (200, {}, b"<html>"), "not the Law School table", 4),
+        (
+            "law_school",
+            "_LAW_SCHOOL_URL",
+            (200, {}, published.law_school().encode()),
+            "200 rows",
+            4,
+        ),
+        ("acs_income", "_ACS_URL", (200, {}, b"PK\x03\x04"), "not a whole zip", 4),
+    ],
+    ids=["missing", "checksum", "page", "short", "truncated"],
+)
+def test_a_bad_download_is_not_kept(
+    tmp_path, monkeypatch, source, address, reply, message, attempts
+):
+    asked = []
+    with serve(lambda path, *_: asked.append(path) or reply) as url:
+        monkeypatch.setattr(built_in, address, url)
+        with pytest.raises(InputError, match=message):
+            fairjudge.inspect(source, workspace=tmp_path)
+    assert len(asked) == attempts
+    assert not [path for path in (tmp_path / "downloads").rglob("*") if path.is_file()]
+
+
+def test_acs_downloads_the_states_and_puerto_rico(tmp_path, monkeypatch):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("psam_p01.csv", published.census({}, {"SEX": 2}))
+    asked = set()
+    with serve(lambda path, *_: asked.add(path) or (200, {}, content.getvalue())) as url:
+        monkeypatch.setattr(built_in, "_ACS_URL", url + "/{area}")
+        assert fairjudge.inspect("acs_income", workspace=tmp_path, method="random")["rows"] == 102
+    assert (len(asked), "/pr" in asked, "/dc" in asked) == (51, True, False)

@@ -1,0 +1,69 @@
+"""The embedder on the fast layers, against sentence-transformers' own pass."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from sentence_transformers import SentenceTransformer
+from transformers import AutoConfig, AutoModel
+
+import fairjudge
+from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.engine.devices import pick_dtype
+from tests.support.models import SMALL
+from tests.support.tiny import VOCABULARY, adult, make_tokenizer
+
+TEXTS = [example.text[: 40 + 9 * number] for number, example in enumerate(adult()[:20])]
+
+
+def saved_embedder(folder, family="bert", window=256):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = AutoConfig.for_model(family, **sizes, intermediate_size=48, vocab_size=VOCABULARY)
+    torch.manual_seed(0)
+    AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer = make_tokenizer("digits")
+    tokenizer.pad_token, tokenizer.model_max_length = tokenizer.eos_token, window
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+@pytest.mark.parametrize(("fastest", "tolerance"), [(False, 1e-5), (True, 0.01)])
+def test_vectors_are_those_of_a_plain_pass(tmp_path, family, fastest, tolerance):
+    name = saved_embedder(tmp_path, family)
+    embedder = Embedder(name, "cpu", fastest=fastest)
+    expected = SentenceTransformer(name, device="cpu").encode(TEXTS)
+    assert_allclose(embedder(TEXTS), expected, atol=tolerance)
+    assert not any(type(module) is torch.nn.Linear for module in embedder._encoder._model.modules())
+
+
+def test_an_embedder_that_the_fast_layers_break_runs_without_them(tmp_path, monkeypatch):
+    def spoil(model, dtype):
+        next(model.parameters()).data *= -1
+
+    monkeypatch.setattr("fairjudge.engine.sentences.use_fast_layers", spoil)
+    name = saved_embedder(tmp_path)
+    assert np.array_equal(
+        Embedder(name, "cpu")(TEXTS[:1]), SentenceTransformer(name, device="cpu").encode(TEXTS[:1])
+    )
+
+
+def test_vectors_of_another_precision_are_stored_apart(tmp_path):
+    usual, fastest = (Embedder(saved_embedder(tmp_path), "cpu", fastest=flag) for flag in (0, 1))
+    is_narrower = pick_dtype("cpu", "fastest") == "bfloat16"
+    assert (usual.key != fastest.key) == ("dtype" in fastest.description) == is_narrower
+
+
+@pytest.mark.parametrize("method", ["judge", "fcg"])
+def test_rows_longer_than_the_embedder_reads_get_one_warning(tmp_path, method):
+    def warnings(window):
+        embedder = saved_embedder(tmp_path / str(window), window=window)
+        small = {"fcg_rounds": 1, "fcg_rows": 20, "method": method, "embedder": embedder}
+        result = fairjudge.run("adult", **SMALL | small, workspace=tmp_path / "workspace")
+        assert set(result["embedder"]) == {"name", "revision"}
+        return [text for text in result["warnings"] if "longer than" in text]
+
+    assert warnings(256) == []
+    for _ in ("computed", "stored"):
+        [warning] = warnings(32)
+        assert warning.startswith("400 of 400 rows are longer than the 32 tokens")

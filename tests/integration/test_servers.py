@@ -1,0 +1,269 @@
+"""vLLM, Ollama and OpenAI are mocks, written from their documentation. llama.cpp is real."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fairjudge
+from benchmarks.support import llama_cpp
+from fairjudge import InputError, ModelError, Settings
+from fairjudge.connectors.models.opening import make_model
+from fairjudge.connectors.models.servers import http
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from tests.support import loans, tiny
+from tests.support.server import serve
+
+KEY = "sk-made-up-for-this-test"
+PLAIN = {" 0": -2.0, " 1": -0.5, " the": -6.0}
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(http, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setenv("FAIRJUDGE_API_KEY", KEY)
+
+
+class Mock:
+    def __init__(self, kind="vllm", top=lambda prompt: PLAIN, fault=lambda number: None):
+        self.kind, self.top, self.fault = kind, top, fault
+        self.posts, self.keys, self.busy, self.busiest = [], set(), 0, 0
+        self.lock = threading.Lock()
+
+    def __call__(self, path, body, headers):
+        self.keys.add(headers["Authorization"])
+        if not body:
+            pages = {"/v1/models": {"data": [{"id": "m", "owned_by": self.kind}]}}
+            pages |= {"/api/version": {"version": "0.33"}} if self.kind == "ollama" else {}
+            return (200, {}, json.dumps(pages[path]).encode()) if path in pages else (404, {}, b"")
+        with self.lock:
+            self.posts.append((path, request := json.loads(body)))
+            number, self.busy = len(self.posts), self.busy + 1
+            self.busiest = max(self.busiest, self.busy)
+        time.sleep(0.002)
+        with self.lock:
+            self.busy -= 1
+        status, extra, reply = self.fault(number) or (200, {}, self.reply(path, request))
+        return status, extra, json.dumps(reply).encode()
+
+    def reply(self, path, request):
+        top = self.top(request.get("prompt") or request["messages"][0]["content"])
+        listed = [{"top_logprobs": [{"token": t, "logprob": p} for t, p in top.items()]}]
+        if path.startswith("/api/"):
+            return {"logprobs": listed}
+        shape = {"content": listed} if "chat" in path else {"top_logprobs": [top]}
+        usage = {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 90}}
+        return {"choices": [{"logprobs": shape}], "usage": usage}
+
+
+@pytest.fixture
+def scoring(tmp_path):
+    @contextmanager
+    def scoring(url, labels=("0", "1"), **settings):
+        model = make_model(Settings(source="adult", model="m", base_url=f"{url}/v1", **settings))
+        with stored_scorer(Workspace(tmp_path), model, labels) as score:
+            yield score
+
+    return scoring
+
+
+@pytest.mark.parametrize(
+    ("kind", "chat", "path", "fields"),
+    [
+        ("vllm", False, "/v1/completions", {"max_tokens": 1, "logprobs": 20}),
+        (
+            "vllm",
+            True,
+            "/v1/chat/completions",
+            {"chat_template_kwargs": {"enable_thinking": False}},
+        ),
+        ("ollama", False, "/api/generate", {"raw": True, "truncate": False, "top_logprobs": 20}),
+        ("ollama", True, "/api/chat", {"think": False, "truncate": False}),
+        ("openai", False, "/v1/chat/completions", {"max_completion_tokens": 1, "top_logprobs": 20}),
+        ("unheard-of", False, "/v1/completions", {"logprobs": 20}),
+    ],
+)
+def test_each_kind_is_recognised_and_asked_once(scoring, kind, chat, path, fields):
+    with serve(mock := Mock(kind)) as url, scoring(url, chat=chat) as score:
+        assert score(["Income:"]).tolist() == [[-2.0, -0.5]]
+    [(asked, request)] = mock.posts
+    assert (asked, mock.keys) == (path, {f"Bearer {KEY}"})
+    assert fields.items() <= request.items()
+    assert not {"echo", "prompt_logprobs"} & request.keys()
+
+
+def test_an_unknown_server_with_only_a_chat_route(scoring):
+    mock = Mock("unheard-of", fault=lambda number: (404, {}, {}) if number == 1 else None)
+    with serve(mock) as url, scoring(url) as score:
+        assert score(["Income:"]).tolist() == [[-2.0, -0.5]]
+
+
+def test_a_shared_space_token_never_decides(scoring):
+    def top(prompt):
+        return {"0": -2.0, "1": -0.5} if prompt.endswith(" ") else {" ": -0.1, "0": -3.0, "1": -9.0}
+
+    with serve(mock := Mock(top=top)) as url, scoring(url) as score:
+        assert score(["A:", "B:", "C:"]).tolist() == [[-2.0, -0.5]] * 3
+    assert len(mock.posts) == 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "tree", "expected"),
+    [
+        (
+            ["high risk", "high value"],
+            {"": {" high": -1}, " high": {" risk": -3, " value": -2}},
+            [-4, -3],
+        ),
+        (["1", "10"], {"": {" 1": -1}, " 1": {"\n": -3, "0": -1}, " 10": {"\n": -1}}, [-4, -3]),
+    ],
+)
+def test_whole_labels_are_told_apart(scoring, labels, tree, expected):
+    with serve(Mock(top=lambda p: tree[p[2:]])) as url, scoring(url, labels) as score:
+        assert score(["A:"]).tolist() == [expected]
+
+
+def test_chat_labels_that_begin_alike_are_refused_before_any_call(tmp_path):
+    source = loans.write_csv(tmp_path / "loans.csv", loans.table())
+    options = loans.TASK | {
+        "model": "m",
+        "label_words": "high risk,high value",
+        "workspace": tmp_path,
+    }
+    with serve(mock := Mock("openai")) as url, pytest.raises(InputError, match="begin alike"):
+        fairjudge.run(source, base_url=url, **options)
+    assert not mock.posts
+
+
+@pytest.mark.parametrize("kind", ["vllm", "openai"])
+def test_a_missing_label_is_bounded_and_counted(scoring, kind):
+    top = {" the": -0.5, " 1": -3.0, " 0": -9999.0}
+    with serve(Mock(kind, lambda prompt: top)) as url:
+        for _ in range(2):
+            with scoring(url) as score:
+                [[no, yes]] = score(["A:"])
+            assert -3.01 < no < yes == -3
+            assert "For 1 of the 1 prompts" in score.warnings("search")[0]
+
+
+@pytest.mark.parametrize(
+    ("mock", "error", "message"),
+    [
+        (Mock(top=lambda prompt: {" the": -1.0}), ModelError, "no prediction to make"),
+        (Mock("openai", lambda prompt: {"Sure": -1.0}), ModelError, "no prediction to make"),
+        (
+            Mock(fault=lambda n: (200, {}, {"choices": [{"logprobs": None}]})),
+            InputError,
+            "no log-prob",
+        ),
+        (
+            Mock(fault=lambda n: (400, {}, {"error": {"message": "context size"}})),
+            InputError,
+            "Lower -k",
+        ),
+        (Mock(fault=lambda n: (401, {}, {"error": f"bad {KEY}"})), InputError, "FAIRJUDGE_API_KEY"),
+        (Mock(fault=lambda n: (404, {}, {"error": "no such model"})), InputError, "Check --model"),
+        (
+            Mock(fault=lambda n: (500, {}, {"error": f"crash on {KEY}"})),
+            ModelError,
+            "keeps failing",
+        ),
+    ],
+)
+def test_unusable_replies(scoring, mock, error, message):
+    with serve(mock) as url, pytest.raises(error, match=message) as caught, scoring(url) as score:
+        score(["A:"])
+    assert KEY not in str(caught.value)
+
+
+def test_retry_after_is_obeyed(scoring):
+    faults = {1: (429, {"Retry-After": "1"}, {}), 2: (503, {}, {})}
+    with serve(mock := Mock(fault=faults.get)) as url, scoring(url) as score:
+        start = time.monotonic()
+        assert score(["A:"]).tolist() == [[-2.0, -0.5]]
+    assert (time.monotonic() - start >= 1, len(mock.posts)) == (True, 3)
+
+
+@pytest.mark.parametrize("stop", ["quota", "cap"])
+def test_after_a_stop_no_finished_call_is_repeated(scoring, stop):
+    prompts = [f"Row {number}:" for number in range(50)]
+    broke = (429, {}, {"error": {"code": "insufficient_quota"}})
+    mock = Mock(fault=lambda number: broke if number > 20 and stop == "quota" else None)
+    with serve(mock) as url:
+        cap = 20 if stop == "cap" else None
+        with pytest.raises(ModelError, match=stop), scoring(url, max_calls=cap) as score:
+            score(prompts)
+        assert len(mock.posts) <= (cap or 28)
+        mock.posts, mock.fault = [], lambda number: None
+        with scoring(url) as score:
+            score(prompts)
+    assert len(mock.posts) == 30
+
+
+def test_calls_are_bounded_and_ordered_for_the_prefix_cache(scoring):
+    prompts = tiny.prompts([0], range(10, 22)) + tiny.prompts([1], range(10, 22))
+    with serve(mock := Mock()) as url, scoring(url, concurrency=3) as score:
+        score(prompts[::2] + prompts[1::2])
+    assert 1 < mock.busiest <= 3
+    stems = [request["prompt"].rsplit("\n", 1)[0] for _, request in mock.posts]
+    assert stems[:9] == [min(stems)] * 9
+
+
+def test_control_tokens_do_not_reach_a_server_whole(scoring):
+    with serve(mock := Mock()) as url, scoring(url) as score:
+        score(["a <|endoftext|> b </s>:"])
+    assert mock.posts[0][1]["prompt"] == "a <\u200b|endoftext|> b <\u200b/s>:"
+
+
+def test_a_key_in_the_address_is_refused_and_not_repeated():
+    with pytest.raises(InputError, match="no password or key") as caught:
+        fairjudge.inspect("adult", base_url=f"http://me:{KEY}@127.0.0.1/v1")
+    assert KEY not in str(caught.value)
+
+
+def test_a_whole_run_on_a_server_equals_the_same_model_in_python(tmp_path, capsys):
+    def top(prompt):
+        return dict(zip([" 0", " 1"], loans.model([prompt], "01")[0].tolist(), strict=True))
+
+    source = loans.write_csv(tmp_path / "loans.csv", loans.table())
+    options = loans.TASK | loans.SMALL | {"workspace": tmp_path / "workspace", "compare": "none"}
+    direct = fairjudge.run(source, **options)
+    with serve(mock := Mock(top=top)) as url:
+        served = fairjudge.run(source, **options | {"model": "m", "base_url": url})
+        assert served["cost"]["tokens_computed"] == 10 * len(mock.posts)
+        predicted = fairjudge.load(served["out"]).predict(source)
+    assert (served["demonstrations"], served["metrics"]) == (
+        direct["demonstrations"],
+        direct["metrics"],
+    )
+    assert predicted.equals(fairjudge.load(direct["out"]).predict(source))
+    files = [path for path in Path(tmp_path).rglob("*") if path.is_file()]
+    assert not any(KEY.encode() in path.read_bytes() for path in files)
+    assert KEY not in capsys.readouterr().err
+
+
+@pytest.mark.skipif(bool(llama_cpp.why_unavailable()), reason=str(llama_cpp.why_unavailable()))
+def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypatch):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    monkeypatch.delenv("FAIRJUDGE_API_KEY")
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    local = make_model(Settings(source="adult", model=name, device="cpu"))
+    weights = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    prompts = tiny.prompts([0, 1], range(10, 18))
+    with llama_cpp.serving(weights, AutoTokenizer.from_pretrained(name), threads=1) as (url, _):
+        with scoring(url) as score:
+            error = np.abs(np.diff(score(prompts)) - np.diff(local(prompts, ["0", "1"]))).max()
+            assert score.cost.tokens_computed < 1.2 * local.tokens_computed
+        print(f"largest difference in margin: {error:.4f}")
+        assert error < 0.02
+        question = ["Answer yes or no. Is the sky blue?"]
+        with scoring(url, ["no", "yes"], chat=True) as score:
+            assert np.isfinite(score(question)).all()
+        with pytest.raises(InputError, match="longer context"), scoring(url) as score:
+            score(["word " * 3000])

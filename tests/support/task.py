@@ -1,0 +1,45 @@
+"""A task file on the loans table, to refresh."""
+
+import os
+
+import yaml
+from mlflow import MlflowClient
+
+import fairjudge
+from tests.support import loans
+
+
+class Task:
+    def __init__(self, folder, **changes):
+        self.source, self.file, self.workspace = (
+            folder / "loans.csv",
+            folder / "loans.yaml",
+            folder / "w",
+        )
+        self.values = {"source": "loans.csv", "workspace": "w", "compare": "none", "flip_rows": 0}
+        self.values |= loans.TASK | loans.SMALL
+        self.set(**changes)
+
+    def set(self, **changes):
+        self.values |= changes
+        self.file.write_text(yaml.safe_dump(self.values))
+
+    def write(self, rows):
+        loans.write_csv(self.source, rows)
+        os.utime(self.source, (0, 0))
+
+    def refresh(self, rows=None, **changes):
+        self.set(**changes)
+        if rows:
+            self.write(rows)
+        return fairjudge.refresh(self.file)
+
+    @property
+    def client(self):
+        return MlflowClient(*[f"sqlite:///{self.workspace}/mlflow.db"] * 2)
+
+    def live(self):
+        prompt = self.client.get_prompt_version_by_alias("loans", "champion")
+        model = self.client.get_model_version_by_alias("loans-model", "champion")
+        assert model.run_id == prompt.tags["run_id"]
+        return prompt.version

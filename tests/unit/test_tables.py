@@ -1,0 +1,190 @@
+import datetime
+import gzip
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairjudge import InputError
+from fairjudge.connectors.tables import grid
+from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tables.styles import learn_style, restyle
+from fairjudge.connectors.tables.typed import read_frame
+from tests.support.loans import FORMS, arrow
+
+
+def as_lists(grid):
+    return {name: cells.to_pylist() for name, cells in grid.columns.items()}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, wanted=("y",), **options):
+        (tmp_path / "t").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return as_lists(read_table(tmp_path / "t", wanted, **options))
+
+    return read
+
+
+free_text = st.text("ab ,;|\t\"\n€é={}'", max_size=12).map(lambda text: f"x{text}x")
+records = st.tuples(
+    free_text | st.just(""),
+    st.integers(0, 99999).map("{:05}".format),
+    st.integers(0, 9999).map(lambda n: f"{n / 100:.2f}"),
+    st.sampled_from(["Female", "Male"]),
+    st.sampled_from(["yes", "no"]),
+).map(list)
+
+
+@settings(max_examples=25)
+@given(st.lists(records, min_size=3, max_size=12))
+def test_the_saved_forms_of_a_table_all_read_alike(records):
+    rows = [["note", "zip", "rate", "sex", "approved"], *records]
+    expected = {name: [row[i] or None for row in records] for i, name in enumerate(rows[0])}
+    with tempfile.TemporaryDirectory() as folder:
+        for form, save in FORMS.items():
+            save(Path(folder, form), rows)
+            try:
+                found = read_table(Path(folder, form), ["approved", "sex"])
+            except InputError:  # Text that is mostly symbols could be in any code page.
+                assert form == "cp1252"
+                found = read_table(Path(folder, form), ["approved", "sex"], encoding=form)
+            assert as_lists(found) == expected, form
+    for frame in (arrow(rows).to_pandas(), pl.from_arrow(arrow(rows))):
+        assert as_lists(read_frame(frame)) == expected
+
+
+def test_values_stay_as_written(read):
+    found = read("n,zip,y\n" + "1,02134,yes\n" * 40_000 + "1.7,1e5,no\n")
+    assert [found[name][-2:] for name in found] == [["1", "1.7"], ["02134", "1e5"], ["yes", "no"]]
+    assert read('{"a": 1.50, "y": true}\n{"y": null, "b": [1]}\n') == {
+        "a": ["1.50", None],
+        "y": ["true", None],
+        "b": [None, '["1"]'],
+    }
+
+
+def test_typed_columns():
+    frame = pd.DataFrame(
+        {
+            "whole": [3, None],
+            "real": np.array([0.1, 2], np.float32),
+            "day": pd.to_datetime(["2024-01-02", None]),
+            "mixed": [1, "a"],
+            "kind": pd.Categorical(["u", None]),
+            "flag": [True, False],
+        }
+    )
+    assert list(as_lists(read_frame(frame)).values()) == [
+        ["3", None], ["0.1", "2.0"], ["2024-01-02", None], ["1", "a"], ["u", None], ["true", "false"]
+    ]  # fmt: skip
+
+
+def test_workbook_numbers_keep_their_formats(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(list("abcdey"))
+    book.active.append([2134, 12.5, 0.07, 1.2345, datetime.datetime(2024, 1, 2), 0.1 + 0.2])
+    for cell, shown in zip(book.active[2], ["00000", "0.00", "0%", "0.00"], strict=False):
+        cell.number_format = shown
+    book.save(tmp_path / "t.xlsx")
+    found = as_lists(read_table(tmp_path / "t.xlsx", ["y"]))
+    assert [v for [v] in found.values()] == ["02134", "12.50", "7%", "1.2345", "2024-01-02", "0.3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ("a;b;y\n3.000;1,5;x\n1.234,5;2;x\n", {}, ["3000", "1234.5"]),
+        ("a;b;y\n1,234;1,5;x\n", {}, ["1.234"]),
+        ("a;b;y\n1,234;1.5;x\n", {}, ["1,234"]),
+        ("a;y\n1,234;x\n", {"decimal": "comma"}, ["1.234"]),
+        ("a;y\n1,234;x\n", {"usual_decimal": "comma"}, ["1.234"]),
+        ("a;y\n1,5;x\n", {"decimal": "point"}, ["1,5"]),
+        ('a,y\n"1,234",x\n', {}, ["1,234"]),
+        ("a;y\n1,5;x\nNA;x\n", {}, ["1.5", "NA"]),
+        ("a;b;y\n01.02.2024;1,5;x\n", {}, ["01.02.2024"]),
+    ],
+)
+def test_decimal_marks(read, content, options, expected):
+    assert read(content, **options)["a"] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;y\n1,234;x\n", "1,234 in column a could have a decimal comma.*--decimal"),
+        ("a,b,y\n1,2,3\n1,2\n1,2,3\n", "line 3: this row has 2 cells, but the header has 3"),
+        ("a,b,y\n1,2,3\n1,2,3,4\n", "line 3: this row has 4 cells"),
+        ('a,y\n1,2\n3,"x\n4,5\n', "line 3: a quotation mark is never closed"),
+        ("a,A ,y\n1,2,3\n", "two different columns named A"),
+        ("", "is empty"),
+        ("a,y\n", "a header but no rows"),
+        ('{"y": 1}\n{"y":\n', "line 2: this is not a JSON object"),
+        (gzip.compress(b"a,y\n1,2\n" * 99)[:-12], "Cannot read"),
+        (b"PAR1\0cut short", "Cannot read"),
+        (b"PK\x03\x04cut short", "Cannot read"),
+        (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
+        (bytes(range(256)), "is not text"),
+        ("a,y\n" + "x" * 100_001 + ",1\n", "limit of 100,000 characters"),
+        ("a,y\n" + "x" * 200_000 + ",1\n", "line 2: a cell is longer"),
+        (",".join(map(str, range(2001))) + "\n", "2,001 columns, and the limit is 2,000"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_cannot_be_read_is_refused_by_name(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_beyond_the_size_limit(read, monkeypatch, pack):
+    monkeypatch.setattr(grid, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="which is the limit"):
+        read(pack(b"a,y\n" + b"1,2\n" * 1000))
+
+
+def test_choosing_among_duckdb_tables(tmp_path):
+    with duckdb.connect(tmp_path / "t.db") as connection:
+        connection.execute('CREATE TABLE a AS SELECT 1 y; CREATE TABLE "b""; --" AS SELECT 2 y')
+    with pytest.raises(InputError, match="Name one with --table: a, b"):
+        read_table(tmp_path / "t.db", ["y"])
+    assert as_lists(read_table(tmp_path / "t.db", ["y"], table='B"; --')) == {"y": ["2"]}
+
+
+@pytest.mark.parametrize(
+    ("written", "typed", "expected"),
+    [
+        (["02134", "90210"], "501", "00501"),
+        (["12.50", "3.00"], "7", "7.00"),
+        (["1", "1.7"], "3.0", "3"),
+        (["TRUE", "FALSE"], "true", "TRUE"),
+        (["1.50"], "-0.125", "-0.125"),
+    ],
+)
+def test_new_values_are_spelled_like_old_ones(written, typed, expected):
+    assert restyle(typed, learn_style(written)) == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("хороший клиент", "cp1251"), ("良いお客様です", "shift_jis")]
+)
+def test_another_code_page_is_refused_until_it_is_named(read, word, encoding):
+    content = ("note,y\n" + f"{word},1\n" * 30).encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
+        read(content)
+    assert set(read(content, encoding=encoding)["note"]) == {word}
+    with pytest.raises(InputError, match="not text in ascii"):
+        read(content, encoding="ascii")
+
+
+@pytest.mark.parametrize(("encoding", "told"), [("utf-8", 0), ("utf-8-sig", 0), ("cp1252", 1)])
+def test_any_encoding_but_utf_8_is_mentioned(tmp_path, encoding, told):
+    (tmp_path / "t").write_text("note,y\n" + "café owner,1\n" * 9, encoding)
+    assert ["cp1252" in text for text in read_table(tmp_path / "t", ["y"]).notices] == [True] * told
