@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test test-slow lint install constraints
 
 demo: $(INSTALLED)
 	$(BIN)/fairjudge demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+# These mostly wait, so more of them run at once.
+test-slow: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

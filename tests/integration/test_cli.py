@@ -129,6 +129,7 @@ def test_help_imports_nothing_slow():
 
 
 @pytest.mark.parametrize(("signal", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+@pytest.mark.slow
 def test_a_stopped_search_continues_where_it_was(tmp_path, prefect_url, workspace, signal, status):
     settings = SMALL | {"model": "python:tests.support.models:mortal", "search": "exhaustive"}
     settings |= {"workspace": workspace, "revision": signal}

@@ -58,6 +58,7 @@ def copied(calm, tmp_path):
     return shutil.copytree(calm["settings"]["workspace"], tmp_path / "new place")
 
 
+@pytest.mark.slow
 def test_kill_9_at_each_stage(calm, tmp_path, prefect_url):
     command = ["run", "adult", *flags(JOB), "--workspace", str(tmp_path)]
     for name in ("rows-", "embeddings-", "candidates-", "steps-", "predictions-", "result.json"):
@@ -107,6 +108,7 @@ def test_a_store_whose_creation_was_cut_short_is_made_again(calm, tmp_path):
     assert essence(fairjudge.run("adult", **JOB, workspace=tmp_path)) == essence(calm)
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_workspace_whose_catalog_is_held_open(calm, copied, prefect_url):
     command = [sys.executable, "-m", "fairjudge", "run", "adult", "--json", *flags(JOB)]
     command += ["--workspace", str(copied), "--seed", "7"]

@@ -232,6 +232,7 @@ def test_the_exported_prompt_gives_the_same_probabilities_in_plain_transformers(
 
 
 @pytest.mark.parametrize("chat", [False, True])
+@pytest.mark.slow
 def test_real_models(run, chat):
     name = "HuggingFaceTB/SmolLM2-135M" + "-Instruct" * chat
     sizes = {"k": 1, "candidates": 2, "jury_size": 1, "max_train_rows": 60, "max_test_rows": 4}

@@ -248,6 +248,7 @@ def test_a_whole_run_on_a_server_equals_the_same_model_in_python(tmp_path, capsy
 
 
 @pytest.mark.skipif(bool(llama_cpp.why_unavailable()), reason=str(llama_cpp.why_unavailable()))
+@pytest.mark.slow
 def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypatch):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 

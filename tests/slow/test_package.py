@@ -18,6 +18,8 @@ for package in fairjudge.core, fairjudge.engine:
     for module in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
 from benchmarks.engine import main
+
+pytestmark = pytest.mark.slow
 main(["--random-weights", "tiny", "--rounds", "1", "--candidates", "12", "--jurors", "8", "--json"])
 """
 

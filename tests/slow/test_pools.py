@@ -29,6 +29,8 @@ from tests.support.models import SMALL, flags
 from tests.support.server import eventually
 from tests.support.task import Task
 
+pytestmark = pytest.mark.slow
+
 CPU, GPU = "fairjudge-cpu", "fairjudge-gpu"
 SECRET = "sk-never-to-be-seen"
 

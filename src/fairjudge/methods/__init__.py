@@ -1,1 +1,1 @@
-"""The ways of choosing demonstrations. Each is one file and one line of `_table`. Private."""
+"""The ways of choosing demonstrations. Each is a `Method`, named in `METHOD_HOMES`."""
