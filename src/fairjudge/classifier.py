@@ -11,22 +11,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fairjudge.connectors.datasets.built_in import DATASETS
-from fairjudge.connectors.datasets.cleaning import dataset_features
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.classifier_file import OVERRIDES, SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.connectors.tables.reader import read_table
-from fairjudge.connectors.tables.styles import restyle
+from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.scoring import classify, reported_probability
 from fairjudge.errors import InputError
+from fairjudge.pipeline.new_rows import NewRows, filled
 from fairjudge.pipeline.row_texts import row_texts
-from fairjudge.pipeline.spelling import in_words, reworded
 from fairjudge.progress import progress, say
 from fairjudge.settings import Options
 from fairjudge.settings.parsing import parse
@@ -56,6 +52,8 @@ class Classifier:
         if "model" in settings or "base_url" in settings:
             own = {name: own[name] for name in ("model", "chat", "dtype")}
         self._settings = parse(Options, own | settings)
+        saved = self._saved
+        self._new_rows = NewRows(saved.source, saved.reading, saved.row_format.columns)
         self._stores_scores = "workspace" in settings
 
     @property
@@ -77,16 +75,7 @@ class Classifier:
         return frame.set_index(rows.index) if hasattr(rows, "iloc") else frame
 
     def _read(self, path: Path) -> Grid:
-        dataset = DATASETS.get(self._saved.source)
-        grid = read_table(
-            path,
-            [*self._saved.row_format.columns, *(dataset.columns if dataset else ())],
-            table=self._settings.table,
-            encoding=self._settings.encoding,
-            decimal=self._settings.decimal,
-            usual_decimal=self._saved.reading.decimal,
-            fixed=dataset.columns if dataset and not dataset.has_header else (),
-        )
+        grid = self._new_rows.read(path, self._settings)
         for notice in grid.notices:
             say(f"Warning: {notice}")
         return grid
@@ -117,21 +106,7 @@ class Classifier:
         )
 
     def _texts(self, grid: Grid) -> list[str]:
-        shown, dataset = self._saved.row_format, DATASETS.get(self._saved.source)
-        as_shown = all(plain(column) in grid.columns for column in shown.columns)
-        if dataset and not as_shown:
-            return [shown.text(values) for values in dataset_features(self._saved.source, grid)]
-        return row_texts(
-            {name: self._spelled(grid, name) for name in shown.columns}, shown
-        ).to_list()
-
-    def _spelled(self, grid: Grid, column: str) -> pl.Series:
-        """A column's values as the run's own table would have given them."""
-        cells = pl.Series(grid.columns[grid.find(column, "which the prompt shows")])
-        if style := self._saved.reading.styles.get(column):
-            cells = reworded(cells, lambda value: restyle(value, style))
-        cells = in_words(cells, self._saved.reading.words.get(column, {}))
-        return cells.fill_null("missing")
+        return row_texts(filled(self._new_rows.values(grid)), self._saved.row_format).to_list()
 
     @cached_property
     def _model(self) -> Model:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
-from fairjudge.pipeline.row_texts import Columns, as_arrow
+from fairjudge.pipeline.row_texts import Columns, as_arrow, as_maps
 from fairjudge.pipeline.spelling import (
     category_key,
     commonest_spellings,
@@ -68,23 +68,19 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
 
     columns = {name: pl.Series(cells) for name, cells in grid.columns.items()}
     words, warnings = _decode(grid, columns, settings.decode)
-    absent = {plain(marker) for marker in settings.missing}
 
     def present(column: str) -> pl.Series:
-        return reworded(columns[column], lambda value: None if plain(value) in absent else value)
+        return _present(columns[column], settings)
 
-    parts = []
     for column in protected:
-        if column in bins:
-            parts.append(_binned(grid, column, present(column), bins[column]))
-            continue
-        spelling = commonest_spellings(present(column))
-        columns[column] = in_words(columns[column], spelling)
-        words[column] = spelling | {
-            code: spelling.get(category_key(text), text)
-            for code, text in words.get(column, {}).items()
-        }
-        parts.append(present(column))
+        if column not in bins:
+            spelling = commonest_spellings(present(column))
+            columns[column] = in_words(columns[column], spelling)
+            words[column] = spelling | {
+                code: spelling.get(category_key(text), text)
+                for code, text in words.get(column, {}).items()
+            }
+    groups = groups_of(grid, {column: columns[column] for column in protected}, settings)
 
     positive = settings.positive
     if positive:
@@ -98,14 +94,29 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
     features = {name: cells for name, cells in columns.items() if name not in (label, split)}
     cleaned = {
         "row_id": np.arange(len(grid)),
-        "group": as_arrow(_groups(protected, parts)),
+        "group": as_arrow(groups),
         "label": labels.to_arrow(),
         "given_split": as_arrow(splits),
         "excluded": as_arrow(excluded),
-        "features": _as_maps(features, len(grid)),
+        "features": as_maps(features, len(grid)),
     }
     words = {name: mapping for name, mapping in words.items() if name in features}
     return Labelled(pa.table(cleaned), label, names, protected, words, warnings)
+
+
+def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Series:
+    """Each row's group, from its values in the protected columns. Null if one is missing."""
+    bins = {grid.find(name, "--bins"): edges for name, edges in settings.bins.items()}
+    parts = []
+    for column, cells in protected.items():
+        values = _present(cells, settings)
+        parts.append(_binned(grid, column, values, bins[column]) if column in bins else values)
+    return _groups(list(protected), parts)
+
+
+def _present(cells: pl.Series, settings: TableSettings) -> pl.Series:
+    absent = {plain(marker) for marker in settings.missing}
+    return reworded(cells, lambda value: None if plain(value) in absent else value)
 
 
 def _decode(
@@ -221,12 +232,3 @@ def _splits(grid: Grid, column: str, values: pl.Series) -> pl.Series:
             f"No row has {column} = {min(lacking)}. Mark some, or drop --split-column."
         )
     return splits
-
-
-def _as_maps(columns: Columns, rows: int) -> pa.Array:
-    """For each row, a map from column to value."""
-    width = len(columns)
-    by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
-    values = as_arrow(pl.concat(columns.values()).fill_null("missing").gather(by_row))
-    names = pa.array(list(columns)).take(np.tile(np.arange(width), rows))
-    return pa.MapArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, names, values)

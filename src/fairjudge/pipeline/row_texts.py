@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,3 +34,12 @@ def row_texts(columns: Mapping[str, pl.Series], shown: RowFormat) -> pl.Series:
 
 def as_arrow(texts: pl.Series) -> pa.Array:
     return texts.to_arrow().cast(pa.string())
+
+
+def as_maps(columns: Columns, rows: int) -> pa.Array:
+    """For each row, a map from column to value."""
+    width = len(columns)
+    by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
+    values = as_arrow(pl.concat(columns.values()).fill_null("missing").gather(by_row))
+    names = pa.array(list(columns)).take(np.tile(np.arange(width), rows))
+    return pa.MapArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, names, values)
