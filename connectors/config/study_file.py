@@ -20,7 +20,15 @@ _MOST_CELLS = 20_000
 # A study compares through its own rows, so a cell spends nothing on a single run's extras.
 _CELL_DEFAULTS = {"compare": "none", "flip_rows": 0}
 # Settings that are newer than format 1. At their defaults they leave a cell's folder where it was.
-_LATER_SETTINGS = ("max_features", "calibrate", "encoding")
+_LATER_SETTINGS = (
+    "max_features",
+    "calibrate",
+    "encoding",
+    "min_ratio",
+    "answer_rate",
+    "unlabelled",
+    "validation_share",
+)
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 
 

@@ -54,12 +54,12 @@ def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
     values = {
         str(name).replace("-", "_"): value for name, value in document.items() if value is not None
     }
-    for name in ("source", "data", "workspace", "out", *_MODEL_NAMES):
+    for name in ("source", "data", "unlabelled", "workspace", "out", *_MODEL_NAMES):
         if isinstance(values.get(name), str):
             target = folder / Path(values[name]).expanduser()
             is_file = name == "source" and re.search(r"[./\\]", values[name])
             exists = target.is_file() if name == "source" else target.is_dir()
-            if is_file or exists or name in ("data", "workspace", "out"):
+            if is_file or exists or name in ("data", "unlabelled", "workspace", "out"):
                 values[name] = str(target)
     return values
 

@@ -16,8 +16,6 @@ from fairjudge.connectors.store.sql import Connection, connect, statement
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 
-_VALIDATION_SHARE = 0.1
-
 
 def clean_dataset(connection: Connection, name: str, files: Sequence[Path]) -> None:
     """Make `cleaned` and `screened` from a built-in data set's files."""
@@ -79,11 +77,12 @@ def split_rows(
     connection: Connection,
     *,
     test_share: float,
+    validation_share: float = 0.1,
     caps: Mapping[str, int | None],
     stable: bool = False,
 ) -> tuple[pa.Table, list[dict[str, Any]]]:
     """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
-    shares = {"test": test_share, "validation": _VALIDATION_SHARE}
+    shares = {"test": test_share, "validation": validation_share}
     connection.execute(statement("split_stable" if stable else "split"), shares)
     for split, size in caps.items():
         if size is not None:

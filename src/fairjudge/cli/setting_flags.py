@@ -16,6 +16,9 @@ _PLACEHOLDERS = {
         ["omega", "max_gap", "confidence", "max_shrink", "fcg_alpha", "fcg_floor"], "X"
     ),
     **dict.fromkeys(["fairicl_share", "fairicl_learning_rate"], "X"),
+    **dict.fromkeys(["min_ratio", "validation_share"], "X"),
+    "answer_rate": "LOW,HIGH",
+    "unlabelled": "FILE",
     **dict.fromkeys(["table", "name", "method", "encoding"], "NAME"),
     **dict.fromkeys(["instruction", "instruct_text"], "TEXT"),
     "privileged": "GROUP",

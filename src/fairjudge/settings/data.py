@@ -40,6 +40,14 @@ class DataSettings(Section):
         description="a built-in data set's raw file or folder (default: its folder under "
         "$FAIRJUDGE_DATA, else bundled or downloaded)",
     )
+    unlabelled: AbsolutePath | None = Field(
+        default=None,
+        description="a file of further rows, which need no label, to help confirm a limit on the "
+        "demographic-parity gap",
+    )
+    validation_share: float = Field(
+        default=0.1, ge=0, le=0.7, description="the share of the rows that are for validation"
+    )
     max_train_rows: int | None = Field(
         default=None, ge=1, description="use a stratified sample of this many training rows"
     )
