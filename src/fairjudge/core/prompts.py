@@ -107,6 +107,12 @@ class RowFormat:
     def text(self, values: Mapping[str, str]) -> str:
         return self.template.row_text(self.names, [values[column] for column in self.columns])
 
+    def showing(self, columns: Sequence[str]) -> "RowFormat":
+        """The same wording for some of its columns."""
+        names = tuple(self.names[self.columns.index(column)] for column in columns)
+        template = self.template.compact(names) if self.template.legend else self.template
+        return replace(self, columns=tuple(columns), names=names, template=template)
+
     def spelled_out(self, without: Sequence[str] = ()) -> "RowFormat":
         """With a name beside every value, and the same under any template."""
         names = dict(zip(self.columns, self.names, strict=True))

@@ -1,13 +1,17 @@
 """A split's rows, and ways of drawing from their (group, label) cells."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
 from fairjudge.core.arrays import Ints
-from fairjudge.core.prompts import Example
+from fairjudge.core.prompts import Example, RowFormat
+
+_FEWEST_SEARCH_ROWS = 200
+_MOST_SEARCH_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,28 +32,35 @@ class Rows:
 
     @property
     def cells(self) -> Ints:
-        cells: Ints = self.labels * len(self.group_names) + self.groups
-        return cells
+        return cells_of(self.groups, self.labels, len(self.group_names))
 
     def positions(self, row_ids: Any) -> Ints:
         return np.searchsorted(self.row_ids, np.asarray(row_ids, np.int64))
 
     def at(self, rows: Ints) -> "Rows":
-        """The rows at these positions, which must be sorted."""
+        """The rows at these positions. `positions` works on the result only if they are sorted."""
         return Rows(
             self.row_ids[rows],
             self.texts_at(rows),
             self.labels[rows],
             self.groups[rows],
             self.group_names,
-            lambda: [self.features()[row] for row in rows],
+            cache(lambda: [self.features()[row] for row in rows]),
         )
+
+    def written_as(self, row_format: RowFormat) -> Self:
+        return replace(self, texts=[row_format.text(values) for values in self.features()])
 
     def examples(self, rows: Iterable[Any]) -> list[Example]:
         return [Example(self.texts[row], int(self.labels[row])) for row in rows]
 
     def texts_at(self, rows: Iterable[Any]) -> list[str]:
         return [self.texts[row] for row in rows]
+
+
+def cells_of(groups: Ints, labels: Ints, group_count: int) -> Ints:
+    cells: Ints = labels.astype(np.int64) * group_count + groups
+    return cells
 
 
 def rank_within_cell(cells: Ints) -> Ints:
@@ -73,3 +84,12 @@ def in_proportion(among: Ints, cells: Ints, count: int | None, rng: np.random.Ge
     drawn = rng.permutation(among)
     spots = rank_within_cell(cells[drawn]) / np.bincount(cells[drawn])[cells[drawn]]
     return np.sort(drawn[np.argsort(spots, kind="stable")[:count]])
+
+
+def search_rows(cells: Ints) -> Ints:
+    """The training rows that may choose columns, offsets and judge-plus's prompt.
+
+    The others are kept back to confirm a limit. No seed moves a row from one part to the other.
+    """
+    count = min(max(len(cells) // 2, _FEWEST_SEARCH_ROWS), _MOST_SEARCH_ROWS)
+    return in_proportion(np.arange(len(cells)), cells, count, np.random.default_rng(0))

@@ -15,13 +15,13 @@ _MOST_ROWS = 400
 
 
 def calibration_prompts(method: Method, setup: Setup) -> int:
-    return min(_MOST_ROWS, len(setup.train)) if method.is_calibrated(setup.settings) else 0
+    return min(_MOST_ROWS, len(setup.search_rows)) if method.is_calibrated(setup.settings) else 0
 
 
 def with_centring(method: Method, problem: Problem, selection: Selection) -> Selection:
     """`selection`, with offsets fitted on random training rows, as many of each label."""
     train = problem.train
-    drawn = problem.rng(Stream.CALIBRATION_ROWS).permutation(len(train))
+    drawn = problem.rng(Stream.CALIBRATION_ROWS).permutation(problem.search_rows)
     # A row that may stand in its own prompt would see its answer there.
     unseen = drawn[~np.isin(drawn, [*selection.rows, *selection.pool])]
     if len(np.unique(train.labels[unseen])) == len(np.unique(train.labels)):

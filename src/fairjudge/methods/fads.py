@@ -84,5 +84,11 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
 
 
 FADS = Method(
-    _select, _plan, answer=_answer, own_settings=FadsSettings, uses_embedder=True, per_query=True
+    _select,
+    _plan,
+    answer=_answer,
+    own_settings=FadsSettings,
+    uses_embedder=True,
+    learns_from_all_rows=True,
+    per_query=True,
 )

@@ -148,6 +148,7 @@ FAIRICL = Method(
     answer=_answer,
     fixed_by="fairicl_fixed",
     per_query=True,
+    learns_from_all_rows=True,
     own_settings=FairIclSettings,
     weights_setting="fairicl_model",
 )

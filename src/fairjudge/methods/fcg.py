@@ -91,5 +91,6 @@ FCG = Method(
     ("privileged",),
     own_settings=FcgSettings,
     uses_embedder=True,
+    learns_from_all_rows=True,
     uses_validation_rows=True,
 )

@@ -8,9 +8,10 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.cost import Cost
+from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
-from fairjudge.core.rows import Rows
+from fairjudge.core.rows import Rows, search_rows
 from fairjudge.core.scoring import Scorer, classify, log_probs_of
 from fairjudge.core.search.centring import WIDEST_MARGIN
 from fairjudge.core.search.greedy import Step
@@ -40,6 +41,12 @@ class Setup:
     stand_ins: Mapping[str, Mapping[str, str]]
     """For each group, its commonest values in the protected columns."""
     privileged: int
+    unlabelled: Rows | None = None
+    """In random order. Their `labels` mean nothing."""
+    has_unlabelled_file: bool = False
+    """If so, all unlabelled rows confirm a limit, and not only as many as it needs."""
+    may_drop_columns: bool = False
+    """Whether a method may show fewer columns than `row_format` has."""
     juror_count: int = 0
     candidate_count: int = 0
     usual_proxies: tuple[str, ...] = ()
@@ -63,8 +70,21 @@ class Setup:
         return GAP_OF[self.settings.fairness]
 
     @property
-    def limit(self) -> float:
-        return self.settings.max_gap or _USUAL_LIMIT
+    def cell_shares(self) -> Floats:
+        """(groups, labels): the share of the training rows in each cell."""
+        counts = np.zeros(self.shape)
+        np.add.at(counts, (self.train.groups, self.train.labels), 1)
+        return counts / len(self.train)
+
+    @property
+    def limits(self) -> Limits:
+        own = self.settings
+        rates = answer_range(self.cell_shares.sum(axis=0), own.answer_rate)
+        return Limits(self.gap, own.max_gap or _USUAL_LIMIT, own.confidence, own.min_ratio, rates)
+
+    @property
+    def search_rows(self) -> Ints:
+        return search_rows(self.train.cells)
 
     def rng(self, stream: Stream, *more: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, stream, *more])
@@ -135,25 +155,39 @@ class Selection:
     """The rows that `answer` draws on, for a method without a single prompt."""
     jurors: list[int] = field(default_factory=list)
     """For a method that seats its own."""
+    candidates: list[int] = field(default_factory=list)
+    """For a method that draws its own. `steps` then refer to these."""
+    columns: list[str] = field(default_factory=list)
+    """For a method that shows only some of the job's columns."""
     details: dict[str, Any] = field(default_factory=dict)
     """JSON for `result.json`."""
     other_prompts: int = 0
     """Sequences put through a model other than by `score`."""
 
+    def row_format(self, usual: RowFormat) -> RowFormat:
+        return usual.showing(self.columns) if self.columns else usual
+
+    def texts(self, setup: Setup, rows: Rows) -> list[str]:
+        """The rows as its prompt writes them."""
+        if not self.columns:
+            return rows.texts
+        return rows.written_as(self.row_format(setup.row_format)).texts
+
     def shown(self, setup: Setup) -> list[tuple[Example, int]]:
         """Each demonstration as the model sees it, and its group."""
         train, found = setup.train, []
         for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
-            [example], group = train.examples([row]), int(train.groups[row])
+            [text], group = self.texts(setup, train.at(np.array([row]))), int(train.groups[row])
             if other is not None:
                 values = {**train.features()[row], **setup.stand_ins[train.group_names[other]]}
-                example, group = replace(example, text=setup.row_format.text(values)), other
-            found.append((example, group))
+                text, group = setup.row_format.text(values), other
+            found.append((Example(text, int(train.labels[row])), group))
         return found
 
     def prompt(self, setup: Setup) -> Prompt:
-        role = " ".join(filter(None, [self.preface, setup.template.role]))
-        return replace(setup.template, role=role).prompt([e for e, _ in self.shown(setup)])
+        template = self.row_format(setup.row_format).template
+        role = " ".join(filter(None, [self.preface, template.role]))
+        return replace(template, role=role).prompt([e for e, _ in self.shown(setup)])
 
 
 @dataclass(frozen=True)
@@ -199,8 +233,13 @@ class Method:
     """If so, `--calibrate` has nothing to add."""
     uses_validation_rows: bool = False
     """If so, a verdict on those rows flatters it."""
+    learns_from_all_rows: bool = False
+    """If so, no training row can confirm a limit."""
     keeps_to_limit: bool = False
     """If so, it is checked against a limit on the gap even when none is given."""
+    chooses_columns: bool = False
+    version: int = 1
+    """Raised when the same settings come to give other picks, so that stored ones are not reused."""
     own_settings: type[Section] = Section
     weights_setting: str | None = None
     """For a method that trains on a local model: the setting that may name another than --model."""
@@ -221,4 +260,5 @@ class Method:
     def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Predictions:
         if self.answer and not self.has_prompt(problem.settings):
             return self.answer(problem, selection, rows)
-        return problem.classify(selection.prompt(problem), rows.texts, selection.offsets)
+        texts = selection.texts(problem, rows)
+        return problem.classify(selection.prompt(problem), texts, selection.offsets)

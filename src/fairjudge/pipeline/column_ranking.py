@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.methods.features import number_in
 
 _FOLDS = 5
 _BINS = 12
@@ -33,7 +34,7 @@ def most_informative(columns: Mapping[str, Sequence[str]], labels: Ints, count: 
 def _recodings(columns: Mapping[str, Sequence[str]]) -> set[str]:
     """Columns whose values pair off with another's. Of such twins, the one in words is spared."""
     seen, found = set(), set()
-    for name in sorted(columns, key=lambda name: np.isfinite(_number(columns[name][0]))):
+    for name in sorted(columns, key=lambda name: np.isfinite(number_in(columns[name][0]))):
         code_of = {value: code for code, value in enumerate(dict.fromkeys(columns[name]))}
         # Any two columns of all different values pair off, and yet say different things.
         if len(code_of) <= len(columns[name]) / 2:
@@ -68,7 +69,7 @@ def _evidence(values: Sequence[str], labels: Ints) -> Floats:
 def _term_table(values: Sequence[str]) -> sparse.csr_array:
     """(rows, terms). A number's term is its range, a category's is itself, a text's are its words."""
     counts = Counter(values)
-    numbers = {value: _number(value) for value in counts}
+    numbers = {value: number_in(value) for value in counts}
     numbers = {value: number for value, number in numbers.items() if np.isfinite(number)}
     if len(numbers) > max(_BINS, len(counts) / 2):
         # The commonest, such as the 0 of an amount that few have, would fill most of the ranges.
@@ -88,10 +89,3 @@ def _term_table(values: Sequence[str]) -> sparse.csr_array:
     found = [places.setdefault(term, len(places)) for value in values for term in terms[value]]
     starts = np.cumsum([0, *(len(terms[value]) for value in values)])
     return sparse.csr_array((np.ones(len(found)), found, starts))
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.grid import find_column
 from fairjudge.core.arrays import Ints
 from fairjudge.core.column_order import order_for_sharing
+from fairjudge.core.rows import cells_of, search_rows
 from fairjudge.errors import InputError
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import ColumnsNote, RowsNote
@@ -16,7 +17,6 @@ from fairjudge.pipeline.row_texts import feature_columns
 from fairjudge.settings.prompt import PromptSettings
 
 _VERSION = 1
-_MOST_ROWS = 10_000
 
 
 def column_named(name: str, flag: str, note: RowsNote) -> str:
@@ -63,9 +63,12 @@ def _allowed_columns(settings: PromptSettings, note: RowsNote) -> list[str]:
 def _training_sample(
     workspace: Workspace, rows: TableRef, columns: Sequence[str]
 ) -> tuple[dict[str, list[str]], Ints]:
-    """The values of `columns` in a fixed sample of the training rows, and those rows' labels."""
-    table = workspace.read(rows, ["split", "label", "features"])
+    """The values of `columns` in the search rows, and those rows' labels."""
+    table = workspace.read(rows, ["split", "group", "label", "features"])
+    group_names = sorted(table["group"].unique().to_pylist())
     train = table.filter(pc.equal(table["split"], "train"))
-    train = train.take(np.random.default_rng(0).permutation(len(train))[:_MOST_ROWS])
+    groups = pc.index_in(train["group"], pa.array(group_names)).to_numpy()
+    cells = cells_of(groups, train["label"].to_numpy(), len(group_names))
+    train = train.take(search_rows(cells))
     values = feature_columns(train, workspace.read_note(rows, RowsNote).columns)
     return {name: values[name].to_list() for name in columns}, train["label"].to_numpy()

@@ -1,0 +1,64 @@
+"""The rows on which a limit is confirmed. How many is fixed before any of them is scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.rows import in_proportion
+from fairjudge.methods.problem import Method, Setup
+
+# A diverse jury and pool take the unusual rows. Past this share, the rest are no fair sample.
+_MOST_TAKEN = 0.05
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """Rows that had no part in choosing, by where they come from."""
+
+    validation: int
+    train: int
+    unlabelled: int
+
+    @property
+    def total(self) -> int:
+        return self.validation + self.train + self.unlabelled
+
+
+def available_rows(setup: Setup, method: Method | None = None) -> RowCounts:
+    """Without a method, for one that keeps to the search rows."""
+    spare = len(setup.train) - len(setup.search_rows)
+    if method and not _spares_training_rows(setup, method):
+        spare = 0
+    return RowCounts(len(setup.validation), spare, len(setup.unlabelled or ()))
+
+
+def _spares_training_rows(setup: Setup, method: Method) -> bool:
+    if method.learns_from_all_rows or setup.settings.tune:
+        return False
+    taken = setup.juror_count + setup.candidate_count if method.uses_jury else 0
+    return taken <= _MOST_TAKEN * len(setup.train)
+
+
+def rows_to_confirm(setup: Setup, limits: Limits, method: Method | None = None) -> RowCounts:
+    """All validation rows, and of each other kind as many as those leave to be found."""
+    have = available_rows(setup, method)
+    lacking = max(limits.rows_needed(setup.cell_shares) - have.validation, 0)
+    unlabelled = have.unlabelled if setup.has_unlabelled_file else min(have.unlabelled, lacking)
+    return RowCounts(have.validation, min(have.train, lacking), unlabelled)
+
+
+def expected_cells(setup: Setup, counts: RowCounts) -> Floats:
+    """(groups, labels): how those rows should fall into the cells."""
+    cells = setup.cell_shares * (counts.validation + counts.train)
+    if setup.unlabelled:
+        groups = np.bincount(setup.unlabelled.groups[: counts.unlabelled], minlength=len(cells))
+        cells += np.outer(groups, setup.cell_shares.sum(axis=0))
+    return cells
+
+
+def unseen_training_rows(setup: Setup, count: int, taken: Ints) -> Ints:
+    """Up to `count` that are neither search rows nor `taken` by the method."""
+    unseen = np.setdiff1d(np.arange(len(setup.train)), np.union1d(setup.search_rows, taken))
+    return in_proportion(unseen, setup.train.cells, count, np.random.default_rng(0))
