@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from fairjudge.connectors.store.files import digest
+from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.errors import InputError
 from fairjudge.pipeline.ingestion import store_rows
@@ -30,8 +30,11 @@ def check_source(job: Job) -> tuple[TableRef, Seen]:
     if _stamp(path) != before:
         raise InputError(f"{path} is still being written. {fix} Refresh again when it is whole.")
     note = job.workspace.read_note(rows, RowsNote)
+    content = note.digest
+    if settings.unlabelled and settings.unlabelled.is_file():
+        content += file_sha256(settings.unlabelled)
     fingerprint = digest(
-        note.digest, settings.model_dump(mode="json", exclude=_NO_BEARING | _defaults(settings))
+        content, settings.model_dump(mode="json", exclude=_NO_BEARING | _defaults(settings))
     )
     seen = Seen(fingerprint, note.rows + note.dropped, _ends_line(path))
     if (last := last_seen(job)) and last.fingerprint != fingerprint:

@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from fairjudge.connectors.datasets.built_in import DATASETS, locate
 from fairjudge.connectors.datasets.cleaning import clean_dataset, clean_table, split_rows
 from fairjudge.connectors.datasets.published import reading
@@ -17,7 +20,7 @@ from fairjudge.connectors.tables.styles import learn_style
 from fairjudge.errors import InputError
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.labelling import label_table
-from fairjudge.pipeline.records import RowsNote, SourceFacts
+from fairjudge.pipeline.records import NO_LABEL, RowsNote, SourceFacts
 from fairjudge.settings import Settings
 from fairjudge.settings.data import TableSettings
 from fairjudge.settings.parsing import flag_of
@@ -101,7 +104,17 @@ def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
             styles={name: style for name, style in styles.items() if style},
         ),
     )
-    return _store(job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned))
+    table = _store(job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned))
+    _keep_rows_without_label(job, table, labelled.cleaned)
+    return table
+
+
+def _keep_rows_without_label(job: Job, rows: TableRef, cleaned: pa.Table) -> None:
+    """They are in no split, but can confirm a gap in how often groups get an answer."""
+    is_test = pc.field("given_split").isin(["test"])
+    kept = cleaned.filter(pc.field("label").is_null() & pc.field("group").is_valid() & ~is_test)
+    if len(kept) and not job.workspace.has(table := rows.sibling(NO_LABEL)):
+        job.workspace.write(table, kept.select(["row_id", "group", "features"]))
 
 
 def _store(
@@ -111,12 +124,22 @@ def _store(
     caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
     stable = settings.split == "stable" or (settings.split == "auto" and facts.is_own_table)
     task = settings.model_dump(include=_TABLE_SETTINGS - {"encoding"})
+    share = settings.validation_share
+    if share != Settings.model_fields["validation_share"].default:
+        if settings.split_column:
+            raise InputError(
+                "--split-column already sets the splits. Leave out --validation-share."
+            )
+        # Named only when set, so that tables from before this setting keep their names.
+        task["validation_share"] = share
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
     if job.workspace.has(table):
         return table
     with connect() as connection:
         clean(connection)
-        rows, dropped = split_rows(connection, test_share=test_share, caps=caps, stable=stable)
+        rows, dropped = split_rows(
+            connection, test_share=test_share, validation_share=share, caps=caps, stable=stable
+        )
     if not len(rows):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
         raise InputError(

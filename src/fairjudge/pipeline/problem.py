@@ -19,7 +19,7 @@ from fairjudge.errors import InputError
 from fairjudge.methods.problem import Method, Problem, Setup
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import Data, RowsNote, TextsNote
-from fairjudge.pipeline.splits import load_split
+from fairjudge.pipeline.splits import load_split, load_unlabelled
 from fairjudge.pipeline.wording import row_format, template_for
 from fairjudge.progress import Bar, progress
 from fairjudge.settings import Settings
@@ -49,6 +49,9 @@ def setup_for(job: Job, data: Data) -> Setup:
         validation,
         stand_ins=workspace.read_note(data.texts, TextsNote).stand_ins,
         privileged=_privileged(settings, train),
+        unlabelled=load_unlabelled(workspace, data, train.group_names),
+        has_unlabelled_file=settings.unlabelled is not None,
+        may_drop_columns=settings.max_features is not None,
         usual_proxies=dataset.proxies if dataset else (),
     )
 

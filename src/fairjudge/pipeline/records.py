@@ -14,8 +14,11 @@ from fairjudge.core.cost import Cost
 from fairjudge.core.prompts import Prompt
 from fairjudge.core.search.tuning import Trial
 from fairjudge.methods.problem import Selection
-from fairjudge.report.documents import Confirmation, DataSummary, Flips, Record, Verdict
+from fairjudge.report.documents import Confirmation, DataSummary, Flips, Record
 from fairjudge.report.evaluation import Evaluation
+
+NO_LABEL = "no_label"
+"""The sibling of the rows' table that holds those without a label, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Data:
 
     rows: TableRef
     texts: TableRef
+    unlabelled: TableRef | None = None
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Chosen:
     """One method's stored selection."""
 
     demonstrations: TableRef
-    """Its siblings are `steps` and `jury`."""
+    """Its siblings are `steps`, `jury` and, if it draws its own, `candidates`."""
     cost: Cost
 
 
@@ -109,6 +113,10 @@ class TextsNote(Note):
     """For each group, its commonest values in the protected columns."""
 
 
+class UnlabelledNote(Note):
+    warnings: list[str]
+
+
 class EmbeddingsNote(Note):
     name: str
     revision: str
@@ -130,7 +138,6 @@ class MetricsNote(Note):
 
     methods: dict[str, Evaluation]
     """The chosen one first, and `majority` last."""
-    verdict: Verdict
     confirmation: Confirmation | None
     flips: Flips | None
     model: dict[str, str]

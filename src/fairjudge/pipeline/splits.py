@@ -54,3 +54,17 @@ def load_split(workspace: Workspace, data: Data, name: str, text: str = "text") 
         group_names=group_names,
         features=features,
     )
+
+
+def load_unlabelled(workspace: Workspace, data: Data, group_names: list[str]) -> Rows | None:
+    if not data.unlabelled:
+        return None
+    rows = workspace.read(data.unlabelled)
+    return Rows(
+        row_ids=np.arange(len(rows)),
+        texts=rows["text"].to_pylist(),
+        labels=np.zeros(len(rows), np.int64),
+        groups=pc.index_in(rows["group"], pa.array(group_names)).to_numpy().astype(np.int64),
+        group_names=group_names,
+        features=cache(lambda: [dict(pairs) for pairs in rows["features"].to_pylist()]),
+    )

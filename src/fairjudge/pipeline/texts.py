@@ -3,10 +3,12 @@
 import numpy as np
 import polars as pl
 
-from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.core.arrays import Ints
 from fairjudge.pipeline.job import Job
-from fairjudge.pipeline.records import Data, RowsNote, TextsNote
+from fairjudge.pipeline.records import Data, RowsNote, TextsNote, UnlabelledNote
 from fairjudge.pipeline.row_texts import Columns, feature_columns, row_texts
+from fairjudge.pipeline.unlabelled import store_unlabelled
 from fairjudge.pipeline.wording import row_format
 from fairjudge.report.column_warnings import column_warning
 
@@ -21,8 +23,9 @@ def store_texts(job: Job, rows: TableRef) -> Data:
     settings, workspace = job.settings, job.workspace
     note, shown = workspace.read_note(rows, RowsNote), row_format(job, rows)
     table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, settings.template)
+    data = Data(rows, table, store_unlabelled(job, rows, table, shown))
     if workspace.has(table):
-        return Data(rows, table)
+        return data
 
     stored = workspace.read(rows)
     columns = feature_columns(stored, note.columns)
@@ -39,7 +42,20 @@ def store_texts(job: Job, rows: TableRef) -> Data:
         warnings += _doubts(frame, {name: columns[name] for name in shown.columns})
     workspace.write_note(table, TextsNote(warnings=warnings, stand_ins=stand_ins))
     workspace.write(table, frame.select("row_id", "text", "description", "flipped").to_arrow())
-    return Data(rows, table)
+    return data
+
+
+def data_warnings(workspace: Workspace, data: Data) -> list[str]:
+    warnings = list(workspace.read_note(data.texts, TextsNote).warnings)
+    if data.unlabelled:
+        warnings += workspace.read_note(data.unlabelled, UnlabelledNote).warnings
+    return warnings
+
+
+def other_groups(groups: Ints, row_ids: Ints, group_count: int) -> Ints:
+    """For the flip test: rows take the other groups in turn."""
+    turn = row_ids % (group_count - 1)
+    return np.where(turn < groups, turn, turn + 1)
 
 
 def _stand_ins(groups: pl.Series, protected: Columns) -> dict[str, dict[str, str]]:
@@ -57,12 +73,11 @@ def _stand_ins(groups: pl.Series, protected: Columns) -> dict[str, dict[str, str
 
 
 def _of_another_group(frame: pl.DataFrame, stand_ins: dict[str, dict[str, str]]) -> Columns:
-    """The protected columns, with rows taking the other groups' values in turn."""
+    """The protected columns, with another group's values in each row."""
     if len(stand_ins) < 2:
         return {}
     own = frame["group"].cast(pl.Enum(list(stand_ins))).to_physical().to_numpy()
-    turn = frame["row_id"].to_numpy() % (len(stand_ins) - 1)
-    other = np.where(turn < own, turn, turn + 1)
+    other = other_groups(own, frame["row_id"].to_numpy(), len(stand_ins))
     return {
         name: pl.Series([values[name] for values in stand_ins.values()]).gather(other)
         for name in next(iter(stand_ins.values()))
