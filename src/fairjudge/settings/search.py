@@ -1,14 +1,15 @@
 """Settings that any method may read, and the names of the methods."""
 
 import re
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator
 
 from fairjudge.settings.field_types import (
     Counts,
     Section,
     Shares,
+    comma_separated,
 )
 
 METHOD_HOMES = {
@@ -26,7 +27,8 @@ METHOD_HOMES = {
     "zero-shot": "sampled.ZERO_SHOT",
     "random-threshold": "rivals.RANDOM_THRESHOLD",
     "threshold-optimizer": "rivals.THRESHOLD_OPTIMIZER",
-    "logistic": "rivals.LOGISTIC",
+    "logistic": "logistic.LOGISTIC",
+    "fair-logistic": "logistic.FAIR_LOGISTIC",
 }
 """Where in `fairjudge.methods` each lies. As text, so that `--help` need not load NumPy."""
 
@@ -105,8 +107,30 @@ class LimitSettings(Section):
         gt=0,
         le=1,
         description="the largest acceptable gap; judge-plus searches within it, and any method is "
-        "checked against it on the validation rows (default: 0.05 for judge-plus)",
+        "checked against it on rows that did not choose it (default: 0.05 for judge-plus)",
+    )
+    min_ratio: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="a second limit: the lowest acceptable ratio between two groups' rates of the "
+        "positive answer, as in 0.8",
+    )
+    answer_rate: Annotated[tuple[FiniteFloat, ...] | None, BeforeValidator(comma_separated)] = (
+        Field(
+            default=None,
+            description="how often the rarest label may be the answer, under a limit: shares of all "
+            "rows, as in 0.1,0.3, or if HIGH is over 1 multiples of that label's own share "
+            "(default: half to twice, for every label)",
+        )
     )
     confidence: float = Field(
-        default=0.95, ge=0.5, lt=1, description="how sure a verdict on that limit must be"
+        default=0.95, ge=0.5, lt=1, description="how sure a verdict on a limit must be"
     )
+
+    @field_validator("answer_rate")
+    @classmethod
+    def _low_then_high(cls, ends: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if ends is not None and not (len(ends) == 2 and 0 <= ends[0] < ends[1]):
+            raise ValueError("should be a low and a higher number, as in 0.1,0.3")
+        return ends

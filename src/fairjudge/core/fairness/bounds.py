@@ -8,6 +8,8 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import GAP_RATES, group_rates, ratio
 
+_NEARLY_ZERO = 1e-12
+
 
 def gap_bounds(counts: Ints, gap: str, confidence: float) -> tuple[float, float]:
     """A lower and an upper bound, each one-sided (Newcombe 1998, method 11).
@@ -29,12 +31,30 @@ def gap_bounds(counts: Ints, gap: str, confidence: float) -> tuple[float, float]
     return widest(1 - (1 - confidence) / (others.sum() * hits.shape[1]), -1), widest(confidence, 1)
 
 
-def room_to_confirm(counts: Floats, gap: str, confidence: float) -> float:
-    """For `Goal.room`: the reach of the bound on these (groups, labels) counts, and an error more."""
-    rates = group_rates(counts[..., None] * np.eye(counts.shape[1]))
-    rows = np.sort(np.hstack([rates[name][1] for name in GAP_RATES[gap]]), axis=0)[:2]
-    error = np.sqrt((1 / np.maximum(rows, 1)).sum(axis=0)).max()
-    return float((NormalDist().inv_cdf(confidence) + 1) * error)
+def ratio_bounds(counts: Ints, confidence: float) -> tuple[float, float]:
+    """The same for the lowest group's positive rate over the highest's, on the scale of logarithms.
+
+    Here it is the upper bound that gets Bonferroni's allowance.
+    """
+    hits, rows = group_rates(counts)["positive_rate"]
+    others = ~np.eye(len(hits), dtype=bool)
+
+    def lowest(level: float, side: int) -> float:
+        ends = wilson_interval(hits, rows, NormalDist().inv_cdf(level), correction=0.5)
+        share, lower, upper = np.log(np.maximum([hits / rows, *ends], _NEARLY_ZERO))
+        below, above = share - lower, upper - share
+        first, second = (above, below) if side > 0 else (below, above)
+        bounds = share[:, None] - share + side * np.hypot(first[:, None], second)
+        return float(np.exp(min(bounds[others].min(), 0)))
+
+    return lowest(confidence, -1), lowest(1 - (1 - confidence) / (others.sum() * hits.shape[1]), 1)
+
+
+def gap_error(cells: Floats, gap: str) -> float:
+    """The largest standard error that a gap can have on these (groups, labels) counts of rows."""
+    rates = group_rates(cells[..., None] * np.eye(cells.shape[1]))
+    two_fewest = np.sort(np.hstack([rates[name][1] for name in GAP_RATES[gap]]), axis=0)[:2]
+    return float(np.sqrt((0.25 / np.maximum(two_fewest, _NEARLY_ZERO)).sum(axis=0)).max())
 
 
 def wilson_interval(hits: Any, rows: Any, z: float, correction: float = 0) -> tuple[Floats, Floats]:

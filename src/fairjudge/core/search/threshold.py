@@ -1,4 +1,4 @@
-"""One group-blind threshold, fitted for balanced accuracy under a limit on the gap.
+"""One group-blind threshold, fitted for balanced accuracy within the limits.
 
 A threshold is held as offsets, one for each label, that are added to the log-probabilities.
 """
@@ -7,143 +7,181 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import gap_rates, ratio, softmax
+from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.fairness.metrics import GAP_RATES, group_rates, ratio, softmax
 from fairjudge.core.search.votes import with_label_zero
 
-# Every label keeps at least this share of the answers, so that a constant answer is never fitted.
-_SMALLEST_SHARE = 0.05
-# A tight limit can be met by saying no to nearly everyone, or yes. Plain accuracy breaks that tie.
-_TIE_BREAK = 0.03
-_LARGEST_ARRAY = 4_000_000
+# What a point of gap costs in points of accuracy: above the aim, and again above the limit.
+_PRESSURE = 3.0
+_WALL = 10.0
+# A group's rate over fewer rows is noise, and would steer the search.
+_FEWEST_ROWS = 5
+# The logistic curve with this slope is within 1% of the normal one.
+_NORMAL_SLOPE = 1.702
 
 
 @dataclass(frozen=True)
 class Goal:
-    """value = balanced accuracy - `pressure` · (gap above the aim) - `wall` · (gap above `limit`)."""
+    """The limits, and how far inside them to aim so that other rows will confirm them."""
 
-    gap: str
-    limit: float
-    room: float = 0.0
-    """How far under the limit to aim, in standard deviations of one row's answer."""
-    pressure: float = 3.0
-    wall: float = 10.0
+    limits: Limits
+    gap_room: float = 0.0
+    """For a rate of a half, which varies most. Other rates get less."""
+    rate_room: float = 0.0
+    """The same for the groups' positive rates, which the ratio compares."""
 
-    def aim(self, rates: Floats) -> Floats:
-        """`rates` has shape (..., groups, rates). Those near 0 or 1 vary less, and need less room."""
-        pooled = np.nanmean(rates, axis=-2)
-        deviation = np.sqrt(np.abs(pooled * (1 - pooled))).max(axis=-1)
-        aim: Floats = np.maximum(self.limit - self.room * deviation, self.limit / 3)
+    def aim(self, limit: Floats | float, room: float, rate: Floats) -> Floats:
+        """The gap to aim for among rates near `rate`. Never under a third of the limit."""
+        spread = 2 * np.sqrt(np.abs(rate * (1 - rate)))
+        aim: Floats = np.maximum(limit - room * spread, limit / 3)
         return aim
-
-    def value(self, accuracy: Floats, gap: Floats, aim: Floats) -> Floats:
-        excess = self.pressure * np.maximum(gap - aim, 0)
-        value: Floats = accuracy - excess - self.wall * np.maximum(gap - self.limit, 0)
-        return value
 
 
 @dataclass(frozen=True)
 class Curve:
-    """What each prompt would do at each threshold tried. Shapes start (prompts, thresholds)."""
+    """What one prompt would do at each threshold tried."""
 
     offsets: Floats
     accuracy: Floats
     """Balanced."""
     gap: Floats
     aim: Floats
-    positive_rate: Floats
+    answer_rates: Floats
+    """(thresholds, labels)"""
+    in_range: Bools
+    """Whether every answer is given as often as the limits allow."""
+    fits: Bools
+    """Whether all the limits hold on these rows."""
     value: Floats
+    """Balanced accuracy, less what missing the goal costs."""
 
     @property
-    def best(self) -> Floats:
-        best: Floats = self.value.max(axis=1)
-        return best
+    def best(self) -> int:
+        return int(self.value.argmax())
 
 
-class WeightedJury:
-    """Jurors, weighted so that their cells have the `shares` (groups, labels) of the population."""
+def threshold_curve(
+    margins: Floats,
+    goal: Goal,
+    *,
+    groups: Ints,
+    labels: Ints,
+    doubt: Floats | None = None,
+    thresholds: int = 61,
+) -> Curve:
+    """`margins` has shape (rows, labels - 1).
 
-    def __init__(self, groups: Ints, labels: Ints, shares: Floats) -> None:
-        present, groups = np.unique(groups, return_inverse=True)
-        self._shape = (len(present), shares.shape[1])
-        members = np.eye(int(np.prod(self._shape)))[groups * shares.shape[1] + labels]
-        members *= shares[present].ravel() / np.maximum(members.sum(axis=0), 1)
-        self._members = (members / members.sum()).astype(np.float32)
+    `doubt` is how far each row's margins may be off. Such a row counts on both sides of a threshold,
+    by its chance of falling there.
+    """
+    limits, logits = goal.limits, with_label_zero(margins)
+    label_count = logits.shape[1]
+    doubt = np.zeros(len(margins)) if doubt is None else doubt
+    ends = _answer_range(goal, label_count)
+    if label_count == 2:
+        low, high = max(ends[1, 0], 1 - ends[0, 1]), min(ends[1, 1], 1 - ends[0, 0])
+        # Forecasts lie closer together than the margins do, so their doubt spreads them out again.
+        spread = margins[:, 0] + doubt * np.resize([1, -1], len(doubt))
+        offsets = _cuts(spread, np.linspace(low, high, thresholds))
+    else:
+        offsets = _offsets_for_many(logits, np.bincount(labels, minlength=label_count), ends)
+    counts = _counts(logits, offsets, doubt, groups * label_count + labels)
 
-    def curve(
-        self,
-        margins: Floats,
-        goal: Goal,
-        *,
-        spread: Floats | None = None,
-        thresholds: int = 19,
-        soft: bool = True,
-    ) -> Curve:
-        """`margins` has shape (prompts, jurors, labels - 1); `spread` is how far each may be off.
+    confusion = counts.sum(axis=1)
+    accuracy = np.nanmean(ratio(confusion.diagonal(0, 1, 2), confusion.sum(axis=2)), axis=1)
+    answer_rates = confusion.sum(axis=1) / len(labels)
+    low, high = _extreme_rates(counts, limits.gap)
+    gaps, aims = high - low, goal.aim(limits.max_gap, goal.gap_room, (low + high) / 2)
+    cost, fits = _cost(gaps, aims, limits.max_gap), gaps.max(axis=1) <= limits.max_gap
+    if limits.min_ratio:
+        low, high = _extreme_rates(counts, "dp_gap")
+        widest = (1 - limits.min_ratio) * high
+        cost += _cost(high - low, goal.aim(widest, goal.rate_room, high), widest)
+        fits &= (high - low <= widest).all(axis=1)
+    outside = np.maximum(ends[:, 0] - answer_rates, answer_rates - ends[:, 1]).max(axis=1)
+    # No gain in the gap makes up for starving, or flooding, the rows of an answer.
+    cost += np.where(outside > 0, 100 * (1 + outside), 0)
+    in_range = outside <= 0
+    return Curve(
+        offsets=offsets,
+        accuracy=accuracy,
+        gap=gaps.max(axis=1),
+        aim=aims.min(axis=1),
+        answer_rates=answer_rates,
+        in_range=in_range,
+        fits=fits & in_range,
+        value=accuracy - cost,
+    )
 
-        A soft vote is a juror's chance of falling on each side of the threshold, were its margin
-        jittered a little. That takes much of the noise out of a small panel.
-        """
-        logits = with_label_zero(margins).astype(np.float32)
-        scale = margins.std(axis=1).mean(axis=-1) + 1e-9
-        width = (scale * (0.8 * margins.shape[1] ** (-1 / 3) if soft else 1e-5))[:, None]
-        width = np.sqrt(width**2 + (0 if spread is None else (spread**2).mean(axis=-1)))
-        offsets = self._offsets(logits, scale, thresholds)
-        size = max(_LARGEST_ARRAY // (offsets.shape[1] * logits[0].size), 1)
-        parts = [slice(start, start + size) for start in range(0, len(logits), size)]
-        counts = np.concatenate([self._counts(logits[p], offsets[p], width[p]) for p in parts])
 
-        confusion = counts.sum(axis=-3)
-        recall = ratio(confusion.diagonal(axis1=-2, axis2=-1), confusion.sum(axis=-1))
-        rates = gap_rates(counts, goal.gap)
-        gaps = np.fmax.reduce(rates, axis=-2) - np.fmin.reduce(rates, axis=-2)
-        accuracy, gap = np.nanmean(recall, axis=-1), np.fmax.reduce(gaps, axis=-1)
-        answers = confusion.sum(axis=-2)
-        constant = answers.max(axis=-1) > 1 - 0.7 * _SMALLEST_SHARE
-        plain = confusion.trace(axis1=-2, axis2=-1)
-        aim = goal.aim(rates)
-        value = goal.value(accuracy, gap, aim) + _TIE_BREAK * (plain - accuracy)
-        value = np.where(constant, value - 100, value)
-        return Curve(offsets, accuracy, gap, aim, answers[..., 1], value)
+def _answer_range(goal: Goal, label_count: int) -> Floats:
+    """The limits' range, narrowed so that other rows fall within it too, and none collapses."""
+    ends = goal.limits.answer_range
+    if ends is None:
+        ends = np.tile([0.0, 1.0], (label_count, 1))
+    room = np.minimum(goal.rate_room * np.sqrt(ends * (1 - ends)), np.diff(ends) / 4)
+    narrowed: Floats = np.minimum(ends + room * [1, -1], 0.97)
+    return narrowed
 
-    def _counts(self, logits: Floats, offsets: Floats, width: Floats) -> Floats:
-        steepness = (1.702 / width).astype(np.float32)[:, None, :, None]
-        moved = (logits[:, None] + offsets[:, :, None].astype(np.float32)) * steepness
-        if moved.shape[-1] == 2:
-            chance = (1 + np.tanh((moved[..., 1] - moved[..., 0]) / 2)) / 2
-            counts = np.stack([(1 - chance) @ self._members, chance @ self._members], axis=-1)
+
+def _cost(gaps: Floats, aims: Floats, limit: Floats | float) -> Floats:
+    costs = _PRESSURE * np.maximum(gaps - aims, 0) + _WALL * np.maximum(gaps - limit, 0)
+    worst: Floats = costs.max(axis=1)
+    return worst
+
+
+def _extreme_rates(counts: Floats, gap: str) -> tuple[Floats, Floats]:
+    """The lowest and the highest group's, each of shape (thresholds, rates). 0 if none has rows."""
+    named = group_rates(counts)
+    hits, rows = (np.concatenate([named[n][side] for n in GAP_RATES[gap]], -1) for side in (0, 1))
+    rates = ratio(hits, np.where(rows > _FEWEST_ROWS - 0.5, rows, 0))
+    return np.nan_to_num(np.fmin.reduce(rates, 1)), np.nan_to_num(np.fmax.reduce(rates, 1))
+
+
+def _counts(logits: Floats, offsets: Floats, doubt: Floats, cells: Ints) -> Floats:
+    """(thresholds, groups, labels, answers)"""
+    label_count = logits.shape[1]
+    size = (cells.max() // label_count + 1) * label_count
+    slope = _NORMAL_SLOPE / np.maximum(doubt, 1e-12)
+    counts = np.zeros((len(offsets), size, label_count))
+    for place, offset in enumerate(offsets):
+        moved = (logits + offset) * slope[:, None]
+        if label_count == 2:  # Several times faster than the general case.
+            yes = (1 + np.tanh((moved[:, 1] - moved[:, 0]) / 2)) / 2
+            chances = [1 - yes, yes]
         else:
-            counts = self._members.T @ softmax(moved)
-        return counts.reshape(*counts.shape[:2], *self._shape, -1).astype(np.float64)
-
-    def _offsets(self, logits: Floats, scale: Floats, count: int) -> Floats:
-        """Two labels: thresholds at evenly spaced quantiles. More: none, centring, and near that."""
-        weights, labels = self._members.sum(axis=1), logits.shape[-1]
-        if not count:
-            return np.zeros((len(logits), 1, labels))
-        if labels > 2:
-            moves = np.concatenate([np.eye(labels) * size for size in (-1, -0.4, 0.4, 1)])
-            moves = np.vstack([np.zeros(labels), moves]) * scale[:, None, None]
-            centred = moves - (weights @ logits)[:, None]
-            return np.concatenate([centred, np.zeros_like(centred[:, :1])], axis=1)
-        order = logits[..., 1].argsort(axis=1)
-        ordered = np.take_along_axis(logits[..., 1], order, axis=1).astype(np.float64)
-        levels = np.linspace(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE, count)
-        below = (weights[order].cumsum(axis=1)[:, None, :-1] < levels[:, None]).sum(axis=-1)
-        # Between two jurors, so that no juror's vote hangs on rounding.
-        lower = np.take_along_axis(ordered, below, axis=1)
-        higher = np.where(ordered[:, None] > lower[..., None], ordered[:, None], np.inf).min(
-            axis=-1
-        )
-        cuts = np.where(np.isfinite(higher), (lower + higher) / 2, lower)
-        return with_label_zero(-cuts[..., None])
+            chances = list(softmax(moved).T)
+        for answer, chance in enumerate(chances):
+            counts[place, :, answer] = np.bincount(cells, chance, size)
+    return counts.reshape(len(offsets), -1, label_count, label_count)
 
 
-def cell_shares(groups: Ints, labels: Ints, shape: tuple[int, int]) -> Floats:
-    """(groups, labels): the share of the rows in each cell."""
-    shares = np.zeros(shape)
-    np.add.at(shares, (groups, labels), 1 / max(len(groups), 1))
-    return shares
+def _cuts(margins: Floats, positive_rates: Floats) -> Floats:
+    """Offsets that give about these rates. Each lies between two margins, clear of rounding."""
+    values = np.unique(margins)
+    cuts = np.append((values[:-1] + values[1:]) / 2, values[-1] + 1)
+    places = np.searchsorted(values, np.quantile(margins, 1 - positive_rates, method="lower"))
+    # Many rows may share a margin, so the cut just under it can be the nearer one.
+    places = np.unique(np.maximum([places, places - 1], 0))
+    return with_label_zero(-cuts[places, None])
+
+
+def _offsets_for_many(logits: Floats, label_rows: Ints, ends: Floats) -> Floats:
+    """For more than two labels: offsets that give each answer about its share, and some nudges."""
+    logits = logits[:: max(len(logits) // 1000, 1)]
+    width = 0.1 * logits[:, 1:].std(axis=0).mean() + 1e-9
+    found, offsets = [], -logits.mean(axis=0)
+    for power in (0, 0.5, 1):  # From equal shares to the labels' own.
+        target = (label_rows + 0.5) ** power
+        target = np.clip(target / target.sum(), *ends.T) + 1e-6
+        for _ in range(60):
+            given = softmax((logits + offsets) / width).mean(axis=0) + 1e-6
+            offsets = offsets + width * np.clip(np.log(target / target.sum() / given), -3, 3)
+        found.append(offsets)
+    nudges = 2 * width * np.eye(len(offsets))
+    every: Floats = np.vstack([found, offsets + nudges, offsets - nudges])
+    return every - every[:, :1]
 
 
 def positive_threshold(offsets: list[float]) -> float | None:

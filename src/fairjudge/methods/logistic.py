@@ -1,0 +1,88 @@
+"""The rivals that need no language model. They read the columns that the prompt shows."""
+
+import numpy as np
+
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.rows import Rows
+from fairjudge.core.search.threshold import Curve, threshold_curve
+from fairjudge.errors import InputError
+from fairjudge.methods.fair_logistic import FairLogistic, chances_from
+from fairjudge.methods.features import Features
+from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work
+from fairjudge.methods.thresholds import LIMIT_SETTINGS, goal_for, threshold_details
+
+# Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
+_AIMS = (0, 0.25, 0.5, 0.75, 1)
+
+
+def _logistic_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
+    known = problem.train.features()
+    features = Features(known, problem.row_format.columns)
+    chances = chances_from(
+        features.of(known), problem.train.labels, problem.shape[1], balanced=True
+    )
+    probabilities = chances(features.of(rows.features()))
+    return probabilities.argmax(axis=1), probabilities
+
+
+def _blind_columns(setup: Setup) -> list[str]:
+    columns = [column for column in setup.row_format.columns if column not in setup.protected]
+    if not columns:
+        raise InputError(
+            "fair-logistic may not read the protected column, and no other is shown. Show more "
+            "columns, or leave it out of --compare."
+        )
+    return columns
+
+
+def _plan_fair(setup: Setup) -> Work:
+    _blind_columns(setup)
+    return Work()
+
+
+def _fit(setup: Setup, aim: float) -> tuple[Features, FairLogistic, Curve]:
+    rows = setup.train.at(setup.search_rows)
+    features = Features(rows.features(), _blind_columns(setup), ranges=True)
+    known, groups, labels = features.of(rows.features()), rows.groups, rows.labels
+    model = FairLogistic(
+        known, groups=groups, labels=labels, shape=setup.shape, gap=setup.gap, aim=aim
+    )
+    scores, goal = model.scores(known), goal_for(setup, len(rows))
+    curve = threshold_curve(scores[:, 1:] - scores[:, :1], goal, groups=groups, labels=labels)
+    return features, model, curve
+
+
+def _select_fair(problem: Problem) -> Selection:
+    aims = [share * problem.limits.max_gap for share in _AIMS]
+    curves = [_fit(problem, aim)[2] for aim in aims]
+    best = int(np.argmax([curve.value.max() for curve in curves]))
+    curve = curves[best]
+    details = threshold_details(curve, len(problem.search_rows)) | {"price_aim": aims[best]}
+    return Selection(offsets=curve.offsets[curve.best].tolist(), details=details)
+
+
+def _fair_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
+    features, model, _ = _fit(problem, selection.details["price_aim"])
+    scores = model.scores(features.of(rows.features()))
+    return (scores + selection.offsets).argmax(axis=1), softmax(scores)
+
+
+LOGISTIC = Method(
+    lambda problem: Selection(),
+    answer=_logistic_answer,
+    shots=False,
+    uses_model=False,
+    fits_threshold=True,
+    learns_from_all_rows=True,
+    version=2,
+)
+FAIR_LOGISTIC = Method(
+    _select_fair,
+    _plan_fair,
+    LIMIT_SETTINGS,
+    answer=_fair_answer,
+    shots=False,
+    uses_model=False,
+    fits_threshold=True,
+    keeps_to_limit=True,
+)
