@@ -5,17 +5,16 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 
 from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.core.arrays import Ints
 from fairjudge.core.cost import Cost
 from fairjudge.methods.calibration import calibration_prompts, with_centring
-from fairjudge.methods.problem import Problem, Selection
+from fairjudge.methods.problem import Problem, Selection, Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import problem_for, setup_for
 from fairjudge.pipeline.records import Chosen, Data, SearchTables, SelectionNote
 from fairjudge.pipeline.splits import load_split
 from fairjudge.pipeline.wording import template_for
-
-_VERSION = 1
 
 _ROW_COLUMNS = [("row_id", pa.int64()), ("group", pa.string()), ("label", pa.int64())]
 _STEP_COLUMNS = pa.schema(
@@ -34,10 +33,7 @@ def store_selection(job: Job, data: Data, name: str, search: SearchTables | None
         return Chosen(table, Cost())
 
     setup = setup_for(job, data)
-    jury = candidates = setup.train.positions([])
-    if search:
-        jury = setup.train.positions(workspace.read(search.jury)["row_id"])
-        candidates = setup.train.positions(workspace.read(search.candidates)["row_id"])
+    jury, candidates = seated_rows(workspace, setup, search)
     setup = replace(setup, juror_count=len(jury), candidate_count=len(candidates))
     title, expected = f"Choosing with {name}", method.plan(setup).prompts
     expected += calibration_prompts(method, setup)
@@ -62,13 +58,28 @@ def store_selection(job: Job, data: Data, name: str, search: SearchTables | None
     return Chosen(table, score.cost)
 
 
+def seated_rows(
+    workspace: Workspace, setup: Setup, search: SearchTables | None
+) -> tuple[Ints, Ints]:
+    """The jury and the candidates, as positions among the training rows."""
+    if not search:
+        return setup.train.positions([]), setup.train.positions([])
+    jury, candidates = (workspace.read(one)["row_id"] for one in (search.jury, search.candidates))
+    return setup.train.positions(jury), setup.train.positions(candidates)
+
+
 def _table_for(job: Job, data: Data, name: str, search: SearchTables | None) -> TableRef:
     settings, method = job.settings, METHODS[name]
     choices, template = method.choices(settings), template_for(job, data.rows)
     trains_another_model = method.weights_setting and choices[method.weights_setting]
+    if "max_gap" in method.depends_on:
+        # How far under the limit it aims depends on the rows that will confirm it.
+        choices["unlabelled"] = data.unlabelled and data.unlabelled.key
+    if method.chooses_columns:
+        choices["may_drop_columns"] = settings.max_features is not None
     return TableRef.of(
         "demonstrations",
-        _VERSION,
+        method.version,
         data.texts,
         [name, settings.k, settings.seed, choices, asdict(template)],
         job.model.key,
@@ -82,15 +93,16 @@ def _write(
     workspace: Workspace, table: TableRef, data: Data, problem: Problem, selection: Selection
 ) -> None:
     train = load_split(workspace, data, "train")
-    added = train.table(
-        [problem.candidates[step.candidate] for step in selection.steps]
-    ).to_pylist()
+    candidates = selection.candidates or problem.candidates
+    added = train.table([candidates[step.candidate] for step in selection.steps]).to_pylist()
     steps = [
         {"step": number, **row, **asdict(step)}
         for number, (row, step) in enumerate(zip(added, selection.steps, strict=True), 1)
     ]
     workspace.write(table.sibling("steps"), pa.Table.from_pylist(steps, _STEP_COLUMNS))
     workspace.write(table.sibling("jury"), train.ranked(selection.jurors or problem.jury))
+    if selection.candidates:
+        workspace.write(table.sibling("candidates"), train.ranked(selection.candidates))
     rows, shown = train.ranked(selection.rows), selection.shown(problem)
     as_shown = {
         "text": [example.text for example, _ in shown],

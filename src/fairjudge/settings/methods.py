@@ -19,8 +19,8 @@ class JudgePlusSettings(Section):
     budget: int | None = Field(
         default=None,
         ge=1,
-        description="prompts that judge-plus may spend on its search (default: a fifth of an "
-        "exhaustive search, and at least 1000)",
+        description="prompts that judge-plus may spend on its search (default: twice the "
+        "training rows, from 1000 to 16000)",
     )
 
 
