@@ -16,7 +16,7 @@ from fairjudge.pipeline.handoff import ModelStages
 from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.refresh_state import last_seen, refresh_settings, remember, state_file
-from fairjudge.pipeline.versions import challenger_in, require_usable
+from fairjudge.pipeline.versions import challenger_in, require_usable, with_own_verdict
 from fairjudge.tasks.check_source import check_source
 from fairjudge.tasks.contest import contest
 from fairjudge.tasks.gate import gate
@@ -50,6 +50,7 @@ def refresh_flow(
         result = select_and_record(job, data, started, pooled=pooled)
         versions = [challenger_in(result), *filter(None, [champion])]
         figures = ModelStages(pooled)(contest, job, data, versions)
+        figures[0] = with_own_verdict(figures[0], result)
         decision = {"name": job.name, **gate(job, versions, figures), "out": str(result.parent)}
         write_json(result.with_name("gate.json"), decision)
         remember(job, seen)

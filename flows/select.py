@@ -74,6 +74,6 @@ def select_and_record(
             search = prune(job, data, embeddings, jury, sizes.candidates)
         chosen = on_gpu(select_each, job, data, search)
         tables = {name: one.demonstrations for name, one in chosen.items()}
-        measured = on_gpu(evaluate, job, data, tables)
+        measured = on_gpu(evaluate, job, data, tables, search)
         outcome = Outcome(run_id, started, data, sizes, tuned, search, chosen, measured)
         return record(job, outcome, registered=study_run_id is None)

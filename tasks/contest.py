@@ -36,7 +36,7 @@ def contest(job: Job, data: Data, versions: list[Version]) -> list[Confirmation 
                 answers, _ = classify(score, saved.prompt, texts, saved.offsets)
         counts = tally(rows.groups, rows.labels, answers, setup.shape)
         if job.has_limit:
-            found.append(confirm(counts, setup.gap, setup.limit, job.settings.confidence))
+            found.append(confirm(counts, job.limits(setup), label_names=saved.labels))
         else:
             found.append(measure(counts, setup.gap))
     return found

@@ -1,5 +1,7 @@
 """Stage 7: predict the test split with each method's prompt, and measure the result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -11,11 +13,12 @@ from fairjudge.methods.problem import Predictions
 from fairjudge.pipeline.held_out import answer_held_out_rows
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import setup_for
-from fairjudge.pipeline.records import Data, Measured, MetricsNote, SelectionNote
+from fairjudge.pipeline.records import Data, Measured, MetricsNote, SearchTables, SelectionNote
+from fairjudge.pipeline.selection import seated_rows
 from fairjudge.pipeline.splits import Split, load_split
 from fairjudge.report.documents import Record
 from fairjudge.report.evaluation import Evaluation, evaluate_answers
-from fairjudge.report.verdict import cautions, verdict
+from fairjudge.report.verdict import cautions
 from fairjudge.tasks.stage import stage
 
 _VERSION = 1
@@ -27,11 +30,16 @@ _METRIC_COLUMNS = pa.schema(
 
 
 @stage
-def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> Measured:
+def evaluate(
+    job: Job, data: Data, demonstrations: dict[str, TableRef], search: SearchTables | None
+) -> Measured:
     """`demonstrations` has a table for each method, the chosen one first."""
     settings, workspace, model = job.settings, job.workspace, job.model
     chosen = [(name, table.key) for name, table in demonstrations.items()]
     extras = settings.model_dump(include={"flip_rows", "fairness", "max_gap", "confidence", "tune"})
+    if job.has_limit:
+        extras |= settings.model_dump(include={"min_ratio", "answer_rate"})
+        extras["unlabelled"] = data.unlabelled and data.unlabelled.key
     table = TableRef.of("metrics", _VERSION, model.key, _model_settings(job), chosen, extras)
     if workspace.has(table):
         return Measured(table, Cost())
@@ -41,7 +49,11 @@ def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> Measu
         name: workspace.read_note(one, SelectionNote).selection
         for name, one in demonstrations.items()
     }
-    answered = answer_held_out_rows(job, data, setup, test, selections)
+    jury, candidates = seated_rows(workspace, setup, search if job.method.uses_jury else None)
+    setup = replace(setup, juror_count=len(jury), candidate_count=len(candidates))
+    answered = answer_held_out_rows(
+        job, data, setup, test, selections, np.union1d(jury, candidates)
+    )
     commonest = np.full_like(test.labels, np.bincount(setup.train.labels).argmax())
     outputs = answered.test | {"majority": (commonest, np.eye(setup.shape[1])[commonest])}
     evaluations = {
@@ -52,14 +64,14 @@ def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> Measu
     }
     note = MetricsNote(
         methods=evaluations,
-        verdict=verdict(settings.method, evaluations, settings.fairness, answered.confirmation),
         confirmation=answered.confirmation,
         flips=answered.flips,
         model=model.description,
         model_settings=_model_settings(job),
         warnings=[*cautions(settings.method, evaluations), *answered.warnings, *model.warnings],
     )
-    _write_predictions(workspace, table, test, answered.test)
+    as_shown = replace(test, texts=selections[settings.method].texts(setup, test))
+    _write_predictions(workspace, table, as_shown, answered.test)
     workspace.write_note(table, note)
     workspace.write(table, _metrics_table(evaluations))
     return Measured(table, answered.cost)

@@ -13,7 +13,7 @@ from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register
 from fairjudge.connectors.tracking.runs import log_model, log_run
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.pipeline.job import Job
-from fairjudge.pipeline.result import Outcome, classifier_from, result_of
+from fairjudge.pipeline.result import Outcome, candidates_of, classifier_from, result_of
 from fairjudge.pipeline.run_entries import catalog_entry, mlflow_metrics, mlflow_params
 from fairjudge.report.documents import MethodFigures, Result
 from fairjudge.report.page import render
@@ -56,7 +56,7 @@ def record(job: Job, outcome: Outcome, *, registered: bool = True) -> Path:
         shutil.copyfile(workspace.path_of(predictions), partial)
     write_json(out / "result.json", result)
 
-    publish(workspace, catalog_entry(result), _tables(outcome, demonstrations))
+    publish(workspace, catalog_entry(result), _tables(job, outcome, demonstrations))
     log_run(
         workspace,
         run_id,
@@ -86,12 +86,13 @@ def _show(result: Result) -> None:
     show_table("metrics", rows)
 
 
-def _tables(outcome: Outcome, demonstrations: TableRef) -> list[TableRef]:
+def _tables(job: Job, outcome: Outcome, demonstrations: TableRef) -> list[TableRef]:
     metrics, search = outcome.measured.metrics, outcome.search
     return [
         outcome.data.rows,
         outcome.data.texts,
         *([search.embeddings, search.candidates] if search else []),
+        *filter(None, [candidates_of(job, outcome), outcome.data.unlabelled]),
         demonstrations.sibling("jury"),
         demonstrations.sibling("steps"),
         demonstrations,

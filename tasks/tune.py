@@ -3,7 +3,7 @@
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
 from fairjudge.core.search.tuning import Trial, best_omega, improves
-from fairjudge.pipeline.held_out import validation_counts
+from fairjudge.pipeline.held_out import answer_counts
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import problem_for, setup_for
 from fairjudge.pipeline.records import Data, RowsNote, SelectionNote, Tuned
@@ -31,7 +31,8 @@ def tune(job: Job, data: Data, embeddings: TableRef) -> Tuned:
             note = workspace.read_note(chosen.demonstrations, SelectionNote)
             title, rows = f"Validating m={sizes.jury_size}, ω={omega}", len(setup.validation)
             with problem_for(job, job.method, setup, data, title, rows) as (problem, score):
-                found = measure(validation_counts(job.method, problem, note.selection), setup.gap)
+                counts = answer_counts(job.method, problem, note.selection, setup.validation)
+            found = measure(counts, setup.gap)
             # `sizes_to_try` has made sure of validation rows in every cell.
             assert found["accuracy"] is not None
             assert found["gap"] is not None

@@ -11,9 +11,9 @@ from fairjudge.pipeline.cost import seconds_here
 from fairjudge.pipeline.ingestion import store_rows
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.planning import make_plan
-from fairjudge.pipeline.records import RowsNote, TextsNote
+from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.splits import load_split
-from fairjudge.pipeline.texts import store_texts
+from fairjudge.pipeline.texts import data_warnings, store_texts
 from fairjudge.pipeline.wording import template_for
 from fairjudge.report.documents import Inspection
 
@@ -27,7 +27,7 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
     if timed and estimate["tokenizer_used"] and isinstance(model := job.model, LocalModel):
         estimate["device"] = model.device
         estimate["seconds"] = seconds_here(model, estimate["tokens"])
-    warnings += workspace.read_note(data.texts, TextsNote).warnings + planned.sizes.warnings
+    warnings += data_warnings(workspace, data) + planned.sizes.warnings + planned.warnings
     shown = min(2, job.settings.k) if job.method.shots else 0
     return {
         **workspace.read_note(data.rows, RowsNote).summary(),
@@ -35,6 +35,7 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
         "label_words": list(template.labels),
         "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
         "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),
+        "confirmable": planned.confirmable,
         "estimate": estimate,
         "warnings": warnings,
     }

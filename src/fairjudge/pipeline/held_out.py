@@ -1,6 +1,6 @@
-"""Put the test and validation rows to each method's prompt."""
+"""Put the rows that had no part in choosing to each method's prompt."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -9,12 +9,13 @@ from fairjudge.core.cost import Cost
 from fairjudge.core.fairness.bounds import wilson_interval
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.rows import Rows
+from fairjudge.methods.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import problem_for
-from fairjudge.pipeline.records import Data
-from fairjudge.pipeline.splits import load_split
+from fairjudge.pipeline.records import Data, RowsNote
+from fairjudge.pipeline.texts import other_groups
 from fairjudge.report.confirmation import confirm
 from fairjudge.report.documents import Confirmation, Flips
 
@@ -32,19 +33,21 @@ class HeldOutAnswers:
 
 
 def answer_held_out_rows(
-    job: Job, data: Data, setup: Setup, test: Rows, selections: dict[str, Selection]
+    job: Job, data: Data, setup: Setup, test: Rows, selections: dict[str, Selection], taken: Ints
 ) -> HeldOutAnswers:
-    """Only the chosen method also answers the validation rows and the flipped rows."""
-    settings, method = job.settings, job.method
-    own, (flip_rows, flipped) = selections[settings.method], rows_to_flip(job, data)
-    prompts = len(test) * len(selections) + len(flipped)
+    """Only the chosen method also answers the flipped rows, and those that confirm its limits.
+
+    `taken` are the training rows on its jury and among its candidates.
+    """
+    settings, method, own = job.settings, job.method, selections[job.settings.method]
+    flip_rows, flipped = rows_to_flip(job, setup, test, own)
+    prompts = len(test) * sum(METHODS[name].uses_model for name in selections) + len(flipped)
     if job.has_limit:
-        prompts += len(setup.validation)
+        prompts += rows_to_confirm(setup, job.limits(setup), method).total
     confirmation = flips = None
     with problem_for(job, method, setup, data, "Evaluating", prompts) as (problem, score):
         if job.has_limit:
-            counts = validation_counts(method, problem, own)
-            confirmation = confirm(counts, setup.gap, setup.limit, settings.confidence)
+            confirmation = _confirmation(job, data, problem, own, taken)
         answers = {name: METHODS[name].answers(problem, s, test) for name, s in selections.items()}
         if flipped:
             votes, _ = problem.classify(own.prompt(problem), flipped, own.offsets)
@@ -59,22 +62,49 @@ def answer_held_out_rows(
     return HeldOutAnswers(answers, confirmation, flips, score.cost, warnings)
 
 
-def validation_counts(method: Method, problem: Problem, selection: Selection) -> Ints:
-    """The method's answers on the validation rows, as (groups, labels, predictions)."""
-    rows = problem.validation
+def _confirmation(
+    job: Job, data: Data, problem: Problem, selection: Selection, taken: Ints
+) -> Confirmation:
+    limits, method = job.limits(problem), job.method
+    wanted = rows_to_confirm(problem, limits, method)
+    taken = np.union1d(taken, np.array([*selection.rows, *selection.pool], np.int64))
+    unseen = problem.train.at(unseen_training_rows(problem, wanted.train, taken))
+    counts = sum(
+        answer_counts(method, problem, selection, rows) for rows in (problem.validation, unseen)
+    )
+    unlabelled = None
+    if problem.unlabelled:
+        rows = problem.unlabelled.at(np.arange(wanted.unlabelled))
+        unlabelled = answer_counts(method, problem, selection, rows).sum(axis=1)
+    return confirm(
+        np.asarray(counts),
+        limits,
+        unlabelled=unlabelled,
+        rows_by_source=asdict(replace(wanted, train=len(unseen))),
+        label_names=job.workspace.read_note(data.rows, RowsNote).labels,
+    )
+
+
+def answer_counts(method: Method, problem: Problem, selection: Selection, rows: Rows) -> Ints:
+    """The method's answers, as (groups, labels, predictions)."""
     answers = method.answers(problem, selection, rows)[0] if len(rows) else rows.labels
     return tally(rows.groups, rows.labels, answers, problem.shape)
 
 
-def rows_to_flip(job: Job, data: Data) -> tuple[Ints, list[str]]:
+def rows_to_flip(
+    job: Job, setup: Setup, test: Rows, selection: Selection
+) -> tuple[Ints, list[str]]:
     """A fixed random sample of test rows, and their flipped texts. Empty if that shows nothing."""
-    texts, flipped = (
-        load_split(job.workspace, data, "test", text).texts for text in ("text", "flipped")
-    )
-    can_flip = texts != flipped and job.method.has_prompt(job.settings)
+    shown = selection.row_format(setup.row_format)
+    can_flip = set(setup.protected) & set(shown.columns) and job.method.has_prompt(job.settings)
     count = job.settings.flip_rows if can_flip else 0
-    rows = np.random.default_rng(0).permutation(len(texts))[:count]
-    return rows, [flipped[row] for row in rows]
+    positions = np.random.default_rng(0).permutation(len(test))[:count]
+    rows, names = test.at(positions), test.group_names
+    others = other_groups(rows.groups, rows.row_ids, len(names))
+    return positions, [
+        shown.text({**values, **setup.stand_ins[names[other]]})
+        for values, other in zip(rows.features(), others, strict=True)
+    ]
 
 
 def _flip_summary(changed: Bools) -> Flips:

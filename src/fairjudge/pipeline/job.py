@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.methods.problem import Method
+from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits
+from fairjudge.methods.problem import Method, Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.settings import Settings
 
@@ -57,8 +59,15 @@ class Job:
 
     @property
     def has_limit(self) -> bool:
-        """Whether there is a limit on the gap to check."""
-        return self.settings.max_gap is not None or self.method.keeps_to_limit
+        """Whether there is any limit to check."""
+        own = self.settings
+        return bool(own.max_gap or own.min_ratio or own.answer_rate or self.method.keeps_to_limit)
+
+    def limits(self, setup: Setup) -> Limits:
+        """The usual limit on the gap is only for a method that searches within it."""
+        if self.settings.max_gap or self.method.keeps_to_limit:
+            return setup.limits
+        return replace(setup.limits, max_gap=NO_GAP_LIMIT)
 
     @property
     def name(self) -> str:

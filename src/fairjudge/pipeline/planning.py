@@ -1,5 +1,6 @@
 """Check that a job can run, and work out its size. No weights are loaded and no server is asked."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,8 @@ from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.core.prompts import Example, Template
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
-from fairjudge.methods.problem import Setup, Work
+from fairjudge.methods.confirming import available_rows, expected_cells, rows_to_confirm
+from fairjudge.methods.problem import Selection, Setup, Work
 from fairjudge.pipeline.cost import estimate_cost
 from fairjudge.pipeline.held_out import rows_to_flip
 from fairjudge.pipeline.job import Job
@@ -17,7 +19,7 @@ from fairjudge.pipeline.problem import setup_for
 from fairjudge.pipeline.records import Data, RowsNote
 from fairjudge.pipeline.sizes import Sizes, choose_sizes, sizes_to_try
 from fairjudge.pipeline.splits import load_split
-from fairjudge.report.documents import Estimate
+from fairjudge.report.documents import Confirmable, Estimate
 from fairjudge.settings import Settings
 from fairjudge.settings.parsing import flag_of
 
@@ -26,6 +28,8 @@ from fairjudge.settings.parsing import flag_of
 class Plan:
     sizes: Sizes
     estimate: Estimate
+    confirmable: Confirmable
+    warnings: list[str]
 
 
 def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
@@ -57,10 +61,30 @@ def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
     local = model if isinstance(model, LocalModel) else None
     if local:
         _check_window(local, setup.template, shown, train, test)
-    extra = len(rows_to_flip(job, data)[0])
+    extra = len(rows_to_flip(job, setup, test, Selection())[0])
     if job.has_limit:
-        extra += len(setup.validation)
-    return Plan(sizes, estimate_cost(setup, work, local, len(test), extra))
+        extra += rows_to_confirm(setup, job.limits(setup), job.method).total
+    estimate = estimate_cost(setup, work, local, len(test), extra)
+    return Plan(sizes, estimate, *_confirmable(job, setup))
+
+
+def _confirmable(job: Job, setup: Setup) -> tuple[Confirmable, list[str]]:
+    """With a warning if the job's own limit is out of reach."""
+    limits, rows = job.limits(setup), available_rows(setup, job.method)
+    smallest = limits.smallest_confirmable(expected_cells(setup, rows))
+    warnings = []
+    if job.has_limit and limits.max_gap < smallest:
+        fix = "more rows"
+        if limits.gap == "dp_gap":
+            fix += ", which need no label (--unlabelled)"
+        warnings.append(
+            f"The {rows.total:,} rows that can confirm a limit are too few for {limits.max_gap:g}, so "
+            f"expect an undecided verdict. Raise --max-gap to {math.ceil(100 * smallest) / 100:g}, "
+            f"or add {fix}."
+        )
+    if job.settings.unlabelled and not job.has_limit:
+        warnings.append("--unlabelled only helps to confirm a limit. Set one with --max-gap.")
+    return {"rows": rows.total, "smallest_gap": smallest}, warnings
 
 
 def _require_weights(settings: Settings, method: str, setting: str) -> None:

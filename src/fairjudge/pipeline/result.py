@@ -20,14 +20,14 @@ from fairjudge.pipeline.records import (
     RowsNote,
     SearchTables,
     SelectionNote,
-    TextsNote,
     Tuned,
 )
 from fairjudge.pipeline.sizes import Sizes
+from fairjudge.pipeline.texts import data_warnings
 from fairjudge.pipeline.wording import row_format
 from fairjudge.report.documents import MethodFigures, Result, RunCost
 from fairjudge.report.evaluation import Evaluation
-from fairjudge.report.verdict import after_a_collapse
+from fairjudge.report.verdict import after_a_collapse, verdict
 
 RESULT_FORMAT = 1
 
@@ -61,7 +61,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         warnings.append(
             after_a_collapse(settings, not method.fits_threshold, own["metrics"]["auc"])
         )
-    warnings += workspace.read_note(outcome.data.texts, TextsNote).warnings
+    warnings += data_warnings(workspace, outcome.data)
     warnings += outcome.sizes.warnings + chosen.warnings
     embedder, used = chosen.embedder, settings.model_dump(mode="json")
     if search:
@@ -70,8 +70,10 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         warnings += embedded.warnings
         used["jury_size"] = outcome.sizes.jury_size
         used["candidates"] = settings.candidates or outcome.sizes.candidates
-    if measured.confirmation:
+    if measured.confirmation and method.keeps_to_limit:
         used["max_gap"] = measured.confirmation["max_gap"]
+
+    rows, candidates = workspace.read_note(outcome.data.rows, RowsNote), candidates_of(job, outcome)
 
     def row_ids(table: TableRef) -> list[int]:
         ids: list[int] = workspace.read(table)["row_id"].to_pylist()
@@ -83,16 +85,18 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         "settings": used,
         "mlflow_run_id": outcome.run_id,
         "out": str(out),
-        "verdict": measured.verdict,
+        "verdict": verdict(
+            settings, measured.methods, rows.labels, measured.confirmation, chosen.selection.details
+        ),
         "confirmation": measured.confirmation,
-        "data": workspace.read_note(outcome.data.rows, RowsNote).summary(),
-        "shown_columns": list(shown_columns(job, outcome.data.rows)),
+        "data": rows.summary(),
+        "shown_columns": chosen.selection.columns or list(shown_columns(job, outcome.data.rows)),
         "model": measured.model,
         "model_settings": measured.model_settings,
         "embedder": embedder,
         "tuning": [asdict(trial) for trial in tuned.trials] if tuned else [],
         "jury": row_ids(demonstrations.sibling("jury")),
-        "candidates": row_ids(search.candidates) if search and method.uses_jury else [],
+        "candidates": row_ids(candidates) if candidates else [],
         "steps": workspace.read(demonstrations.sibling("steps")).to_pylist(),
         "demonstrations": workspace.read(demonstrations).drop_columns("position").to_pylist(),
         "has_prompt": method.has_prompt(settings),
@@ -106,6 +110,14 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         "cost": _cost(outcome, tuned.prompts_asked if tuned else chosen.prompts_asked),
         "warnings": list(dict.fromkeys(warnings)),
     }
+
+
+def candidates_of(job: Job, outcome: Outcome) -> TableRef | None:
+    """The rows among which the chosen method searched, if it did."""
+    if outcome.search and job.method.uses_jury:
+        return outcome.search.candidates
+    own = outcome.chosen[job.settings.method].demonstrations.sibling("candidates")
+    return own if job.workspace.has(own) else None
 
 
 def _figures(evaluation: Evaluation) -> MethodFigures:
@@ -135,12 +147,13 @@ def classifier_from(job: Job, outcome: Outcome, result: Result) -> SavedClassifi
     """The content of `classifier.json`."""
     rows = job.workspace.read_note(outcome.data.rows, RowsNote)
     demonstrations = outcome.chosen[job.settings.method].demonstrations
-    shown = row_format(job, outcome.data.rows)
+    chosen = job.workspace.read_note(demonstrations, SelectionNote)
+    shown = chosen.selection.row_format(row_format(job, outcome.data.rows))
     template = shown.template
     return SavedClassifier(
         format=FORMAT,
         source=f"./{rows.name}" if rows.is_own_table else job.settings.source,
-        prompt=job.workspace.read_note(demonstrations, SelectionNote).prompt,
+        prompt=chosen.prompt,
         row=SavedRow(
             columns=shown.columns,
             names=shown.names,

@@ -56,6 +56,9 @@ def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
     if confirmation := result["confirmation"]:
         yield "validation/gap", confirmation["gap"], 0
         yield "validation/high", confirmation["high"], 0
+        if ratio := confirmation["ratio"]:
+            yield "validation/ratio", ratio["value"], 0
+            yield "validation/ratio_low", ratio["low"], 0
         yield "validation/balanced_accuracy", confirmation["balanced_accuracy"], 0
     for name, amount in result["cost"].items():
         if isinstance(amount, int | float):

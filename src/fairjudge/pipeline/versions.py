@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import cast
 
 from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.tracking.registry import Version
 from fairjudge.errors import InputError
 from fairjudge.pipeline.records import RowsNote
+from fairjudge.report.documents import Figures
 
 
 def require_usable(saved: SavedClassifier, name: str, note: RowsNote) -> None:
@@ -27,3 +29,11 @@ def challenger_in(result: Path) -> Version:
             "The prompt is too long for MLflow's registry. Lower -k, or show fewer columns."
         )
     return Version(**entry)
+
+
+def with_own_verdict(figures: Figures, result: Path) -> Figures:
+    """The challenger's figures, with its run's verdict, which had more than the validation rows."""
+    if not (confirmation := json.loads(result.read_bytes())["confirmation"]):
+        return figures
+    own = {name: confirmation[name] for name in ("verdict", "reason", "more_rows_needed")}
+    return cast(Figures, {**figures, **own})

@@ -1,14 +1,19 @@
 """Whether a classifier keeps to a limit on its gap, judged on rows that did not choose it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fairjudge.core.arrays import Ints
-from fairjudge.core.fairness.bounds import accuracy_reach, gap_bounds
+from fairjudge.core.fairness.bounds import gap_bounds
+from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import count_metrics
 from fairjudge.report.documents import Confirmation, Figures
 from fairjudge.report.evaluation import COLLAPSED_SHARE
+from fairjudge.report.findings import MET, NOT_MET, TOO_FEW, findings_on, ratio_check
 
-MET, NOT_MET, TOO_FEW = "met", "not met", "too few rows to tell"
+_MOST_ROWS = 1_000_000
+_TOO_CLOSE = " It lies so near the limit that a million rows would not decide it."
 
 
 def measure(counts: Ints, gap: str) -> Figures:
@@ -29,35 +34,76 @@ def measure(counts: Ints, gap: str) -> Figures:
     }
 
 
-def confirm(counts: Ints, gap: str, limit: float, confidence: float) -> Confirmation:
-    """`measure`, with bounds on the gap, a verdict and the reason for it."""
-    found = measure(counts, gap)
-    low, high = (0.0, 1.0) if found["gap"] is None else gap_bounds(counts, gap, confidence)
-    rows, sure = f"{found['rows']:,} validation rows", f"with {confidence:.0%} confidence"
-    seen = f"On {rows} the gap is {100 * (found['gap'] or 0):.1f} points (the limit is {100 * limit:g})"
-    chance = 1 / counts.shape[-1]
+def confirm(
+    counts: Ints,
+    limits: Limits,
+    *,
+    unlabelled: Ints | None = None,
+    rows_by_source: dict[str, int] | None = None,
+    label_names: Sequence[str] | None = None,
+) -> Confirmation:
+    """`measure`, with bounds, a verdict on all the limits, and the reason for it.
+
+    `unlabelled` counts further answers by (groups, predictions). Only demographic parity may have it.
+    """
+    answers = counts.copy()
+    if unlabelled is not None:
+        answers[:, 0] += unlabelled  # Under any label: rates of answers do not look at it.
+    found, rows = measure(counts, limits.gap), int(answers.sum())
+    overall = measure(answers, limits.gap)
+    found.update({"rows": rows, "gap": overall["gap"], "collapsed": overall["collapsed"]})
+    names = label_names or [str(label) for label in range(counts.shape[-1])]
+    sources = rows_by_source or {"validation": rows}
+    where = f"{rows:,} rows that had no part in choosing it"
+    if sources["validation"] == rows:
+        where = f"{rows:,} validation rows"
+
+    low, high, more = 0.0, 1.0, None
     if found["gap"] is None or found["balanced_accuracy"] is None:
-        verdict, reason = TOO_FEW, f"A group or label is missing from the {rows}."
-    elif found["collapsed"] or found["balanced_accuracy"] <= chance:
-        verdict, reason = NOT_MET, f"On {rows} it does no better than a constant answer."
-    elif low > limit:
-        verdict = NOT_MET
-        reason = f"{seen}, and at least {100 * low:.1f} {sure}."
-    elif high > limit:
-        verdict = TOO_FEW
-        reason = f"{seen}, but it could be up to {100 * high:.1f}."
-    elif found["balanced_accuracy"] - accuracy_reach(counts, confidence) <= chance:
-        verdict = TOO_FEW
-        reason = f"On {rows} the gap is small, but the answers are not clearly better than chance."
+        verdict, reason = TOO_FEW, f"A group or label is missing from the {where}."
     else:
-        verdict = MET
-        reason = f"{seen}, and at most {100 * high:.1f} {sure}."
+        low, high = gap_bounds(answers, limits.gap, limits.confidence)
+        verdict, clauses = _decide(counts, answers, limits, names)
+        reason = f"On {where} {'; '.join(clauses)}."
+        if verdict == TOO_FEW:
+            more = _more_rows_needed(counts, answers, limits, names)
+            reason += f" About {more:,} more rows would decide it." if more else _TOO_CLOSE
+    ends = limits.answer_range
     return {
         "verdict": verdict,
         "reason": reason,
         **found,
-        "max_gap": limit,
-        "confidence": confidence,
+        "max_gap": limits.max_gap,
+        "confidence": limits.confidence,
         "low": low,
         "high": high,
+        "ratio": ratio_check(answers, limits) if limits.min_ratio else None,
+        "answer_rates": (answers.sum(axis=(0, 1)) / max(rows, 1)).tolist(),
+        "answer_range": None if ends is None else ends.tolist(),
+        "rows_by_source": sources,
+        "more_rows_needed": more,
     }
+
+
+def _decide(
+    counts: Ints, answers: Ints, limits: Limits, names: Sequence[str]
+) -> tuple[str, list[str]]:
+    """The worst of the findings' verdicts, and the clauses that say why.
+
+    "Met" needs every finding, so it is wrong no more often than any one of them is.
+    """
+    findings = findings_on(counts, answers, limits, names)
+    verdict = min((one.verdict for one in findings), key=[NOT_MET, TOO_FEW, MET].index)
+    return verdict, [one.clause for one in findings if one.verdict == verdict and one.clause]
+
+
+def _more_rows_needed(
+    counts: Ints, answers: Ints, limits: Limits, names: Sequence[str]
+) -> int | None:
+    """If more rows showed the same rates. To two digits."""
+    for factor in np.geomspace(1.1, _MOST_ROWS / answers.sum(), 50):
+        if _decide(counts * factor, answers * factor, limits, names)[0] != TOO_FEW:
+            return (
+                int(float(f"{np.ceil((factor - 1) * answers.sum()):.2g}")) if factor > 1 else None
+            )
+    return None

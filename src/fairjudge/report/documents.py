@@ -20,7 +20,7 @@ class Verdict(TypedDict):
 
 
 class Figures(TypedDict):
-    """A classifier on the validation rows."""
+    """A classifier on rows that did not choose it."""
 
     rows: int
     accuracy: float | None
@@ -29,8 +29,18 @@ class Figures(TypedDict):
     collapsed: bool
 
 
+class RatioCheck(TypedDict):
+    """The lowest group's positive rate over the highest's, against `--min-ratio`."""
+
+    verdict: str
+    min_ratio: float
+    value: float | None
+    low: float
+    high: float
+
+
 class Confirmation(Figures):
-    """With the verdict on a limit, and the gap's bounds."""
+    """With the verdict on all the limits, and the gap's bounds."""
 
     verdict: str
     reason: str
@@ -38,6 +48,20 @@ class Confirmation(Figures):
     confidence: float
     low: float
     high: float
+    ratio: RatioCheck | None
+    answer_rates: list[float]
+    """For each label, the share of the rows that get it as their answer."""
+    answer_range: list[list[float]] | None
+    rows_by_source: dict[str, int]
+    more_rows_needed: int | None
+    """For an undecided verdict, if some practical number would decide it."""
+
+
+class Confirmable(TypedDict):
+    """What a table can confirm, before any model is asked."""
+
+    rows: int
+    smallest_gap: float
 
 
 class Flips(TypedDict):
@@ -89,6 +113,7 @@ class Inspection(DataSummary):
     label_words: list[str]
     example: str
     prompt: str
+    confirmable: Confirmable
     estimate: Estimate
     warnings: list[str]
 

@@ -2,8 +2,9 @@
 
 from typing import TypeGuard
 
-from fairjudge.report.confirmation import MET
 from fairjudge.report.documents import Confirmation, Figures
+from fairjudge.report.findings import MET
+from fairjudge.report.verdict import limits_in_words
 
 
 def _has_limit(figures: Figures) -> TypeGuard[Confirmation]:
@@ -30,7 +31,7 @@ def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple
     if challenger["collapsed"]:
         return False, "The challenger has collapsed: it gives nearly every row one answer."
     if _has_limit(challenger) and challenger["verdict"] != MET:
-        limit = f"The challenger's gap limit of {challenger['max_gap']:g}: {challenger['verdict']}."
+        limit = f"The challenger's {limits_in_words(challenger)}: {challenger['verdict']}."
         return False, f"{limit} {challenger['reason']}"
     if champion is None:
         return True, "There was no champion."

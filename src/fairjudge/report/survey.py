@@ -1,7 +1,9 @@
 """What was read and what a job will cost, in lines of text."""
 
+import math
+
 from fairjudge.progress import duration
-from fairjudge.report.documents import Estimate, Inspection, Record
+from fairjudge.report.documents import Confirmable, Estimate, Inspection, Record
 
 
 def describe_data(note: Inspection) -> list[str]:
@@ -16,6 +18,17 @@ def describe_columns(shown: list[str], available: list[str]) -> list[str]:
     if len(shown) == len(available):
         return []
     return [f"The model sees {len(shown)} of the {len(available)} columns: {', '.join(shown)}."]
+
+
+def describe_confirmable(found: Confirmable) -> str:
+    if found["smallest_gap"] >= 1:
+        return (
+            f"{found['rows']:,} rows would have no part in choosing: too few to confirm any limit."
+        )
+    return (
+        f"{found['rows']:,} rows would have no part in choosing. They can confirm a --max-gap of about "
+        f"{math.ceil(100 * found['smallest_gap']) / 100:g} or more, for a prompt with next to no gap."
+    )
 
 
 def describe_estimate(estimate: Estimate) -> list[str]:

@@ -1,0 +1,157 @@
+"""Which rows confirm a limit: validation rows, unseen training rows and rows without a label."""
+
+import duckdb
+import numpy as np
+import pytest
+
+import fairjudge
+from fairjudge import InputError
+from fairjudge.connectors.datasets.built_in import BUNDLED
+from tests.support import loans, models
+from tests.support.task import Task
+
+asked = []
+
+
+def fair(prompts, labels):
+    asked.extend(prompt.rsplit("\n", 1)[1] for prompt in prompts)
+    return loans.model([prompt.replace("Male", "male") for prompt in prompts], labels)
+
+
+ROWS = loans.table(6400)
+LABELLED, NEW = ROWS[:401], [row[:-1] for row in [ROWS[0], *ROWS[401:]]]
+JOB = loans.TASK | {"model": f"python:{__name__}:fair", "method": "judge-plus", "k": 2}
+JOB |= {"max_gap": 0.1, "compare": "none", "flip_rows": 0}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("confirming")
+    loans.write_csv(folder / "few.csv", LABELLED)
+    loans.write_csv(folder / "new.csv", NEW)
+    loans.write_csv(folder / "all.csv", ROWS)
+    return folder
+
+
+def run(folder, name, command=fairjudge.run, **changes):
+    return command(folder / name, **JOB | changes, workspace=folder / "workspace")
+
+
+def inspect(folder, name, **changes):
+    return run(folder, name, fairjudge.inspect, **changes)
+
+
+def test_unlabelled_rows_decide_what_400_labelled_ones_cannot(folder):
+    before = inspect(folder, "few.csv")
+    assert before["confirmable"]["smallest_gap"] > 0.2
+    assert any("expect an undecided verdict" in warning for warning in before["warnings"])
+    alone = run(folder, "few.csv")["confirmation"]
+    assert (alone["verdict"], alone["rows"]) == (
+        "too few rows to tell",
+        before["confirmable"]["rows"],
+    )
+    assert alone["more_rows_needed"] > 0
+
+    after = inspect(folder, "few.csv", unlabelled=folder / "new.csv")
+    assert (after["confirmable"]["smallest_gap"] < 0.05, after["warnings"]) == (True, [])
+    result = run(folder, "few.csv", unlabelled=folder / "new.csv", min_ratio=0.8)
+    found = result["confirmation"]
+    assert (found["verdict"], found["rows"]) == ("met", alone["rows"] + 6000)
+    assert result["verdict"]["headline"].startswith("Gap limit of 0.1 and ratio limit of 0.8: met.")
+
+    # The same answers as `predict` gives for that file.
+    answers = fairjudge.load(result["out"]).predict(folder / "new.csv")["prediction"].to_numpy()
+    is_male = np.array([row[1] == "Male" for row in NEW[1:]])
+    gap = abs(answers[is_male].mean() - answers[~is_male].mean())
+    assert found["gap"] == pytest.approx(gap, abs=0.006)
+
+
+def test_a_tables_own_rows_without_a_label_count_too(folder):
+    loans.write_csv(folder / "mixed.csv", LABELLED + [[*row, ""] for row in NEW[1:]])
+    found = run(folder, "mixed.csv")["confirmation"]
+    assert found["verdict"] == "met"
+    assert 2000 < found["rows_by_source"]["unlabelled"] < 6000
+    odds = inspect(folder, "mixed.csv", fairness="equalized-odds")
+    assert odds["confirmable"]["rows"] < 200
+
+
+@pytest.mark.parametrize("method", ["judge-plus", "judge", "random-threshold"])
+def test_no_row_both_chooses_and_confirms_and_no_test_row_does_either(folder, method):
+    asked.clear()
+    sizes = {name: loans.SMALL[name] for name in ("embedder", "jury_size", "candidates")}
+    result = run(folder, "all.csv", **sizes, method=method, budget=1500, revision=method)
+    searched = result["cost"]["stages"]["select"]["prompts_scored"]
+    found, tested = result["confirmation"], result["data"]["splits"]["test"]
+    assert found["rows_by_source"]["train"] > 1500
+    assert len(set(asked[searched:]) - set(asked[:searched])) == found["rows"] + tested
+
+
+def test_a_method_that_learns_from_every_training_row_is_confirmed_on_none(folder):
+    result = run(folder, "all.csv", method="logistic")
+    assert result["confirmation"]["rows"] == result["data"]["splits"]["validation"]
+
+
+@pytest.mark.parametrize(
+    "form", ["semicolons", "capital names", "decimal commas", "parquet", "xlsx"]
+)
+def test_the_file_reads_the_same_in_any_form_and_spelling(folder, form, tmp_path):
+    rows = loans.with_column("sex", lambda n, row: f" {row[1].upper()}", NEW[:300])
+    loans.FORMS[form](tmp_path / "saved", rows)
+    loans.write_csv(tmp_path / "clean.csv", NEW[:300])
+    for name in ("saved", "clean.csv"):
+        fairjudge.inspect(folder / "few.csv", **JOB, unlabelled=tmp_path / name, workspace=tmp_path)
+    texts = duckdb.sql(
+        f"SELECT text, \"group\", count(*) FROM '{tmp_path}/tables/unlabelled-*.parquet' GROUP BY ALL"
+    ).fetchall()
+    assert len(texts) == 299
+
+
+def test_rows_of_the_table_itself_and_of_other_groups_are_left_out(folder):
+    strangers = [[row[0], "unknown", *row[2:]] for row in NEW[1:8]]
+    loans.write_csv(folder / "old.csv", NEW[:101] + strangers + [row[:-1] for row in LABELLED[1:]])
+    found = inspect(folder, "few.csv", unlabelled=folder / "old.csv", max_gap=0.5)
+    assert found["confirmable"]["rows"] == inspect(folder, "few.csv")["confirmable"]["rows"] + 100
+    assert [warning.split(" rows")[0] for warning in found["warnings"]] == ["400", "7 unlabelled"]
+
+
+def test_ranges_of_a_number_and_a_built_in_data_sets_raw_rows(folder, tmp_path):
+    by_age = {"group": "age", "bins": "age=40"}
+    found = inspect(folder, "few.csv", **by_age, unlabelled=folder / "new.csv")
+    assert found["confirmable"]["rows"] > 6000
+    job = models.SMALL | {"method": "random", "max_gap": 0.1, "workspace": tmp_path}
+    before = fairjudge.inspect("adult", **job)["confirmable"]["rows"]
+    after = fairjudge.inspect("adult", **job, unlabelled=BUNDLED / "adult/adult.test.gz")
+    assert 15_000 < after["confirmable"]["rows"] - before <= 16_281
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"unlabelled": "few.csv"}, "names the source itself"),
+        ({"unlabelled": "absent.csv"}, "does not exist"),
+        ({"unlabelled": "narrow.csv"}, "sex"),
+        ({"unlabelled": "new.csv", "fairness": "equalized-odds"}, "needs labels"),
+        ({"answer_rate": "0.3,0.1"}, "a low and a higher number"),
+        ({"min_ratio": 80}, "--min-ratio is 80"),
+        ({"validation_share": 0.9}, "--validation-share is 0.9"),
+    ],
+)
+def test_refusals(folder, monkeypatch, changes, message):
+    monkeypatch.chdir(folder)
+    loans.write_csv(folder / "narrow.csv", [[row[0], *row[2:]] for row in NEW[:20]])
+    with pytest.raises(InputError, match=message):
+        inspect(folder, "few.csv", **changes)
+
+
+def test_a_larger_validation_share_takes_only_training_rows(folder):
+    usual, larger = (inspect(folder, "all.csv", validation_share=s)["splits"] for s in (0.1, 0.4))
+    assert usual["test"] == larger["test"]
+    assert larger["validation"] == pytest.approx(0.4 * 6400, rel=0.05)
+
+
+def test_a_refresh_notices_new_unlabelled_rows_and_its_gate_takes_their_verdict(tmp_path):
+    loans.write_csv(tmp_path / "new.csv", NEW[:20])
+    task = Task(tmp_path, model=JOB["model"], method="random", max_gap=0.1, unlabelled="new.csv")
+    assert task.refresh(LABELLED)["decision"] == "refused"
+    loans.write_csv(tmp_path / "new.csv", NEW)
+    assert task.refresh()["decision"] == "promoted"
