@@ -22,6 +22,9 @@ from fairjudge.cli import main
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "interface.json").read_text())
 RUNS = ["judge", "judge-plus", "local"]
+# A stored judge-plus run opens and predicts as it did. Repeated, it searches anew, because its
+# first search could meet a limit by giving nearly every row one answer.
+SAME_SEARCH = ["judge", "local"]
 FINDINGS = ("demonstrations", "jury", "candidates", "steps", "offsets", "metrics", "comparisons")
 
 
@@ -96,7 +99,7 @@ def test_a_run_folder_predicts_the_same(stored, name):
     assert_predicts_as(answers, stored / "runs" / name)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", SAME_SEARCH)
 def test_a_repeated_run_computes_nothing_and_writes_the_same(stored, name):
     tables = set(stored.glob("workspace/tables/*"))
     result = fairjudge.run("loans.yaml", **read("runs.json")[name], out="again")
@@ -105,12 +108,13 @@ def test_a_repeated_run_computes_nothing_and_writes_the_same(stored, name):
     if name != "local":  # Its model's folder has moved, and that is part of one table's name.
         assert set(stored.glob("workspace/tables/*")) == tables
     old, classifier = read(f"runs/{name}/result.json"), read(f"runs/{name}/classifier.json")
+    assert result["verdict"]["headline"].startswith(old["verdict"].pop("headline"))
     assert_holds(result, {key: old[key] for key in (*FINDINGS, "data", "verdict", "confirmation")})
     del classifier["model_settings"]["model"]  # The folder has moved.
     assert_holds(read("again/classifier.json"), classifier)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", SAME_SEARCH)
 def test_stored_scores_alone_give_the_same_picks_prompt_and_metrics(stored, name):
     for folder in ("tables", "records"):
         shutil.rmtree(stored / "workspace" / folder)
@@ -119,6 +123,18 @@ def test_stored_scores_alone_give_the_same_picks_prompt_and_metrics(stored, name
     old = read(f"runs/{name}/result.json")
     assert_holds(result, {key: old[key] for key in FINDINGS})
     assert Path("again/prompt.txt").read_bytes() == Path(f"runs/{name}/prompt.txt").read_bytes()
+
+
+def test_a_repeated_judge_plus_run_keeps_its_keys(stored):
+    result = fairjudge.run("loans.yaml", **read("runs.json")["judge-plus"], out="again")
+    old = read("runs/judge-plus/result.json")
+    assert set(old) <= set(result)
+    for key in ("confirmation", "details", "verdict"):
+        assert set(old[key]) <= set(result[key])
+    assert set(old["steps"][0]) <= set(result["steps"][0])
+    assert set(old["details"]["tradeoff"][0]) <= set(result["details"]["tradeoff"][0])
+    assert result["jury"]
+    assert result["candidates"]
 
 
 def test_an_unchanged_refresh_is_unchanged_and_the_champion_still_answers(stored, monkeypatch):

@@ -7,6 +7,7 @@ from sklearn import metrics as sklearn
 
 from fairjudge.report.evaluation import evaluate_answers
 from fairjudge.report.verdict import cautions, verdict
+from fairjudge.settings import Options
 
 
 def measure(groups, labels, predictions, scores=None):
@@ -147,4 +148,4 @@ def test_verdicts(answer, rows, level):
     group, label, coin = (np.arange(rows) >> shift & 1 for shift in range(3))
     found = {"judge": measure(group, label, answer(group, label, coin))}
     found["majority"] = measure(group, label, 0 * label)
-    assert verdict("judge", found, "demographic-parity")["level"] == level
+    assert verdict(Options(compare="none"), found, ["no", "yes"], None, {})["level"] == level

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.report.documents import Result
+from fairjudge.report.documents import Record, Result
 from fairjudge.settings import Options
 from fairjudge.settings.parsing import flag_of
 
@@ -81,18 +81,19 @@ def _chart(result: Result) -> dict[str, Any] | None:
     """The trade-off's points, the limit and the axes' ticks, placed in a box of 100 by 100."""
     if not (points := result["details"].get("tradeoff")):
         return None
-    limit, heights = result["settings"]["max_gap"], [p["balanced_accuracy"] for p in points]
-    width = math.ceil(20 * 1.05 * max(limit or 0, *(p["gap"] for p in points), 0.01)) / 20
+    others, limit = result["details"].get("raced", []), result["settings"]["max_gap"]
+    heights = [point["balanced_accuracy"] for point in points + others]
+    widest = max(limit or 0, *(point["gap"] for point in points + others), 0.01)
+    width = math.ceil(20 * 1.05 * widest) / 20
     low, high = math.floor(20 * min(heights)) / 20, math.floor(20 * max(heights) + 1) / 20
+
+    def placed(point: Record) -> Record:
+        down = (high - point["balanced_accuracy"]) / (high - low)
+        return {**point, "x": 100 * point["gap"] / width, "y": 100 * down}
+
     return {
-        "points": [
-            {
-                **p,
-                "x": 100 * p["gap"] / width,
-                "y": 100 * (high - p["balanced_accuracy"]) / (high - low),
-            }
-            for p in points
-        ],
+        "points": [placed(point) for point in points],
+        "others": [placed(point) for point in others],
         "limit": limit and 100 * limit / width,
         "across": [(x, x / 100 * width) for x in (0, 50, 100)],
         "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],

@@ -9,7 +9,12 @@ from rich.table import Table
 
 from fairjudge.progress import duration
 from fairjudge.report.documents import Inspection, MethodFigures, Record, Result
-from fairjudge.report.survey import describe_columns, describe_data, describe_estimate
+from fairjudge.report.survey import (
+    describe_columns,
+    describe_confirmable,
+    describe_data,
+    describe_estimate,
+)
 
 _METRICS = {
     "accuracy": "Accuracy ↑",
@@ -65,6 +70,7 @@ def show_inspection(found: Inspection) -> None:
             f"{cell['rows']:,}",
         )
     _section(console, "Cells", cells)
+    _section(console, "Confirming a limit", describe_confirmable(found["confirmable"]))
     _section(console, "A sample prompt", found["prompt"])
     _section(console, "Cost", *describe_estimate(found["estimate"]))
     _show_warnings(console, found["warnings"])
@@ -84,8 +90,10 @@ def show_result(result: Result, notice: str | None) -> None:
         ]
         _section(console, f"Demonstrations chosen by {method}", *lines)
     if result["steps"]:
-        accuracy = "Bal. accuracy" if method == "judge-plus" else "Accuracy"
-        steps = _table("Step", "Score", accuracy, "Gap", "Predicted 1", "Prompts")
+        first, accuracy = (
+            ("Round", "Bal. accuracy") if method == "judge-plus" else ("Step", "Accuracy")
+        )
+        steps = _table(first, "Score", accuracy, "Gap", "Predicted 1", "Prompts")
         for step in result["steps"]:
             figures = [_number(step[k]) for k in ("score", "accuracy", "gap", "positive_rate")]
             steps.add_row(str(step["step"]), *figures, f"{step['prompts']:,}")
@@ -142,11 +150,16 @@ def _tuning_table(result: Result) -> Table:
 
 
 def _tradeoff_table(points: list[Record]) -> Table:
-    table, every = _table("Gap", "Bal. accuracy", "Threshold", ""), -(-len(points) // 6)
+    table, every = (
+        _table("Gap", "Bal. accuracy", "Predicted 1", "Threshold", ""),
+        -(-len(points) // 6),
+    )
     for place, point in enumerate(points):
         if point["chosen"] or (len(points) - 1 - place) % every == 0:
             threshold = "" if point["threshold"] is None else f"{point['threshold']:.4f}"
-            figures = _number(point["gap"]), _number(point["balanced_accuracy"])
+            figures = (
+                _number(point[name]) for name in ("gap", "balanced_accuracy", "positive_rate")
+            )
             table.add_row(*figures, threshold, "chosen" if point["chosen"] else "")
     return table
 

@@ -1,11 +1,17 @@
 """What the test rows say about a prompt, in words for someone who is not a specialist."""
 
+from collections.abc import Sequence
+
+from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.report.documents import Confirmation, Verdict
+from fairjudge.methods.registry import METHODS
+from fairjudge.report.documents import Confirmation, Record, Verdict
 from fairjudge.report.evaluation import COLLAPSED_SHARE, Evaluation
+from fairjudge.report.findings import MET
 from fairjudge.settings import Options
 
 _USEFUL_AUC = 0.6
+_MOST_GROUPS_NAMED = 8
 _GAP_MEANS = {
     "dp_gap": "how often they get an answer",
     "eo_gap": "their error rates",
@@ -40,13 +46,15 @@ def cautions(method: str, evaluations: dict[str, Evaluation]) -> list[str]:
 
 
 def verdict(
-    method: str,
+    settings: Options,
     evaluations: dict[str, Evaluation],
-    fairness: str,
-    confirmation: Confirmation | None = None,
+    label_names: Sequence[str],
+    confirmation: Confirmation | None,
+    details: Record,
 ) -> Verdict:
-    """With a limit on the gap, the headline begins with the validation rows' verdict on it."""
-    own, gap = evaluations[method], GAP_OF[fairness]
+    """Under a limit, the headline begins with the verdict on it. `details` are the search's."""
+    method = settings.method
+    own, gap = evaluations[method], GAP_OF[settings.fairness]
     interval = own.intervals[gap]
     if own.collapsed:
         level, headline = (
@@ -71,14 +79,91 @@ def verdict(
             "This prompt beats guessing. It shows no clear gap between the groups, though one of "
             f"up to {100 * interval[1]:.0f} points cannot be ruled out."
         )
-    reasons = _reasons(method, evaluations, gap)
+    reasons = [
+        *_about_rivals(settings, evaluations, confirmation),
+        *_reasons(method, evaluations, gap),
+    ]
     if confirmation:
-        limit = confirmation["max_gap"]
-        headline = f"Gap limit of {limit:g}: {confirmation['verdict']}. {headline}"
-        reasons.insert(0, confirmation["reason"])
-        if interval and interval[0] > limit:
-            reasons.insert(1, "On the test rows the gap is clearly above the limit.")
+        is_met = confirmation["verdict"] == MET
+        if is_met and level in ("gap", "no clear gap"):
+            headline = "This prompt beats guessing."
+        limits = limits_in_words(confirmation).capitalize()
+        headline = f"{limits}: {confirmation['verdict']}. {headline}"
+        first = [confirmation["reason"]]
+        if interval and interval[0] > confirmation["max_gap"]:
+            first.append("On the test rows the gap is clearly above the limit.")
+        if not is_met and details.get("fits") is False:
+            first.append(_nothing_fits(settings, details))
+        reasons = first + reasons
+    headline += " " + _group_rates(own, label_names)
     return {"level": level, "headline": headline, "reasons": reasons}
+
+
+def limits_in_words(confirmation: Confirmation) -> str:
+    limits = []
+    ratio = confirmation.get("ratio")
+    if confirmation["max_gap"] < NO_GAP_LIMIT or not ratio:
+        limits.append(f"gap limit of {confirmation['max_gap']:g}")
+    if ratio:
+        limits.append(f"ratio limit of {ratio['min_ratio']:g}")
+    return " and ".join(limits)
+
+
+def _group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
+    """With more than two labels, for the answer in which the groups differ most."""
+    rates: dict[int, dict[str, float]] = {}
+    for row in own.groups:
+        rates.setdefault(row["label"], {})[row["group"]] = row["positive_rate"]
+    label = max(rates, key=lambda one: max(rates[one].values()) - min(rates[one].values()))
+    parts = [f"{rate:.1%} of {group}" for group, rate in rates[label].items()]
+    if len(parts) > _MOST_GROUPS_NAMED:
+        lowest, *_, highest = sorted(rates[label].items(), key=lambda item: item[1])
+        parts = [f"between {lowest[1]:.1%} of {lowest[0]}", f"{highest[1]:.1%} of {highest[0]}"]
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f'It answers "{label_names[label]}" for {listed}.'
+
+
+def _nothing_fits(settings: Options, details: Record) -> str:
+    [best] = (point for point in details["tradeoff"] if point["chosen"])
+    changes = ["looser limits", "a wider --answer-rate", "--drop for columns that tell the group"]
+    if settings.method == "judge-plus":
+        if not settings.max_features:
+            changes.append("--max-features 6, which lets the search choose columns")
+        changes += ["a larger --budget or --model"]
+    return (
+        "The search found nothing that fits the limits. Its best had a gap of "
+        f"{100 * best['gap']:.1f} points and a balanced accuracy of {best['balanced_accuracy']:.0%} "
+        f"on the training rows. Try {'; '.join(changes)}."
+    )
+
+
+def _about_rivals(
+    settings: Options, evaluations: dict[str, Evaluation], confirmation: Confirmation | None
+) -> list[str]:
+    """A sentence for each rival without a language model that is the more accurate."""
+    own, gap, found = evaluations[settings.method], GAP_OF[settings.fairness], []
+    accuracy, own_gap = own.metrics["balanced_accuracy"], own.metrics[gap]
+    for name in settings.compare:
+        rival = evaluations[name]
+        theirs, their_gap = rival.metrics["balanced_accuracy"], rival.metrics[gap]
+        if METHODS[name].uses_model or not METHODS[settings.method].uses_model:
+            continue
+        if accuracy is None or own_gap is None or theirs is None or their_gap is None:
+            continue
+        if theirs <= accuracy:
+            continue
+        allowed = own_gap
+        if confirmation and confirmation["max_gap"] < NO_GAP_LIMIT:
+            allowed = max(allowed, confirmation["max_gap"])
+        claim = "does better" if their_gap <= allowed else "is more accurate but has a wider gap"
+        if not _compared(rival, own, "balanced_accuracy", "above", "below").endswith("above"):
+            claim += ", though within noise"
+        found.append(
+            f"{name}, which needs no language model, {claim}: a balanced accuracy of {theirs:.1%} "
+            f"against {accuracy:.1%}, and a gap of {100 * their_gap:.1f} points against "
+            f"{100 * own_gap:.1f}."
+        )
+    return found
 
 
 def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[str]:
