@@ -1,137 +1,132 @@
-"""judge-plus on synthetic models over real Adult rows. The figures say nothing of a real model.
+"""What judge-plus rests on.
 
-python -m benchmarks.judge_plus versus       against JUDGE, at the paper's Adult size
-python -m benchmarks.judge_plus ablation     with one ingredient left out at a time
-python -m benchmarks.judge_plus verdicts     how often "met" is wrong
+    python -m benchmarks.judge_plus ingredients adult acs_income    on a real model's scores
+    python -m benchmarks.judge_plus verdicts                        how often "met" is wrong
+
+`ingredients` puts whole prompts to the same training rows. The scores are stored in the workspace,
+so a second run replays them.
 """
 
 import argparse
-from collections import Counter
-from dataclasses import fields, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from benchmarks import synthetic
-from benchmarks.support.instant import FIRST_WORLD, Counting, as_rows, pools, problem
-from benchmarks.support.rows import load_split
-from fairjudge.core.arrays import Ints
-from fairjudge.core.fairness.metrics import tally
-from fairjudge.core.rows import Rows
-from fairjudge.core.search.greedy import expected_prompts
-from fairjudge.methods import judge_plus
-from fairjudge.methods.problem import Problem, Selection
-from fairjudge.methods.registry import METHODS
-from fairjudge.report.confirmation import MET, confirm, measure
+from benchmarks.support.jobs import setup_of
+from fairjudge.connectors.models.opening import make_model
+from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.arrays import Floats
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.rows import Rows, in_proportion, round_robin
+from fairjudge.core.scoring import log_probs_of
+from fairjudge.core.search.threshold import Goal, threshold_curve
+from fairjudge.core.search.votes import margins_of
+from fairjudge.methods.proposals import proposers
+from fairjudge.methods.race import Entry, Race
+from fairjudge.report.confirmation import confirm
+from fairjudge.settings import Settings
 
 _LIMIT = 0.05
+_FIRST_ROWS = 100
 
 
-def _counts(job: Problem, selection: Selection, rows: Rows) -> Ints:
-    answers, _ = job.classify(selection.prompt(job), rows.texts, selection.offsets)
-    return tally(rows.groups, rows.labels, answers, job.shape)
+def _figures(entry: Entry, margins: Floats, rows: Rows, goal: Goal) -> list[float]:
+    """Accuracy and gap on all rows; and the gap's error from a few, without and with a forecast."""
+    truth = threshold_curve(margins, goal, groups=rows.groups, labels=rows.labels)
+
+    def gap(offset: float, among: Any = slice(None)) -> float:
+        votes, groups = margins[among, 0] + offset > 0, rows.groups[among]
+        return float(np.ptp([votes[groups == group].mean() for group in np.unique(groups)]))
+
+    errors = []
+    for seed in range(10):
+        rng, offset = np.random.default_rng(seed), truth.offsets[truth.best, 1]
+        few = in_proportion(np.arange(len(rows)), rows.cells, _FIRST_ROWS, rng)
+        order = round_robin(rng.permutation(len(rows)), rows.cells)
+        race = Race(
+            lambda _, asked: margins[asked],
+            goal,
+            groups=rows.groups,
+            labels=rows.labels,
+            order=order,
+        )
+        race.enter([Entry(entry.layout, entry.demonstrations)], _FIRST_ROWS)
+        forecast = race.entries[0].curve
+        assert forecast
+        at = np.abs(forecast.offsets[:, 1] - offset).argmin()
+        errors.append(
+            [gap(offset, few) - gap(offset), forecast.gap[at] - gap(forecast.offsets[at, 1])]
+        )
+    return [truth.accuracy[truth.best], truth.gap[truth.best], *np.abs(errors).mean(axis=0)]
 
 
-def _mean(values: np.ndarray, signed: bool = False) -> str:
-    error = 2 * values.std(ddof=1) / np.sqrt(len(values))
-    return f"{values.mean():{'+' * signed}.3f} ± {error:.3f}"
-
-
-def versus(runs: int, world: int) -> None:
-    train, validation, test = (load_split("adult", s) for s in ("train", "validation", "test"))
-    drawn, rows = [pools(train, seed) for seed in range(runs)], as_rows(test)
-    print("| Model | Method | Test ΔDP | Balanced accuracy | Share of exhaustive prompts | Met |")
-    print("|---" * 6 + "|")
-    for name in ("additive", "interacting"):
-        for method in ("judge", "judge-plus", "random-threshold"):
-            found = []
-            for seed, chosen in enumerate(drawn):
-                score = Counting(replace(getattr(synthetic, name), world=world + seed))
-                options = {"seed": seed, "search": "exhaustive", "max_gap": _LIMIT}
-                job = problem(score, train, validation, chosen, **options)
-                selection = METHODS[method].select(job)
-                searched = score.asked
-                verdict = confirm(_counts(job, selection, job.validation), "dp_gap", _LIMIT, 0.95)
-                asked = searched if method == "judge" else score.asked
-                share = asked / expected_prompts("exhaustive", len(chosen[1]), len(chosen[0]), 5)
-                tested = measure(_counts(job, selection, rows), "dp_gap")
-                found.append(
-                    [tested["gap"], tested["balanced_accuracy"], share, verdict["verdict"] == MET]
-                )
-            gap, accuracy, shares, met = np.array(found).T
-            print(
-                f"| {name} | {method} | {_mean(gap)} | {_mean(accuracy)} | {shares.max():.1%} "
-                f"| {met.sum():.0f} of {runs} |",
-                flush=True,
-            )
-
-
-def ablation(runs: int, world: int) -> None:
-    """With 200 candidates, and measured on the validation rows, which no search sees."""
-    train, validation = load_split("adult", "train", 8000), load_split("adult", "validation")
-    drawn = [pools(train, seed, candidates=200) for seed in range(runs)]
-    recipes = {"nothing": judge_plus.Recipe()}
-    recipes |= {f.name: judge_plus.Recipe(**{f.name: False}) for f in fields(judge_plus.Recipe)}
+def ingredients(options: argparse.Namespace) -> None:
     print(
-        "| Left out | ΔDP | Balanced accuracy | Change in ΔDP | Change in accuracy |\n"
-        + "|---" * 5
-        + "|"
+        "| Data set | Columns | Demonstrations | Bal. accuracy | ΔDP | Its error: counted | forecast |"
     )
-    for name, recipe in recipes.items():
-        found = []
-        for model in (synthetic.additive, synthetic.interacting):
-            for seed, chosen in enumerate(drawn):
-                score = Counting(replace(model, world=world + seed))
-                job = problem(score, train, validation, chosen, seed=seed, max_gap=_LIMIT)
-                tested = measure(
-                    _counts(job, judge_plus.select(job, recipe), job.validation), "dp_gap"
+    print("|---" * 7 + "|")
+    for source in options.sources:
+        given = {"source": source, "model": options.model, "dtype": "fastest", "max_gap": _LIMIT}
+        settings = Settings(**given, template="pattern", max_features=6, k=8)
+        setup, rng = setup_of(settings), np.random.default_rng(0)
+        rows = setup.train.at(
+            in_proportion(setup.search_rows, setup.train.cells, options.rows, rng)
+        )
+        every, goal = np.arange(len(rows)), Goal(setup.limits)
+        makers = proposers(setup, rows, every, fewer_columns=True)
+        widest, narrow = makers[0], makers[-2]
+        kinds = [(widest, "clear"), (replace(narrow, clear_rows=every), "any"), (narrow, "clear")]
+        model, workspace = make_model(settings), Workspace(settings.workspace)
+        with stored_scorer(workspace, model, setup.template.labels) as score:
+            for maker, kind in kinds:
+                shown = setup.row_format.showing(maker.layout.columns)
+                written, found = rows.written_as(shown), []
+                for _ in range(options.sets):
+                    entry = maker.fresh(settings.k, rng)
+                    prompt = shown.template.prompt(written.examples(entry.demonstrations))
+                    margins = margins_of(log_probs_of(score, prompt, written.texts))
+                    found.append(_figures(entry, margins, rows, goal))
+                means, errors = (
+                    np.mean(found, 0),
+                    2 * np.std(found, 0, ddof=1) / np.sqrt(len(found)),
                 )
-                found.append([tested["gap"], tested["balanced_accuracy"]])
-        figures = np.array(found).T
-        if name == "nothing":
-            whole = figures
-        changes = [_mean(change, signed=True) * (name != "nothing") for change in figures - whole]
-        print("|", " | ".join([name, *map(_mean, figures), *changes]), "|", flush=True)
+                print(
+                    f"| {source} | {len(shown.columns)} | {kind} | {means[0]:.3f} ± {errors[0]:.3f} "
+                    f"| {means[1]:.3f} ± {errors[1]:.3f} | {means[2]:.3f} | {means[3]:.3f} |",
+                    flush=True,
+                )
 
 
-def verdicts(runs: int, world: int) -> None:
-    """Adult's test rows stand for the population, and each run draws its validation rows from them.
-
-    The search keeps to 0.05. The verdict is also asked for with the limit just under the true gap,
-    where every "met" is wrong and is hardest to avoid.
-    """
-    train, validation, test = (
-        load_split("adult", s, n)
-        for s, n in (("train", 4000), ("validation", None), ("test", None))
-    )
-    rows, chosen = as_rows(test), pools(train, 0, candidates=60)
-    found: Counter[str] = Counter()
-    for seed in range(runs):
-        model = replace((synthetic.additive, synthetic.interacting)[seed % 2], world=world + seed)
-        job = problem(Counting(model), train, validation, chosen, seed=seed, max_gap=_LIMIT)
-        population = _counts(job, METHODS["judge-plus"].select(job), rows)
-        truth = measure(population, "dp_gap")["gap"]
-        draw = np.random.default_rng(seed).multinomial(
-            len(job.validation), population.ravel() / len(rows)
-        )
-        sample = draw.reshape(population.shape)
-        verdict = confirm(sample, "dp_gap", _LIMIT, 0.95)["verdict"]
-        found[verdict] += 1
-        found["truly over the limit"] += truth > _LIMIT
-        found["wrongly met"] += verdict == MET and truth > _LIMIT
-        found["wrongly met, with the limit just under the true gap"] += (
-            confirm(sample, "dp_gap", truth - 1e-6, 0.95)["verdict"] == MET
-        )
-    print("\n".join(f"{name}: {count} of {runs}" for name, count in sorted(found.items())))
+def verdicts(options: argparse.Namespace) -> None:
+    """Simulated answers that just break a limit, where every "met" is wrong and hardest to avoid."""
+    cases = {
+        "gap": (Limits("dp_gap", _LIMIT), [0.3, 0.3501]),
+        "ratio": (Limits("dp_gap", 1, min_ratio=0.8), [0.2799, 0.35]),
+    }
+    rng = np.random.default_rng(0)
+    print('| Limit on | Rows | Wrongly "met" |\n|---|---|---|')
+    for name, (limits, rates) in cases.items():
+        # A third of the rows are in the first group, and four answers in five are right.
+        answers = np.array([[1 - rate, rate] for rate in rates]) * [[1 / 3], [2 / 3]]
+        chances = answers[:, None, :] * np.array([[0.8, 0.2], [0.2, 0.8]])
+        for rows in (1000, 11_000):
+            tables = rng.multinomial(rows, chances.ravel(), options.runs).reshape(-1, 2, 2, 2)
+            wrong = np.mean([confirm(table, limits)["verdict"] == "met" for table in tables])
+            print(f"| {name} | {rows:,} | {wrong:.1%} |", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {"versus": (versus, 20), "ablation": (ablation, 20), "verdicts": (verdicts, 200)}
+    parts = {"ingredients": ingredients, "verdicts": verdicts}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--runs", type=int)
-    parser.add_argument("--first-world", type=int, default=FIRST_WORLD)
-    options = parser.parse_args()
-    run, usual = parts[options.part]
-    run(options.runs or usual, options.first_world)
+    parser.add_argument("sources", nargs="*", default=["adult"])
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--sets", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=2000)
+    chosen = parser.parse_args()
+    parts[chosen.part](chosen)
