@@ -160,6 +160,14 @@ _INCOME = Template(
     cue="Income Prediction:",
 )
 
+PATTERN_WORDS = {
+    "adult": ("low", "high"),
+    "acs_income": ("low", "high"),
+    "compas": ("low", "high"),
+    "law_school": ("fail", "pass"),
+}
+"""With 0 and 1, a small model gives every row the label that most demonstrations have."""
+
 PAPER_TEMPLATES = {
     "adult": _INCOME,
     "acs_income": _INCOME,

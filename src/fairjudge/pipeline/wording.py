@@ -5,6 +5,7 @@ from dataclasses import replace
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.prompts import (
     PAPER_TEMPLATES,
+    PATTERN_WORDS,
     RowFormat,
     Template,
     answer_options,
@@ -30,7 +31,10 @@ def row_format(job: Job, rows: TableRef) -> RowFormat:
             f"for each, in this order: {', '.join(labels)}."
         )
     if settings.source in PAPER_TEMPLATES:
-        template = PAPER_TEMPLATES[settings.source].answering(words or ("0", "1"))
+        usual_words = (
+            PATTERN_WORDS[settings.source] if settings.template == "pattern" else ("0", "1")
+        )
+        template = PAPER_TEMPLATES[settings.source].answering(words or usual_words)
     else:
         template = table_template(renamed.get(label, label), labels, words)
     if settings.instruction:
