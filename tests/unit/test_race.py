@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import balanced_accuracy_score
 
+from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.core.search.threshold import Goal, threshold_curve
 from fairjudge.methods.fair_logistic import FairLogistic
 from fairjudge.methods.features import Features
+from fairjudge.methods.proposals import proposers
 from fairjudge.methods.race import Entry, Layout, Race
 
 GAPS = {"dp_gap": demographic_parity_difference, "eo_gap": equalized_odds_difference}
@@ -112,3 +114,14 @@ def test_features_tell_numbers_categories_and_text_apart():
     assert new["n"].toarray().tolist() == [[0, 0], [0, 1]]
     assert new["kind"].toarray().tolist() == [[0, 0], [1, 0]]
     assert new["note"][0].nnz == 3
+
+
+def test_narrower_layouts_shed_proxies_first_and_hold_no_other_protected_attribute():
+    train = load_split("adult", "train", 3000)
+    job = instant.problem(None, train, train, (np.arange(0), np.arange(0)))
+    makers = proposers(job, job.train, np.arange(3000), fewer_columns=True)
+    whole, *narrower = (set(maker.layout.columns) for maker in makers)
+    assert whole == set(train.features[0])
+    assert all(not columns & {"Race", "Native Country"} for columns in narrower)
+    assert not narrower[1] & {"Gender", "Relationship", "Marital Status"}
+    assert any("Education" in column for column in narrower[-1])

@@ -1,5 +1,6 @@
 """The prompts that judge-plus races: which columns they show, and which demonstrations."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,11 @@ _MOST_LAYOUTS = 5
 _FEWEST_COLUMNS = 2
 _CLEAREST_SHARE = 0.25
 _HEADROOM_WON = 0.4
+_GAP_WEIGHT = 2
+_SENSITIVE = re.compile(
+    r"(?<![a-z])(race|racial|sex|caste)(?![a-z])|ethnic|gender|religio|nationalit|native|country|birth"
+    r"|citizen|disab|pregnan|sexual"
+)
 
 
 @dataclass(frozen=True)
@@ -75,20 +81,22 @@ def proposers(setup: Setup, rows: Rows, candidates: Ints, *, fewer_columns: bool
 
 
 def _column_sets(setup: Setup, rows: Rows, by_column: dict[str, Matrix]) -> list[tuple[str, ...]]:
-    """All columns, then ever fewer. First to go is the one whose evidence most follows the group."""
+    """All columns, then ever fewer. Those that tell the group go first, then those that say least.
 
-    def lean(column: str) -> float:
+    A gap must not be narrowed by leaning on another protected attribute, so only the first has any.
+    """
+
+    def worth(column: str) -> float:
         features = by_column[column]
         chances = chances_from(features, rows.labels, setup.shape[1])(features)
         means = [chances[rows.groups == group].mean(axis=0) for group in np.unique(rows.groups)]
-        return float((np.ptp(means, axis=0) / (chances.std(axis=0) + 1e-9)).max())
+        return float((chances.std(axis=0) - _GAP_WEIGHT * np.ptp(means, axis=0)).mean())
 
-    fairest = sorted(by_column, key=lean)
-    sizes = np.linspace(len(fairest), min(_FEWEST_COLUMNS, len(fairest)), _MOST_LAYOUTS)
-    return [
-        tuple(column for column in by_column if column in fairest[:size])
-        for size in dict.fromkeys(sizes.round().astype(int).tolist())
-    ]
+    allowed = [c for c in by_column if c in setup.protected or not _SENSITIVE.search(c.lower())]
+    best = sorted(allowed, key=worth, reverse=True)
+    sizes = np.linspace(len(by_column), min(_FEWEST_COLUMNS, len(best)), _MOST_LAYOUTS)[1:]
+    fewer = [tuple(c for c in by_column if c in best[: round(size)]) for size in sizes]
+    return list(dict.fromkeys(filter(None, [tuple(by_column), *fewer])))
 
 
 def _clear_rows(rows: Rows, scores: Floats, candidates: Ints, fewest: int) -> Ints:

@@ -68,8 +68,9 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         embedded = workspace.read_note(search.embeddings, EmbeddingsNote)
         embedder = embedded.model_dump(exclude={"warnings"}, exclude_none=True)
         warnings += embedded.warnings
-        used["jury_size"] = outcome.sizes.jury_size
-        used["candidates"] = settings.candidates or outcome.sizes.candidates
+        if "candidates" not in method.depends_on:  # Else these are only a compared method's.
+            used["jury_size"] = outcome.sizes.jury_size
+            used["candidates"] = settings.candidates or outcome.sizes.candidates
     if measured.confirmation and method.keeps_to_limit:
         used["max_gap"] = measured.confirmation["max_gap"]
 
