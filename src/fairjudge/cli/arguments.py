@@ -11,20 +11,15 @@ from fairjudge.settings import Settings
 DEMO: dict[str, Any] = {
     "source": "adult",
     "model": "HuggingFaceTB/SmolLM2-135M",
-    "embedder": "sentence-transformers/all-MiniLM-L6-v2",
-    "template": "compact",
+    "dtype": "fastest",
+    "template": "pattern",
+    "max_features": 6,
+    "k": 8,
     "method": "judge-plus",
-    "max_gap": 0.1,
-    "budget": 1500,
-    "search": "fast",
-    "k": 3,
-    "jury_size": 8,
-    "candidates": 40,
-    "max_train_rows": 1000,
-    "max_validation_rows": 300,
-    "max_test_rows": 300,
-    "compare": "judge,random",
-    "flip_rows": 40,
+    "max_gap": 0.05,
+    "budget": 8000,
+    "max_test_rows": 2000,
+    "compare": "random,fair-logistic",
 }
 
 _PREDICT_SETTINGS = (

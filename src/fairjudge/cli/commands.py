@@ -67,8 +67,8 @@ def _run(options: _Flags, notice: str | None = None) -> _Outcome:
 
 def _demo(options: _Flags) -> _Outcome:
     notice = (
-        "This is a scaled-down run: a small model, a sample of the rows, and a smaller jury and pool "
-        "than the paper's. It shows how the methods work; its figures are not the paper's."
+        "This is a scaled-down run: a very small model, half the usual budget and a sample of the "
+        "test rows. It shows how the method works; its figures are not the paper's."
     )
     print(notice)
     return _run(DEMO | options, notice)
