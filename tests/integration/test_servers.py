@@ -220,6 +220,23 @@ def test_control_tokens_do_not_reach_a_server_whole(scoring):
     assert mock.posts[0][1]["prompt"] == "a <\u200b|endoftext|> b <\u200b/s>:"
 
 
+def test_openais_key_goes_to_nobody_else(scoring, monkeypatch):
+    monkeypatch.delenv("FAIRJUDGE_API_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serve(mock := Mock()) as url, scoring(url) as score:
+        score(["a"])
+    assert mock.keys == {None}
+    assert (
+        http.key_for("https://api.openai.com") == http.key_for("https://eu.api.openai.com") == KEY
+    )
+    for root in (
+        "https://api.openai.com.example",
+        "https://myapi.openai.com",
+        "http://api.openai.com",
+    ):
+        assert http.key_for(root) == ""
+
+
 def test_a_key_in_the_address_is_refused_and_not_repeated():
     with pytest.raises(InputError, match="no password or key") as caught:
         fairjudge.inspect("adult", base_url=f"http://me:{KEY}@127.0.0.1/v1")

@@ -6,13 +6,13 @@ import threading
 import time
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 import tenacity
 
 from fairjudge.errors import InputError, ModelError
 
-_KEY_VARIABLES = ("FAIRJUDGE_API_KEY", "OPENAI_API_KEY")
 _ATTEMPTS = 8
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 120
@@ -33,6 +33,14 @@ class NoSuchRoute(InputError):
     pass
 
 
+def key_for(root: str) -> str:
+    """`OPENAI_API_KEY` is set for other tools too, so it goes to nobody but OpenAI."""
+    address, key = urlsplit(root), os.environ.get("FAIRJUDGE_API_KEY", "")
+    if address.scheme == "https" and f".{address.hostname}".endswith(".api.openai.com"):
+        key = key or os.environ.get("OPENAI_API_KEY", "")
+    return key.strip()
+
+
 class ServerConnection:
     """Safe to use from several threads."""
 
@@ -41,7 +49,7 @@ class ServerConnection:
         self.calls = 0
         self.stopping = threading.Event()
         self._max_calls = max_calls
-        self._key = next(filter(None, map(os.environ.get, _KEY_VARIABLES)), "").strip()
+        self._key = key_for(root)
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(
                 "The API key holds a line break or a non-ASCII character. Set it again."
@@ -136,7 +144,7 @@ class ServerConnection:
             # The server's own words are left out, because they may quote part of the key.
             return InputError(
                 f"The server at {self.root} refuses access (status {reply.status_code}). Put a "
-                f"valid key in ${_KEY_VARIABLES[0]} or ${_KEY_VARIABLES[1]}."
+                "valid key in $FAIRJUDGE_API_KEY."
             )
         complaint = f"The server at {self.root} refuses the request ({self._complaint(reply)})."
         if reply.status_code in (404, 405, 501):
