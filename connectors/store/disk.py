@@ -1,5 +1,6 @@
 """What takes up a workspace's disk space, and removing what can be made again."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,30 +19,51 @@ KINDS = {
 }
 FREEABLE = tuple(KINDS)[:5]
 
-_SIBLINGS = ("steps-", "jury-", "predictions-", "comparisons-")
+_SIBLINGS = ("steps-", "jury-", "candidates-", "predictions-", "comparisons-")
+
+
+_HASH = "[0-9a-f]{32}"
+_PARTIAL = rf"\.{_HASH}\.partial"
+
+
+def _own_names(workspace: Workspace) -> list[tuple[Path, str, str]]:
+    """Each folder, the paths in it that fairjudge writes, and their kind.
+
+    A workspace may be a folder of the user's, whose own files are never to be removed.
+    """
+    downloaded = r"compas/compas-scores-two-years\.csv|law_school/bar_pass_prediction\.csv"
+    return [
+        (workspace.embeddings, rf"{_HASH}/{_HASH}\.parquet", "embeddings"),
+        (workspace.scores, rf"{_HASH}/{_HASH}\.parquet", "scores"),
+        (workspace.rankings, rf"{_HASH}\.json", "scores"),
+        (workspace.downloads, rf"{downloaded}|acs/csv_p[a-z]{{2}}\.zip", "downloads"),
+        (workspace.logs, r"(prefect|mlflow|worker-cpu|worker-gpu-\d+)\.log", "logs"),
+        (workspace.handoffs, rf"{_HASH}(\.reply)?\.json", "leftovers"),
+        (workspace.tables, rf"[a-z_]+-{_HASH}\.(parquet|json)", "tables"),
+    ]
 
 
 def _files(workspace: Workspace) -> dict[str, list[Path]]:
     def key(file: str | Path) -> str:
         return Path(file).stem.rpartition("-")[2]
 
-    folders = {
-        workspace.embeddings: "embeddings",
-        workspace.scores: "scores",
-        workspace.rankings: "scores",
-        workspace.downloads: "downloads",
-        workspace.logs: "logs",
-        workspace.handoffs: "leftovers",
-    }
+    names = _own_names(workspace)
     shown = {key(file) for record in read_records(workspace) for file in record["tables"].values()}
+
+    def kind_of(file: Path) -> str:
+        if re.fullmatch(_PARTIAL, file.name):
+            return "leftovers"
+        for folder, pattern, kind in names:
+            if file.is_relative_to(folder) and re.fullmatch(
+                pattern, file.relative_to(folder).as_posix()
+            ):
+                return "leftovers" if kind == "tables" and key(file) not in shown else kind
+        return "results"
+
     found: dict[str, list[Path]] = {kind: [] for kind in KINDS}
     for file in workspace.root.rglob("*"):
         if file.is_file() and not file.is_symlink():
-            kind = next((k for f, k in folders.items() if file.is_relative_to(f)), "results")
-            if file.is_relative_to(workspace.tables):
-                kind = "tables" if key(file) in shown else "leftovers"
-            is_partial = file.suffix == ".partial" and file.name.startswith(".")
-            found["leftovers" if is_partial else kind].append(file)
+            found[kind_of(file)].append(file)
     return found
 
 

@@ -149,13 +149,24 @@ def test_freeing_disk_space_loses_no_result(calm, copied, capsys):
         out, error = capsys.readouterr()
         return json.loads(out) if status == 0 else error
 
-    (copied / "tables" / ".dead.partial").write_bytes(bytes(5000))
+    (copied / "tables" / f".{'d' * 32}.partial").write_bytes(bytes(5000))
+    users = [
+        "tables/sales-2024.parquet",
+        "logs/app.log",
+        "downloads/acs/notes.txt",
+        ".draft.partial",
+    ]
+    users += ["cache/scores/mine.parquet", "handoffs/monday.json"]
+    for name in users:
+        (copied / name).parent.mkdir(parents=True, exist_ok=True)
+        (copied / name).write_text("mine")
     before = disk()["bytes"]
     assert min(before["scores"], before["embeddings"], before["leftovers"]) >= 5000
     assert "should be one of" in disk("tables")
     with holding(Workspace(copied)):
         assert "A job is using" in disk("scores")
-    after = disk("scores", "embeddings", "leftovers")
+    after = disk("scores", "embeddings", "leftovers", "logs", "downloads")
+    assert [(copied / name).read_text() for name in users] == ["mine"] * len(users)
     assert after["bytes"] == before | {"scores": 0, "embeddings": 0, "leftovers": 0}
     again = fairjudge.run("adult", **JOB, workspace=copied)
     assert (essence(again), again["cost"]["prompts_scored"]) == (essence(calm), 0)
