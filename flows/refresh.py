@@ -1,5 +1,6 @@
 """A task's refresh: rerun if its source has changed, and put the new prompt through the gate."""
 
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.refresh_state import last_seen, refresh_settings, remember, state_file
 from fairjudge.pipeline.versions import challenger_in, require_usable, with_own_verdict
+from fairjudge.report.gate import objection_to
 from fairjudge.tasks.check_source import check_source
 from fairjudge.tasks.contest import contest
 from fairjudge.tasks.gate import gate
@@ -51,7 +53,8 @@ def refresh_flow(
         versions = [challenger_in(result), *filter(None, [champion])]
         figures = ModelStages(pooled)(contest, job, data, versions)
         figures[0] = with_own_verdict(figures[0], result)
-        decision = {"name": job.name, **gate(job, versions, figures), "out": str(result.parent)}
+        outcome = gate(job, versions, figures, objection_to(json.loads(result.read_bytes())))
+        decision = {"name": job.name, **outcome, "out": str(result.parent)}
         write_json(result.with_name("gate.json"), decision)
         remember(job, seen)
         return decision

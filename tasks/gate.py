@@ -18,8 +18,10 @@ GAP_EVENT = "fairjudge.champion.gap-exceeded"
 
 
 @stage
-def gate(job: Job, versions: list[Version], figures: Sequence[Figures]) -> Record:
-    """The challenger comes first, then the champion if there is one."""
+def gate(
+    job: Job, versions: list[Version], figures: Sequence[Figures], objection: str | None
+) -> Record:
+    """The challenger comes first, then the champion if there is one. An `objection` is final."""
     workspace, challenger = job.workspace, versions[0]
     sides: dict[str, Record] = {
         role: {**asdict(version), **found}
@@ -27,6 +29,8 @@ def gate(job: Job, versions: list[Version], figures: Sequence[Figures]) -> Recor
     }
     reigning = figures[1] if len(figures) > 1 else None
     promoted, reason = decide(figures[0], reigning, job.settings.omega)
+    if promoted and objection:
+        promoted, reason = False, objection
     decision = "promoted" if promoted else "refused"
     if reigning and breaks_limit(reigning):
         resource = {"prefect.resource.id": f"fairjudge.task.{challenger.name}"}

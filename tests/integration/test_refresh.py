@@ -1,6 +1,7 @@
 """The refresh and its gate, in this process. `test_pools.py` has them on real workers."""
 
 import os
+import zlib
 from pathlib import Path
 
 import duckdb
@@ -97,6 +98,25 @@ def test_the_gate_promotes_refuses_and_raises_the_alarm(tmp_path, prefect_url):
         drifted["champion"]["gap"],
         False,
     )
+
+
+def guessing(prompts, labels):
+    return [[0, zlib.crc32(prompt.encode()) / 2**32 - 0.5] for prompt in prompts]
+
+
+def test_the_gate_takes_no_prompt_that_its_own_report_rules_out(tmp_path):
+    task, rows = Task(tmp_path, method="random"), loans.table(2500)
+    found = task.refresh(rows, model=f"python:{__name__}:guessing")
+    assert (found["decision"], "better than guessing" in found["reason"]) == ("refused", True)
+
+    rows = with_column("part", lambda n, row: ["train", "validation", "test"][n % 3], rows)
+    richer = {("test", "Male"): 60_000}
+    rows = with_column(
+        "income", lambda n, row: str(int(row[3]) + richer.get((row[8], row[1]), 0)), rows
+    )
+    found = task.refresh(rows, model=loans.SMALL["model"], split_column="part", max_gap=0.35)
+    assert (found["decision"], found["challenger"]["verdict"]) == ("refused", "met")
+    assert "clearly above the limit" in found["reason"]
 
 
 def test_a_broken_source_fails_and_leaves_the_live_prompt(tmp_path):

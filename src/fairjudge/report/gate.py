@@ -2,7 +2,8 @@
 
 from typing import TypeGuard
 
-from fairjudge.report.documents import Confirmation, Figures
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.documents import Confirmation, Figures, Result
 from fairjudge.report.findings import MET
 from fairjudge.report.verdict import limits_in_words
 
@@ -43,3 +44,14 @@ def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple
     new, old = _merit(challenger, weight), _merit(champion, weight)
     side = "above" if new > old else "not above"
     return new > old, f"The challenger's {measure} of {new:.4f} is {side} the champion's {old:.4f}."
+
+
+def objection_to(result: Result) -> str | None:
+    """Why a run's own report rules its prompt out. The test rows may veto, but never choose."""
+    verdict, limit = result["verdict"], result["confirmation"]
+    if verdict["level"] == "unusable" or result["intervals"]["balanced_accuracy"] is None:
+        return f"The challenger is not clearly better than guessing. {verdict['headline']}"
+    interval = result["intervals"][GAP_OF[result["settings"]["fairness"]]]
+    if limit and interval and interval[0] > limit["max_gap"]:
+        return "On the test rows the challenger's gap is clearly above the limit."
+    return None
