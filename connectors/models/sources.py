@@ -1,6 +1,7 @@
 """What a --model or --embedder names: a Python function, a folder, or a model on the hub."""
 
 import importlib
+import importlib.util
 import inspect
 import os
 import sys
@@ -8,8 +9,13 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import psutil
 
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.errors import InputError, ModelError
@@ -17,6 +23,7 @@ from fairjudge.errors import InputError, ModelError
 PYTHON_PREFIX = "python:"
 # Hashing the weights of a large model would take minutes; size and time of change stand in.
 _LARGEST_HASHED_BYTES = 64 * 2**20
+_SOURCE_RUN: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,39 @@ def _on_import_path(folders: Sequence[str]) -> Iterator[None]:
             sys.path.remove(folder)
 
 
+def _current_module(name: str) -> ModuleType:
+    """The module as its file has it now, so that the code that runs is the code that is hashed.
+
+    Python keeps a module once imported, though its file is edited or another task has its own.
+    """
+    importlib.invalidate_caches()
+    loaded, (package, _, _) = sys.modules.get(name), name.rpartition(".")
+    spec = PathFinder.find_spec(
+        name, importlib.import_module(package).__path__ if package else None
+    )
+    if name == "__main__" or not (spec and spec.origin and spec.origin.endswith(".py")):
+        return importlib.import_module(name)
+    file = Path(spec.origin)
+    source = file.read_bytes()
+    if loaded and getattr(loaded, "__file__", None) and Path(str(loaded.__file__)) == file:
+        if loaded in _SOURCE_RUN:
+            is_current = _SOURCE_RUN[loaded] == source
+        else:  # The user imported it, and may have changed its state on purpose.
+            is_current = file.stat().st_mtime < psutil.Process().create_time()
+        if is_current:
+            _SOURCE_RUN[loaded] = source
+            return loaded
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # From the source: cached bytecode can miss an edit within the same second.
+        exec(compile(source, file, "exec"), module.__dict__)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    _SOURCE_RUN[module] = source
+    return module
+
+
 def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunction:
     """Its module is looked for on the import path, then in `folders`, then in the current folder."""
     module_name, _, function_name = name.removeprefix(PYTHON_PREFIX).partition(":")
@@ -61,7 +101,7 @@ def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunctio
     folders = (*folders, str(Path.cwd()))
     try:
         with _on_import_path(folders):
-            module = importlib.import_module(module_name)
+            module = _current_module(module_name)
     except Exception as error:  # Importing runs the user's code, which may raise anything.
         raise InputError(
             f"{flag} {name} cannot be imported: {error!r}. The module must be in the current "
