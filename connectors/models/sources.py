@@ -74,20 +74,20 @@ def _current_module(name: str) -> ModuleType:
         return importlib.import_module(name)
     file = Path(spec.origin)
     source = file.read_bytes()
-    if loaded and getattr(loaded, "__file__", None) and Path(str(loaded.__file__)) == file:
-        if loaded in _SOURCE_RUN:
-            is_current = _SOURCE_RUN[loaded] == source
-        else:  # The user imported it, and may have changed its state on purpose.
-            is_current = file.stat().st_mtime < psutil.Process().create_time()
-        if is_current:
-            _SOURCE_RUN[loaded] = source
-            return loaded
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    if loaded and getattr(loaded, "__file__", None) == spec.origin:
+        module = loaded
+        # What the user imported is taken to be current if its file is older than this process.
+        is_old = file.stat().st_mtime < psutil.Process().create_time()
+        if _SOURCE_RUN.setdefault(module, source if is_old else b"") == source:
+            return module
+    sys.modules[name] = module
     try:
         # From the source: cached bytecode can miss an edit within the same second.
         exec(compile(source, file, "exec"), module.__dict__)
     except BaseException:
         del sys.modules[name]
+        _SOURCE_RUN.pop(module, None)
         raise
     _SOURCE_RUN[module] = source
     return module
