@@ -62,7 +62,8 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
                 worker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
         if embedded:
             _finished[:] = [state.state_details.flow_run_id]
-        result: R = state.result()
+        # In a notebook an event loop is running, and Prefect would hand back a coroutine.
+        result: R = state.result(_sync=True)
         return result
 
 

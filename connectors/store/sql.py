@@ -1,5 +1,6 @@
 """DuckDB connections, and the statements in `sql/`."""
 
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
@@ -24,7 +25,9 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
             "storage_compatibility_version": "v1.0.0",
         },
     )
-    connection.execute("SET enable_progress_bar = false")
+    # In a notebook without ipywidgets DuckDB refuses this, and has no bar to show either.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
