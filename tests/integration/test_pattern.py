@@ -74,7 +74,8 @@ def test_each_built_in_data_set_keeps_its_cue(tmp_path, name):
     )
     _, _, *shown, query = found["prompt"].split("\n")
     cue = query.rpartition(". ")[2]
-    assert [line[:-2].rpartition(". ")[2] for line in shown] == [cue, cue]
+    assert [line.rpartition(". ")[2].rpartition(" ")[0] for line in shown] == [cue, cue]
+    assert found["label_words"] == (["fail", "pass"] if name == "law_school" else ["low", "high"])
     assert "Prediction" not in cue
     assert sorted(found["shown_columns"]) == sorted(found["columns"])
 

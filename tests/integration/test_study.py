@@ -129,7 +129,7 @@ def test_every_method_runs_on_a_model_that_is_loaded_once(
     assert (found["failed"], loads) == ([], [1])
     cells = {cell["method"]: cell for cell in found["cells"]}
     without = {name for name, cell in cells.items() if not Path(cell["out"], "prompt.txt").exists()}
-    assert without == {"fairicl", "fads", "threshold-optimizer", "logistic"}
+    assert without == {"fairicl", "fads", "threshold-optimizer", "logistic", "fair-logistic"}
     assert (
         cells["fairicl"]["cost"]["search_prompts"] == cells["fixed"]["cost"]["search_prompts"] == 36
     )

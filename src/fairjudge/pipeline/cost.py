@@ -41,9 +41,16 @@ def estimate_cost(
             return float(np.mean(model.checkpoint.encoder.count(sample)))
         return float(np.mean([len(text) for text in sample])) / _CHARACTERS_A_TOKEN
 
+    # A digit usually follows a token for the space. Of each label, all but the last token are computed.
+    cue, label_tokens = bare.after + (" " if template.labels[0][0].isdigit() else ""), 0
+    if model:
+        [encoded] = model.checkpoint.encoder.encode([bare.fill(train.texts[0])], template.labels)
+        label_tokens = sum(len(tail) - 1 for tail in encoded.tails)
+
     @cache
     def query_tokens(together: int) -> float:
-        return mean_tokens(_unshared_ends(train.texts, together, bare.after + " "))
+        ends = _unshared_ends(train.texts, together, cue)
+        return mean_tokens(ends) + label_tokens * sum(map(bool, ends)) / len(ends)
 
     wording, row = mean_tokens([bare.before + template.lead_in]), query_tokens(1)
     search = sum(one.prompts for one in work.values())
