@@ -85,7 +85,7 @@ def _chart(result: Result) -> dict[str, Any] | None:
     heights = [point["balanced_accuracy"] for point in points + others]
     widest = max(limit or 0, *(point["gap"] for point in points + others), 0.01)
     width = math.ceil(20 * 1.05 * widest) / 20
-    low, high = math.floor(20 * min(heights)) / 20, math.floor(20 * max(heights) + 1) / 20
+    low, high = math.floor(20 * min(heights)) / 20, math.ceil(20 * (max(heights) + 0.002)) / 20
 
     def placed(point: Record) -> Record:
         down = (high - point["balanced_accuracy"]) / (high - low)
