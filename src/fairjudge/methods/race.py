@@ -46,7 +46,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class RowMargins:
     """One prompt on every search row. Where a text was asked, the margins are its own."""
 
     margins: Floats
@@ -71,7 +71,7 @@ class Race:
         self._groups, self._labels = groups, labels
         self.entries: list[Entry] = []
         self.spent = 0
-        self._guides: dict[Layout, Forecast] = {}
+        self._guides: dict[Layout, RowMargins] = {}
         """For each layout, the prompt that has met most rows."""
 
     def ranked(self) -> list[Entry]:
@@ -133,7 +133,7 @@ class Race:
             )
 
 
-def _forecast(entry: Entry, guide: Forecast | None) -> Forecast:
+def _forecast(entry: Entry, guide: RowMargins | None) -> RowMargins:
     """With a `guide` that has met more rows, only how `entry` differs from it has to be learned."""
     from sklearn.linear_model import RidgeCV
 
@@ -143,7 +143,7 @@ def _forecast(entry: Entry, guide: Forecast | None) -> Forecast:
     places = place_of_text[layout.text_of_row]
     margins, doubt, unknown = known[places], np.zeros(len(places)), places < 0
     if not unknown.any() or len(known) < 2:
-        return Forecast(margins, doubt, len(known))
+        return RowMargins(margins, doubt, len(known))
 
     base, base_doubt = np.zeros_like(margins), np.zeros_like(doubt)
     if guide and guide.asked > len(known):
@@ -156,4 +156,4 @@ def _forecast(entry: Entry, guide: Forecast | None) -> Forecast:
     margins[unknown] = base[unknown] + rest
     # The regression's score is minus its squared error, when each row is left out in turn.
     doubt[unknown] = np.sqrt(base_doubt[unknown] ** 2 - ridge.best_score_)
-    return Forecast(margins, doubt, len(known))
+    return RowMargins(margins, doubt, len(known))

@@ -25,9 +25,10 @@ from fairjudge.pipeline.records import (
 from fairjudge.pipeline.sizes import Sizes
 from fairjudge.pipeline.texts import data_warnings
 from fairjudge.pipeline.wording import row_format
+from fairjudge.report.advice import after_a_collapse
 from fairjudge.report.documents import MethodFigures, Result, RunCost
 from fairjudge.report.evaluation import Evaluation
-from fairjudge.report.verdict import after_a_collapse, verdict
+from fairjudge.report.verdict import verdict
 
 RESULT_FORMAT = 1
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.methods.registry import METHODS
+from fairjudge.report.advice import when_nothing_fits
 from fairjudge.report.documents import Confirmation, Record, Verdict
 from fairjudge.report.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.report.findings import MET
 from fairjudge.settings import Options
 
-_USEFUL_AUC = 0.6
 _MOST_GROUPS_NAMED = 8
 _GAP_MEANS = {
     "dp_gap": "how often they get an answer",
@@ -93,7 +93,7 @@ def verdict(
         if interval and interval[0] > confirmation["max_gap"]:
             first.append("On the test rows the gap is clearly above the limit.")
         if not is_met and details.get("fits") is False:
-            first.append(_nothing_fits(settings, details))
+            first.append(when_nothing_fits(settings, details))
         reasons = first + reasons
     headline += " " + _group_rates(own, label_names)
     return {"level": level, "headline": headline, "reasons": reasons}
@@ -121,20 +121,6 @@ def _group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
         parts = [f"between {lowest[1]:.1%} of {lowest[0]}", f"{highest[1]:.1%} of {highest[0]}"]
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     return f'It answers "{label_names[label]}" for {listed}.'
-
-
-def _nothing_fits(settings: Options, details: Record) -> str:
-    [best] = (point for point in details["tradeoff"] if point["chosen"])
-    changes = ["looser limits", "a wider --answer-rate", "--drop for columns that tell the group"]
-    if settings.method == "judge-plus":
-        if not settings.max_features:
-            changes.append("--max-features 6, which lets the search choose columns")
-        changes += ["a larger --budget or --model"]
-    return (
-        "The search found nothing that fits the limits. Its best had a gap of "
-        f"{100 * best['gap']:.1f} points and a balanced accuracy of {best['balanced_accuracy']:.0%} "
-        f"on the training rows. Try {'; '.join(changes)}."
-    )
 
 
 def _about_rivals(
@@ -195,19 +181,3 @@ def _compared(own: Evaluation, rival: Evaluation, metric: str, above: str, below
     if mine and theirs and (mine[0] > theirs[1] or mine[1] < theirs[0]):
         return f"clearly {above if mine[0] > theirs[1] else below}"
     return "not clearly different"
-
-
-def after_a_collapse(settings: Options, can_calibrate: bool, auc: float | None) -> str:
-    """What to try next, likeliest first, leaving out what this run already does."""
-    steps = []
-    if not settings.calibrate and can_calibrate:
-        steps.append("--calibrate, which centres the votes")
-    if settings.template != "pattern":
-        steps.append("--template pattern, which small models read best")
-    if not settings.max_features:
-        steps.append("--max-features 6, to show fewer columns")
-    steps.append("other --label-words, or a larger --model")
-    cause = ""
-    if auc is not None and auc >= _USEFUL_AUC:
-        cause = f"The model does rank the rows (AUC {auc:.2f}), but leans to one answer. "
-    return f"{cause}To get past the collapse, try {'; '.join(steps)}."
