@@ -9,6 +9,8 @@ import pytest
 from tests.support import ROOT
 from tests.support.models import SMALL, flags
 
+pytestmark = pytest.mark.slow
+
 BARE_HOST = """
 import importlib, pkgutil, sys
 for name in "prefect mlflow duckdb pyarrow pydantic sentence_transformers accelerate".split():
@@ -18,8 +20,6 @@ for package in fairjudge.core, fairjudge.engine:
     for module in pkgutil.iter_modules(package.__path__, package.__name__ + "."):
         importlib.import_module(module.name)
 from benchmarks.engine import main
-
-pytestmark = pytest.mark.slow
 main(["--random-weights", "tiny", "--rounds", "1", "--candidates", "12", "--jurors", "8", "--json"])
 """
 
