@@ -125,7 +125,7 @@ def test_up_serves_both_uis_and_deploying_again_changes_nothing(stack, capsys):
 
 def test_a_scheduled_refresh_runs_each_stage_on_its_pool_and_goes_through_the_gate(stack):
     task, rows = (
-        Task(stack.folder, model="python:tests.support.loans:careless", schedule="* * * * *"),
+        Task(stack.folder, model="python:tests.support.loans:hasty", schedule="* * * * *"),
         loans.table(900),
     )
     task.write(rows[:801])

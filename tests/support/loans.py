@@ -60,9 +60,18 @@ def reluctant(prompts, labels):
     return np.array(model(prompts, labels)) - [0, 4]
 
 
-def careless(prompts, labels):
+def _with_noise(prompts, labels, width):
     noise = [zlib.crc32(prompt.encode()) / 2**32 - 0.5 for prompt in prompts]
-    return np.array(model(prompts, labels)) + np.outer(noise, [0, 12])
+    return np.array(model(prompts, labels)) + np.outer(noise, [0, width])
+
+
+def hasty(prompts, labels):
+    """Worse than `model`, and still clearly better than chance."""
+    return _with_noise(prompts, labels, 5)
+
+
+def careless(prompts, labels):
+    return _with_noise(prompts, labels, 12)
 
 
 def agrees_with_run(answers, result):
