@@ -189,3 +189,21 @@ def test_both_logistic_rivals_read_words(folder):
     result = fairjudge.run(source, **settings, feature="note")
     for found in (result, result["comparisons"]["fair-logistic"]):
         assert found["metrics"]["balanced_accuracy"] > 0.95
+
+
+def test_fair_logistic_sets_its_threshold_for_texts_that_it_has_not_memorised(folder):
+    rng = np.random.default_rng(0)
+    rows = [["sex", "note", "approved"]]
+    for is_good in rng.random(1500) < 0.8:
+        telling = rng.choice(["solid", "shaky"], 4, p=[0.8, 0.2] if is_good else [0.2, 0.8])
+        note = " ".join([*telling, *(f"w{n}" for n in rng.integers(3000, size=30))])
+        rows.append([rng.choice(["Female", "Male"]), note, "yes" if is_good else "no"])
+    settings = loans.TASK | {"model": loans.SMALL["model"], "workspace": folder / "workspace"}
+    settings |= {
+        "method": "fair-logistic",
+        "compare": "none",
+        "max_gap": 0.5,
+        "max_train_rows": 100,
+    }
+    result = fairjudge.run(loans.write_csv(folder / "wordy.csv", rows), **settings)
+    assert result["metrics"]["balanced_accuracy"] > 0.75

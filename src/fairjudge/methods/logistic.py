@@ -7,12 +7,14 @@ from fairjudge.core.rows import Rows
 from fairjudge.core.search.threshold import Curve, threshold_curve
 from fairjudge.errors import InputError
 from fairjudge.methods.fair_logistic import FairLogistic, chances_from
-from fairjudge.methods.features import Features
+from fairjudge.methods.features import Features, Matrix
 from fairjudge.methods.problem import Method, Predictions, Problem, Selection, Setup, Work
 from fairjudge.methods.thresholds import LIMIT_SETTINGS, goal_for, threshold_details
 
 # Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
 _AIMS = (0, 0.25, 0.5, 0.75, 1)
+_FOLDS = 5
+_ROWS_A_FEATURE = 10
 
 
 def _logistic_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
@@ -40,21 +42,38 @@ def _plan_fair(setup: Setup) -> Work:
     return Work()
 
 
-def _fit(setup: Setup, aim: float) -> tuple[Features, FairLogistic, Curve]:
+def _fit(setup: Setup, aim: float) -> tuple[Features, FairLogistic]:
     rows = setup.train.at(setup.search_rows)
     features = Features(rows.features(), _blind_columns(setup), ranges=True)
-    known, groups, labels = features.of(rows.features()), rows.groups, rows.labels
-    model = FairLogistic(
-        known, groups=groups, labels=labels, shape=setup.shape, gap=setup.gap, aim=aim
+    return features, _regression(setup, rows, features.of(rows.features()), aim)
+
+
+def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogistic:
+    return FairLogistic(
+        known, groups=rows.groups, labels=rows.labels, shape=setup.shape, gap=setup.gap, aim=aim
     )
-    scores, goal = model.scores(known), goal_for(setup, len(rows))
-    curve = threshold_curve(scores[:, 1:] - scores[:, :1], goal, groups=groups, labels=labels)
-    return features, model, curve
+
+
+def _curve(setup: Setup, aim: float) -> Curve:
+    rows, (features, model) = setup.train.at(setup.search_rows), _fit(setup, aim)
+    known = features.of(rows.features())
+    scores = model.scores(known)
+    if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
+        # It all but memorises so few rows, and a threshold that suits them would not suit new ones.
+        folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
+        for fold in range(_FOLDS):
+            others = np.flatnonzero(folds != fold)
+            without = _regression(setup, rows.at(others), known[others], aim)
+            scores[folds == fold] = without.scores(known[np.flatnonzero(folds == fold)])
+    goal = goal_for(setup, len(rows))
+    return threshold_curve(
+        scores[:, 1:] - scores[:, :1], goal, groups=rows.groups, labels=rows.labels
+    )
 
 
 def _select_fair(problem: Problem) -> Selection:
     aims = [share * problem.limits.max_gap for share in _AIMS]
-    curves = [_fit(problem, aim)[2] for aim in aims]
+    curves = [_curve(problem, aim) for aim in aims]
     best = int(np.argmax([curve.value.max() for curve in curves]))
     curve = curves[best]
     details = threshold_details(curve, len(problem.search_rows)) | {"price_aim": aims[best]}
@@ -62,7 +81,7 @@ def _select_fair(problem: Problem) -> Selection:
 
 
 def _fair_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
-    features, model, _ = _fit(problem, selection.details["price_aim"])
+    features, model = _fit(problem, selection.details["price_aim"])
     scores = model.scores(features.of(rows.features()))
     return (scores + selection.offsets).argmax(axis=1), softmax(scores)
 
