@@ -49,12 +49,13 @@ def refresh_flow(
             saved = classifier_of(job.workspace, champion)
             require_usable(saved, job.name, job.workspace.read_note(rows, RowsNote))
         data = serialize(job, rows)
-        result = select_and_record(job, data, started, pooled=pooled)
+        path = select_and_record(job, data, started, pooled=pooled)
+        result = json.loads(path.read_bytes())
         versions = [challenger_in(result), *filter(None, [champion])]
         figures = ModelStages(pooled)(contest, job, data, versions)
         figures[0] = with_own_verdict(figures[0], result)
-        outcome = gate(job, versions, figures, objection_to(json.loads(result.read_bytes())))
-        decision = {"name": job.name, **outcome, "out": str(result.parent)}
-        write_json(result.with_name("gate.json"), decision)
+        outcome = gate(job, versions, figures, objection_to(result))
+        decision = {"name": job.name, **outcome, "out": str(path.parent)}
+        write_json(path.with_name("gate.json"), decision)
         remember(job, seen)
         return decision

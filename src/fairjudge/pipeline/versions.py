@@ -1,14 +1,12 @@
 """The registry's versions that meet in a refresh."""
 
-import json
-from pathlib import Path
 from typing import cast
 
 from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.tracking.registry import Version
 from fairjudge.errors import InputError
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.report.documents import Figures
+from fairjudge.report.documents import Figures, Result
 
 
 def require_usable(saved: SavedClassifier, name: str, note: RowsNote) -> None:
@@ -22,18 +20,18 @@ def require_usable(saved: SavedClassifier, name: str, note: RowsNote) -> None:
         )
 
 
-def challenger_in(result: Path) -> Version:
+def challenger_in(result: Result) -> Version:
     """The version that the run with this `result.json` registered."""
-    if not (entry := json.loads(result.read_bytes())["registry"]):
+    if not (entry := result["registry"]):
         raise InputError(
             "The prompt is too long for MLflow's registry. Lower -k, or show fewer columns."
         )
     return Version(**entry)
 
 
-def with_own_verdict(figures: Figures, result: Path) -> Figures:
+def with_own_verdict(figures: Figures, result: Result) -> Figures:
     """The challenger's figures, with its run's verdict, which had more than the validation rows."""
-    if not (confirmation := json.loads(result.read_bytes())["confirmation"]):
+    if not (confirmation := result["confirmation"]):
         return figures
-    own = {name: confirmation[name] for name in ("verdict", "reason", "more_rows_needed")}
+    own = {name: dict(confirmation)[name] for name in ("verdict", "reason", "more_rows_needed")}
     return cast(Figures, {**figures, **own})
