@@ -42,10 +42,10 @@ def _plan_fair(setup: Setup) -> Work:
     return Work()
 
 
-def _fit(setup: Setup, aim: float) -> tuple[Features, FairLogistic]:
+def _encoded_search_rows(setup: Setup) -> tuple[Rows, Features, Matrix]:
     rows = setup.train.at(setup.search_rows)
     features = Features(rows.features(), _blind_columns(setup), ranges=True)
-    return features, _regression(setup, rows, features.of(rows.features()), aim)
+    return rows, features, features.of(rows.features())
 
 
 def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogistic:
@@ -54,10 +54,8 @@ def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogi
     )
 
 
-def _curve(setup: Setup, aim: float) -> Curve:
-    rows, (features, model) = setup.train.at(setup.search_rows), _fit(setup, aim)
-    known = features.of(rows.features())
-    scores = model.scores(known)
+def _curve(setup: Setup, rows: Rows, known: Matrix, aim: float) -> Curve:
+    scores = _regression(setup, rows, known, aim).scores(known)
     if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
         # It all but memorises so few rows, and a threshold that suits them would not suit new ones.
         folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
@@ -73,15 +71,17 @@ def _curve(setup: Setup, aim: float) -> Curve:
 
 def _select_fair(problem: Problem) -> Selection:
     aims = [share * problem.limits.max_gap for share in _AIMS]
-    curves = [_curve(problem, aim) for aim in aims]
+    rows, _, known = _encoded_search_rows(problem)
+    curves = [_curve(problem, rows, known, aim) for aim in aims]
     best = int(np.argmax([curve.value.max() for curve in curves]))
     curve = curves[best]
-    details = threshold_details(curve, len(problem.search_rows)) | {"price_aim": aims[best]}
+    details = threshold_details(curve, len(rows)) | {"price_aim": aims[best]}
     return Selection(offsets=curve.offsets[curve.best].tolist(), details=details)
 
 
 def _fair_answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
-    features, model = _fit(problem, selection.details["price_aim"])
+    search_rows, features, known = _encoded_search_rows(problem)
+    model = _regression(problem, search_rows, known, selection.details["price_aim"])
     scores = model.scores(features.of(rows.features()))
     return (scores + selection.offsets).argmax(axis=1), softmax(scores)
 
