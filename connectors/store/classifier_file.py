@@ -25,6 +25,8 @@ class Reading(BaseModel):
     words: dict[str, dict[str, str]] = {}
     """For each decoded or protected column, the text that stands for each value."""
     styles: dict[str, dict[str, Any]] = {}
+    comma_columns: list[str] | None = None
+    """Those that had decimal commas. If None while `decimal` is comma, any may have had."""
 
 
 class SavedRow(BaseModel):

@@ -43,6 +43,8 @@ class Grid:
     """The decimal mark, if the numbers showed it."""
     notices: list[str] = field(default_factory=list)
     """What the user should know of how the file was read."""
+    comma_columns: list[str] = field(default_factory=list)
+    """The plain names of those whose decimal commas became points."""
     columns: dict[str, pa.Array] = field(init=False)
     """The same cells, by plain name."""
 

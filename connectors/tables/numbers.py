@@ -1,67 +1,81 @@
-"""Decimal commas, which are the one way in which a value is rewritten on reading."""
+"""Decimal commas, which are the one way in which a value is rewritten on reading.
+
+A column is rewritten on its own evidence alone. Other columns can only make us ask.
+"""
 
 import re
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairjudge.connectors.tables.grid import Grid
+from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
 
-# 1,5 and 1.234,5 and 1 234,5, perhaps with an exponent or a unit sign; also 12 and 1.234.
+# 1,5 and ,5 and 1.234,5 and 1 234,5, perhaps with an exponent or a unit sign; also 12 and 1.234.
 _COMMA_STYLE = (
-    r"^[€$£]? ?[+-]?(\d+|[1-9]\d{0,2}([. \x{a0}\x{202f}]\d{3})+)"
-    r"(,\d+)?([eE][+-]?\d+)?[ \x{a0}]?[%€$£]?$"
+    r"^[€$£]? ?[+-]?((\d+|[1-9]\d{0,2}([. \x{a0}\x{202f}]\d{3})+)(,\d+)?|,\d+)"
+    r"([eE][+-]?\d+)?[ \x{a0}]?[%€$£]?$"
 )
-_COULD_BE_THOUSANDS = r"^\D*[1-9]\d{0,2},\d{3}\D*$"
-_NUMBER = re.compile(r"\d[\d.,\s]*\d")
+_COULD_BE_THOUSANDS = r"^[^\d,]*[1-9]\d{0,2},\d{3}\D*$"
+_MARKED = r",|\d[. \x{a0}\x{202f}]\d"
+_NUMBER = re.compile(r"[\d,][\d.,\s]*\d")
 
 
-def with_decimal_points(grid: Grid, separator: str, decimal: str, usual: str | None) -> Grid:
-    """Rewrite columns whose numbers all have decimal commas.
+def with_decimal_points(
+    grid: Grid, separator: str, decimal: str, known: Collection[str] | None
+) -> Grid:
+    """Rewrite the columns that have decimal commas. `decimal` is auto, comma or point.
 
-    `decimal` is auto, comma or point. `usual` decides where the file itself does not.
+    For new rows of an earlier table, `known` names the columns that had them there.
     """
-    if decimal == "point":
-        grid.decimal = decimal
-        return grid
-    eligible, proven, doubtful = [], False, None
-    for place, cells in enumerate(grid.cells):
-        # Words such as "NA" among the numbers do not count against a column.
-        numbers = cells.filter(pc.match_substring_regex(cells, r"\d"))
-        if not len(numbers) or not pc.all(pc.match_substring_regex(numbers, _COMMA_STYLE)).as_py():
-            continue
-        eligible.append(place)
+    marked = {
+        place: numbers
+        for place, cells in enumerate(grid.cells)
+        if decimal != "point" and len(numbers := _marked_numbers(cells))
+    }
+    if decimal == "comma":
+        return _rewritten(grid, list(marked))
+    sure, doubtful = [], []
+    for place, numbers in marked.items():
         commas = numbers.filter(pc.match_substring(numbers, ","))
-        if len(commas) and pc.all(pc.match_substring_regex(commas, _COULD_BE_THOUSANDS)).as_py():
-            doubtful = doubtful or (grid.names[place], commas[0].as_py())
-        elif len(commas):
-            proven = True
+        could_be_thousands = pc.all(pc.match_substring_regex(commas, _COULD_BE_THOUSANDS)).as_py()
+        had_commas = plain(grid.names[place]) in (known or ())
+        if len(commas) and (had_commas or not could_be_thousands):
+            sure.append(place)
+        elif known is None:
+            doubtful.append(place)
+        elif had_commas and separator != ",":
+            raise _ambiguous(grid.source, grid.names[place], numbers[0].as_py())
+    has_points = any(_has_decimal_points(cells) for cells in grid.cells)
+    for place in doubtful:
+        value = marked[place][0].as_py()
+        if not has_points and (sure or ("," in value and separator != ",")):
+            raise _ambiguous(grid.source, grid.names[place], value)
+    if sure:
+        return _rewritten(grid, sure)
+    has_thousands = any("," in numbers[0].as_py() for numbers in marked.values())
+    grid.decimal = "point" if decimal == "point" or has_points or has_thousands else None
+    return grid
 
-    pointed = any(_has_decimal_points(cells) for cells in grid.cells)
-    if decimal == "auto" and not proven:
-        if pointed or usual != "comma":
-            if doubtful and separator != "," and not (pointed or usual):
-                raise _ambiguous(grid, *doubtful)
-            grid.decimal = "point" if pointed or doubtful else None
-            return grid
-    elif decimal == "auto" and pointed:
-        # The file mixes both marks, so only columns that prove their own are rewritten.
-        eligible = [place for place in eligible if _proves_comma(grid.cells[place])]
-    columns = [_repointed(c) if place in eligible else c for place, c in enumerate(grid.cells)]
-    return Grid(grid.source, grid.names, columns, "comma")
+
+def _marked_numbers(cells: pa.Array) -> pa.Array:
+    """The values that reading with decimal commas would change. Empty, if any number forbids it."""
+    # Words such as "NA" among the numbers do not count against a column.
+    numbers = cells.unique().drop_null()
+    numbers = numbers.filter(pc.match_substring_regex(numbers, r"\d"))
+    if not pc.all(pc.match_substring_regex(numbers, _COMMA_STYLE)).as_py():
+        return numbers[:0]
+    commas = numbers.filter(pc.match_substring(numbers, ","))
+    return commas if len(commas) else numbers.filter(pc.match_substring_regex(numbers, _MARKED))
 
 
-def _ambiguous(grid: Grid, name: str, value: str) -> InputError:
+def _ambiguous(source: str, name: str, value: str) -> InputError:
+    mark = "comma" if "," in value else "point"
     return InputError(
-        f"{grid.source}: {value} in column {name.strip()} could have a decimal comma or a thousands "
-        "separator. Say which with --decimal comma or --decimal point."
+        f"{source}: {value} in column {name.strip()} could have a decimal {mark} or a thousands "
+        "separator. Give --decimal comma, or --decimal point to keep every value as written."
     )
-
-
-def _proves_comma(cells: pa.Array) -> bool:
-    commas = cells.filter(pc.match_substring(cells, ","))
-    return pc.all(pc.match_substring_regex(commas, _COULD_BE_THOUSANDS)).as_py() is False
 
 
 def _has_decimal_points(cells: pa.Array) -> bool:
@@ -70,9 +84,16 @@ def _has_decimal_points(cells: pa.Array) -> bool:
     return bool(numeric and telling)
 
 
+def _rewritten(grid: Grid, places: list[int]) -> Grid:
+    cells = [_repointed(c) if place in places else c for place, c in enumerate(grid.cells)]
+    names = [plain(grid.names[place]) for place in places]
+    return Grid(grid.source, grid.names, cells, "comma", grid.notices, comma_columns=names)
+
+
 def _repointed(cells: pa.Array) -> pa.Array:
     def convert(number: re.Match[str]) -> str:
-        return re.sub(r"[.\s]", "", number[0]).replace(",", ".")
+        pointed = re.sub(r"[.\s]", "", number[0]).replace(",", ".")
+        return f"0{pointed}" if pointed.startswith(".") else pointed
 
     coded = cells.dictionary_encode()
     values = [_NUMBER.sub(convert, value) for value in coded.dictionary.to_pylist()]

@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -34,10 +34,13 @@ def read_table(
     table: str | None = None,
     encoding: str | None = None,
     decimal: str = "auto",
-    usual_decimal: str | None = None,
+    comma_columns: Collection[str] | None = None,
     fixed: Sequence[str] = (),
 ) -> Grid:
-    """`wanted` are column names that help to find the header, the separator and the sheet."""
+    """`wanted` are column names that help to find the header, the separator and the sheet.
+
+    For new rows of an earlier table, `comma_columns` are those that had decimal commas there.
+    """
     source = str(path)
     if not path.is_file():
         fault = "is a folder" if path.is_dir() else "does not exist"
@@ -66,7 +69,7 @@ def read_table(
             grid = read_json_lines(source, lines)
         else:
             grid, separator = read_delimited(source, lines, wanted, fixed)
-            grid = with_decimal_points(grid, separator, decimal, usual_decimal)
+            grid = with_decimal_points(grid, separator, decimal, comma_columns)
     except UnicodeError as error:
         raise InputError(f"{path} is not text in {encoding}. Check --encoding.") from error
     except _DAMAGE as error:

@@ -90,6 +90,13 @@ def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
         name: learn_style(cells.drop_null().unique().to_pylist())
         for name, cells in grid.columns.items()
     }
+    spelled = Reading(
+        decimal=grid.decimal,
+        words=labelled.words,
+        styles={name: style for name, style in styles.items() if style},
+    )
+    if grid.comma_columns:
+        spelled.comma_columns = grid.comma_columns
     facts = SourceFacts(
         name=path.name,
         # Of the table as read, so that saving it in another form does not count as a change.
@@ -98,11 +105,7 @@ def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
         labels=labelled.label_names,
         protected=labelled.protected,
         warnings=labelled.warnings,
-        reading=Reading(
-            decimal=grid.decimal,
-            words=labelled.words,
-            styles={name: style for name, style in styles.items() if style},
-        ),
+        reading=spelled,
     )
     table = _store(job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned))
     _keep_rows_without_label(job, table, labelled.cleaned)

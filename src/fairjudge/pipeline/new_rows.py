@@ -33,9 +33,16 @@ class NewRows:
             table=settings.table,
             encoding=settings.encoding,
             decimal=settings.decimal,
-            usual_decimal=self.reading.decimal,
+            comma_columns=self._comma_columns,
             fixed=dataset.columns if dataset and not dataset.has_header else (),
         )
+
+    @property
+    def _comma_columns(self) -> Sequence[str] | None:
+        """None if the run's table showed no decimal mark."""
+        if self.reading.decimal == "comma":
+            return self.reading.comma_columns or self.columns
+        return () if self.reading.decimal else None
 
     def values(self, grid: Grid, others: Sequence[str] = ()) -> Columns:
         """Null where a cell is empty. Of `others`, those that the rows happen to have."""
