@@ -13,6 +13,11 @@ from fairjudge.settings import Settings
 
 SUFFIXES = (".yaml", ".yml")
 _MODEL_NAMES = [name for name in Settings.model_fields if name.endswith(("model", "embedder"))]
+_SAFEGUARDS = (
+    *("max_gap", "min_ratio", "answer_rate", "confidence", "fairness", "hide_group"),
+    *("approval", "min_gain"),
+)
+_MOST_VALUES = 100_000
 _ALWAYS_WRITTEN = ("label", "positive", "group", "feature", "instruction", "label_words", "model")
 
 
@@ -24,19 +29,43 @@ class _TextLoader(yaml.BaseLoader):
         return None if empty else super().construct_scalar(node)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [str(key.value) for key, _ in node.value]
-        if repeated := {key for key in keys if keys.count(key) > 1}:
-            raise yaml.YAMLError(f"{min(repeated)} is given twice")
+        seen = set()
+        for key, value in node.value:
+            setting = str(key.value).replace("-", "_")
+            name = setting if setting in Settings.model_fields else str(key.value)
+            if name in seen:
+                raise yaml.YAMLError(f"{name} is given twice")
+            if name in _SAFEGUARDS and value.value == "":
+                raise yaml.YAMLError(f"{name} is empty, which would switch it off")
+            seen.add(name)
         return super().construct_mapping(node, deep)
 
 
 def read_yaml(path: Path, kind: str) -> Any:
     """Every value is text. `kind` is what a message calls the file."""
     try:
-        return yaml.load(path.read_bytes(), _TextLoader)
-    except (OSError, yaml.YAMLError) as error:
+        document = yaml.load(path.read_bytes(), _TextLoader)
+        _refuse_huge(document)
+    except (OSError, yaml.YAMLError, RecursionError) as error:
         reason = getattr(error, "strerror", None) or " ".join(str(error).split())
+        if isinstance(error, RecursionError):
+            reason = "it is nested too deeply"
         raise InputError(f"Cannot read the {kind} file {path}: {reason}. Correct it.") from error
+    return document
+
+
+def _refuse_huge(document: Any) -> None:
+    """A few lines of aliases can stand for billions of values."""
+    waiting, count = [document], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+            count += len(value)
+        if count > _MOST_VALUES:
+            raise yaml.YAMLError(
+                f"with its aliases written out, it has over {_MOST_VALUES:,} values"
+            )
 
 
 def read_task(path: Path) -> dict[str, Any]:
