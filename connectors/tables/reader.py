@@ -11,10 +11,12 @@ from xml.etree.ElementTree import ParseError
 import pyarrow as pa
 
 from fairjudge.connectors.tables.encoding import UTF_8, find_encoding
-from fairjudge.connectors.tables.grid import Grid, check_size
+from fairjudge.connectors.tables.grid import Grid
+from fairjudge.connectors.tables.limits import check_size
 from fairjudge.connectors.tables.numbers import with_decimal_points
-from fairjudge.connectors.tables.text import read_bytes, read_delimited, read_json_lines
-from fairjudge.connectors.tables.typed import read_duckdb, read_parquet, read_xlsx
+from fairjudge.connectors.tables.text import SEPARATORS, read_bytes, read_delimited, read_json_lines
+from fairjudge.connectors.tables.typed import read_duckdb, read_parquet
+from fairjudge.connectors.tables.workbook import read_xlsx
 from fairjudge.errors import InputError
 
 _DAMAGE = (
@@ -61,6 +63,8 @@ def read_table(
             raise InputError(f"{path} holds only one table. Leave out --table.")
         if content.startswith(b"PAR1") and (b"\0" in content or content.endswith(b"PAR1")):
             return read_parquet(source, content)
+        separators = max(content.count(mark.encode()) for mark in SEPARATORS)
+        check_size(source, cells=separators + content.count(b"\n"))
         codec = encoding or find_encoding(source, content)
         lines = io.TextIOWrapper(io.BytesIO(content), codec, newline="")
         is_json = re.match(r'[\s\ufeff]*(\[\s*)?\{\s*"', lines.read(4096))

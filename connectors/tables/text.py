@@ -10,21 +10,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from fairjudge.connectors.tables.grid import (
-    HEADER_WITHIN,
-    Grid,
-    Line,
-    as_cells,
-    cell_too_long,
-    check_size,
-    check_width,
-    from_lines,
-    header_rank,
-    plain,
-)
+from fairjudge.connectors.tables.grid import Grid, as_cells, plain
+from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, from_lines, header_rank
+from fairjudge.connectors.tables.limits import cell_too_long, check_size, check_width
 from fairjudge.errors import InputError
 
 SEPARATORS = ",;\t|"
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -39,7 +31,7 @@ def read_bytes(path: Path) -> bytes:
             size += len(block)
             check_size(str(path), size)
         packed.rewind()
-        return packed.read()
+        return packed.read(size)
 
 
 def read_delimited(
@@ -47,6 +39,8 @@ def read_delimited(
 ) -> tuple[Grid, str]:
     """Also returns the separator."""
     head = list(islice(lines, 4 * HEADER_WITHIN))
+    if any(line.lower().startswith("@relation ") for line in head):
+        raise InputError(f"{source} is in Weka's ARFF format. Save it as CSV.")
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
         separator, head[0] = declared[1], "\n"
     else:
@@ -75,27 +69,49 @@ def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, f
 
 
 def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:
+    written: list[str] = []
     ended = False
 
     def watched() -> Iterator[str]:
         nonlocal ended
-        yield from (line for line in lines if line != "\x1a")
+        for line in lines:
+            if line != "\x1a":
+                written.append(line)
+                yield line
         ended = True
 
     reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
+    mark = re.escape(separator)
+    cell = rf' *+(?:"(?:[^"]++|"")*+"[^\S{mark}]*+|(?!")[^{mark}]*+)'
+    well_quoted = re.compile(rf"{cell}(?:{mark}{cell})*+")
     start = 1
     try:
         for cells in reader:
             # Only an open quotation makes the reader run out of lines before it gives a row.
-            if ended:
-                raise InputError(
-                    f"{source}, line {start}: a quotation mark is never closed. Close it, or "
-                    "double it if it is part of the text."
-                )
+            if ended or (len(written) > 1 and _each_is_a_row(written, separator, len(cells))):
+                raise _bad_quotation(source, start, "is never closed")
+            is_title = len(cells) == len(written) == 1 and start == 1
+            if '"' in written[0] and not is_title and not well_quoted.fullmatch("".join(written)):
+                raise _bad_quotation(source, start, "opens a cell, but none ends it")
             yield start, cells
             start = reader.line_num + 1
+            written.clear()
     except csv.Error as error:
         raise cell_too_long(f"{source}, line {start}") from error
+
+
+def _each_is_a_row(lines: list[str], separator: str, width: int) -> bool:
+    """Whether a cell of several lines has swallowed rows. In prose, a space follows a comma."""
+    between_cells = re.compile(rf"{re.escape(separator)}(?! )")
+    counts = {len(between_cells.findall(line)) for line in lines if line.strip()}
+    return counts == {width - 1} and width > 1 and width + len(lines) > 4
+
+
+def _bad_quotation(source: str, line: int, fault: str) -> InputError:
+    return InputError(
+        f"{source}, line {line}: a quotation mark {fault}. Put the whole cell in quotation marks "
+        'and double those inside it ("", not \\"), or save the table as xlsx or Parquet.'
+    )
 
 
 def read_json_lines(source: str, lines: Iterator[str]) -> Grid:
@@ -115,6 +131,14 @@ def read_json_lines(source: str, lines: Iterator[str]) -> Grid:
                 f"{source}, line {number}: this is not a JSON object. JSON Lines has one whole "
                 "object on each line."
             )
+        if "\\ud" in line.lower() and _HALF_A_CHARACTER.search(
+            json.dumps(record, ensure_ascii=False)
+        ):
+            raise InputError(
+                f"{source}, line {number}: a text holds half of a character (a lone surrogate), as "
+                "when an emoji is cut in two. Remove it."
+            )
+        check_size(source, cells=count * len(columns))
         for name, value in record.items():
             key = plain(name)
             if key not in columns:

@@ -1,6 +1,8 @@
 import datetime
 import gzip
+import io
 import tempfile
+import zipfile
 from pathlib import Path
 
 import duckdb
@@ -13,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairjudge import InputError
-from fairjudge.connectors.tables import grid
+from fairjudge.connectors.tables import limits
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.styles import learn_style, restyle
 from fairjudge.connectors.tables.typed import read_frame
@@ -150,7 +152,7 @@ def test_what_cannot_be_read_is_refused_by_name(read, content, message):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_beyond_the_size_limit(read, monkeypatch, pack):
-    monkeypatch.setattr(grid, "MAX_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         read(pack(b"a,y\n" + b"1,2\n" * 1000))
 
@@ -193,3 +195,124 @@ def test_another_code_page_is_refused_until_it_is_named(read, word, encoding):
 def test_any_encoding_but_utf_8_is_mentioned(tmp_path, encoding, told):
     (tmp_path / "t").write_text("note,y\n" + "café owner,1\n" * 9, encoding)
     assert ["cp1252" in text for text in read_table(tmp_path / "t", ["y"]).notices] == [True] * told
+
+
+def rows_of(count, separator=","):
+    return "".join(f"f,{20 + n},note {n},no\n" for n in range(count)).replace(",", separator)
+
+
+HEADER, TABBED = "sex,age,note,y\n", "sex\tage\tnote\ty\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            TABBED + 'f\t1\t"great\tno\n' + rows_of(9, "\t") + 'f\t2\t12" wide\tno\n',
+            "line 2: a quot",
+        ),
+        (HEADER + 'f,1,"great,no\n' + rows_of(9) + 'f,2,about 12",no\n', "line 2: a quotation"),
+        (TABBED + 'f\t1\t"Never" I said\tno\n', "line 2: a quotation"),
+        (HEADER + rows_of(2) + 'f,1,"he said \\"fine\\" then",no\n', "line 4: a quotation"),
+        (rows_of(9), "seems to have no header"),
+        ('"a"\t"y"\n"1"\t"p"\t"no"\n"2"\t"q"\t"no"\n', "row.names = FALSE"),
+        ("@relation shop\n@attribute y {no,yes}\n@data\nno\n", "ARFF"),
+        ('{"y": "a"}\n{"y": "nice \\ud83d"}\n', "line 2: a text holds half of a character"),
+    ],
+    ids=range(8),
+)
+def test_a_refusal_names_the_real_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (
+            "note,sex,y\nquick,f,1\nslow,,\nlate,m,1\nkind,,\nearly,,\n",
+            "quick slow late kind early",
+        ),
+        ('note\nquick\n""\nNote\nlate\n', "quick None Note late"),
+        ("note,sex,y\nquick,f,1\n\nSource: HR export, March\n", "quick"),
+        ("note,sex,y\nquick,f,1\nTotal,,\n", "quick"),
+        ('note,sex,y\n"a, b\nc, d, e" ,f,1\n', "a, b\nc, d, e"),
+    ],
+)
+def test_rows_are_told_from_closing_notes(read, content, expected):
+    assert " ".join(map(str, read(content, ["note"])["note"])) == expected
+
+
+def test_what_is_skipped_on_a_guess_is_mentioned(tmp_path):
+    (tmp_path / "t").write_text(HEADER + rows_of(2) + ",,,\n" + rows_of(2) + "\nf,,,\n")
+    empty, closing = read_table(tmp_path / "t", ["y"]).notices
+    assert ("1 were skipped" in empty, "From line 8 on" in closing) == (True, True)
+
+
+def test_pandas_types_read_as_pandas_prints_them(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "month": pd.period_range("2021-01", periods=2, freq="M"),
+            "band": pd.cut([20, 40], [17, 30, 50]),
+            "span": pd.interval_range(0, 2),
+        },
+        index=pd.Index(["a", "b"], name="branch"),
+    )
+    expected = {
+        "branch": ["a", "b"],
+        "month": ["2021-01", "2021-02"],
+        "band": ["(17, 30]", "(30, 50]"],
+        "span": ["(0, 1]", "(1, 2]"],
+    }
+    assert as_lists(read_frame(frame)) == expected
+    frame.drop(columns="band").to_parquet(tmp_path / "t")
+    assert as_lists(read_table(tmp_path / "t", []))["month"] == expected["month"]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(rows, merged=(), edit=lambda name, content: content):
+        book, saved = openpyxl.Workbook(), io.BytesIO()
+        for row in rows:
+            book.active.append(row)
+        for cells in merged:
+            book.active.merge_cells(cells)
+        book.save(saved)
+        with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as new:
+            for name in old.namelist():
+                if content := edit(name, old.read(name)):
+                    new.writestr(name, content)
+        return as_lists(read_table(tmp_path / "t.xlsx", ["y"]))
+
+    return workbook
+
+
+def test_merged_cells_all_have_the_value_but_titles_stay_titles(workbook):
+    rows = [["Staff"], ["team", "pay", "y"], ["Sales", 1, "a"], [None, 2, "b"], ["Source: HR"]]
+    assert workbook(rows, ["A1:C1", "A3:A4", "A5:C5"])["team"] == ["Sales", "Sales"]
+
+
+def test_workbooks_that_cannot_be_read(workbook):
+    rows = [["a", "b", "y"], [7, 8, "no"]]
+    with pytest.raises(InputError, match="cell B3: this formula was saved without its value"):
+        workbook([*rows, [1, "=A3/2", "no"]])
+    assert workbook([*rows, ["Total", "=SUM(B2:B2)"]])["a"] == ["7"]
+    main = b"schemas.openxmlformats.org/spreadsheetml/2006/main"
+    for edit, message in [
+        (lambda name, xml: xml.replace(b"<v>7<", b"<v>NaN<"), "not a valid workbook"),
+        (lambda name, xml: None if "Content_Types" in name else xml, "not a valid workbook"),
+        (lambda name, xml: xml.replace(main, b"purl.oclc.org/ooxml/spreadsheetml/main"), "Strict"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            workbook(rows, edit=edit)
+
+
+def test_packing_does_not_hide_a_tables_size(read, workbook, monkeypatch, tmp_path):
+    monkeypatch.setattr(limits, "MAX_BYTES", 10**6)
+    frame = pd.DataFrame({"y": pd.Categorical(["x" * 1000] * 2000)})
+    for source in (lambda: read_frame(frame), lambda: read(frame.to_parquet())):
+        with pytest.raises(InputError, match="more than 1 MB"):
+            source()
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    with pytest.raises(InputError, match="more than 100 cells"):
+        read("a,y\n" + "1,2\n" * 60)

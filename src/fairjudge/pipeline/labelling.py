@@ -67,6 +67,8 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
         )
 
     columns = {name: pl.Series(cells) for name, cells in grid.columns.items()}
+    _clear_lone_cells(columns, [label, split or label, *bins])
+    _refuse_second_header(grid, {name: columns[name] for name in (label, *protected)})
     words, warnings = _decode(grid, columns, settings.decode)
 
     def present(column: str) -> pl.Series:
@@ -102,6 +104,26 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
     }
     words = {name: mapping for name, mapping in words.items() if name in features}
     return Labelled(pa.table(cleaned), label, names, protected, words, warnings)
+
+
+def _clear_lone_cells(columns: Columns, among: Sequence[str]) -> None:
+    """A remark in the first column of an otherwise empty row must not become a label or a split."""
+    first, *others = columns
+    if first in among and len(others) > 1:
+        is_alone = np.logical_and.reduce([columns[name].is_null().to_numpy() for name in others])
+        columns[first] = columns[first].set(pl.Series(is_alone), None)
+
+
+def _refuse_second_header(grid: Grid, columns: Columns) -> None:
+    """Survey tools put the questions under the names. No other row has such a label and group."""
+    if len(grid) < 20 or any(cells.n_unique() > MAX_GROUPS for cells in columns.values()):
+        return
+    if all(cells[0] and (cells == cells[0]).sum() == 1 for cells in columns.values()):
+        values = " and ".join(f'{name} is "{cells[0]}"' for name, cells in columns.items())
+        raise InputError(
+            f"{grid.source}, data row 1, looks like a second header: {values}, as in no other row. "
+            "Remove it, or move it down if it is a real row."
+        )
 
 
 def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Series:

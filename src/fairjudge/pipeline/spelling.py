@@ -26,7 +26,8 @@ def reworded(cells: pl.Series, change: Callable[[str], str | None]) -> pl.Series
 
 def in_words(cells: pl.Series, words: Mapping[str, str]) -> pl.Series:
     """`words` is by `category_key`. Other values are kept."""
-    return reworded(cells, lambda value: words.get(category_key(value), value))
+    by_key = {category_key(key): word for key, word in words.items()}
+    return reworded(cells, lambda value: by_key.get(category_key(value), value))
 
 
 def commonest_spellings(cells: pl.Series) -> dict[str, str]:

@@ -34,7 +34,7 @@ def store_unlabelled(
     new_rows = NewRows(source, note.reading or Reading(), [*shown.columns, *note.protected])
     if settings.unlabelled:
         grid = new_rows.read(settings.unlabelled, settings.model_copy(update={"table": None}))
-    table = TableRef.of("unlabelled", _VERSION, texts, grid and grid.digest())
+    table = TableRef.of("unlabelled", _VERSION, texts, None if grid is None else grid.digest())
     if workspace.has(table):
         return table
 

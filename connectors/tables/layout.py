@@ -1,0 +1,167 @@
+"""Finding the table among the lines of a file or sheet that people have typed around."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import pyarrow as pa
+
+from fairjudge.connectors.tables.grid import Grid, as_cells, plain
+from fairjudge.connectors.tables.limits import check_size, check_width
+from fairjudge.errors import InputError
+
+HEADER_WITHIN = 50
+"""Rows that are searched for the header."""
+
+_CHUNK_ROWS = 20_000
+_CHUNK_CHARACTERS = 2**24
+_LIKE_A_NOTE = re.compile(r"(total|source|note|exported|generated|printed)s?\b|[^:]+: ", re.I)
+
+Line = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+
+
+def header_rank(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, int]:
+    """The place of the header among `rows`, and how many of `wanted` it names.
+
+    It is the first row that names most of them. If none names any, it is the first that is about as
+    full as the fullest, which passes over titles.
+    """
+    sought = {plain(name) for name in wanted}
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    named = [len(sought & {plain(cell) for cell in row}) for row in rows]
+    full = [count > max(filled) / 2 for count in filled]
+    place = max(range(len(rows)), key=lambda index: (full[index], named[index]))
+    return place, named[place]
+
+
+def from_lines(
+    source: str, lines: Iterable[Line], wanted: Sequence[str], *, padded: bool, fixed: Sequence[str]
+) -> Grid:
+    """Skip titles, blank rows, repeated headers and closing notes.
+
+    With `padded`, rows may leave out their empty last cells. `fixed` names the columns of a file
+    that has no header.
+    """
+    names, rest = _header(source, iter(lines), wanted, fixed)
+    body = _Body(source, names, padded)
+    chunks: list[list[pa.Array]] = []
+    rows: list[list[str]] = []
+    size = stored = 0
+    for cells in body.rows(rest):
+        rows.append(cells)
+        size += len("".join(cells))
+        if len(rows) >= _CHUNK_ROWS or size - stored > _CHUNK_CHARACTERS:
+            check_size(source, size, body.count * len(names))
+            chunks.append([as_cells(column) for column in zip(*rows, strict=True)])
+            rows, stored = [], size
+    if rows:
+        chunks.append([as_cells(column) for column in zip(*rows, strict=True)])
+    if not chunks:
+        raise InputError(f"{source} has a header but no rows. Give a table with rows.")
+    columns = [pa.concat_arrays(parts) for parts in zip(*chunks, strict=True)]
+    return Grid(source, names, columns, notices=body.notices)
+
+
+def _header(
+    source: str, lines: Iterator[Line], wanted: Sequence[str], fixed: Sequence[str]
+) -> tuple[list[str], Iterable[Line]]:
+    """The columns' names, and the lines that follow them."""
+    head: list[Line] = []
+    filled: list[int] = []
+    for line in lines:
+        if "".join(line[1]).strip():
+            filled.append(len(head))
+        if filled:
+            head.append(line)
+        if len(filled) == HEADER_WITHIN:
+            break
+    if not head:
+        raise InputError(f"{source} is empty. Give a table with a header and rows.")
+    rank, named = header_rank([head[place][1] for place in filled], wanted)
+    place = filled[rank]
+    number, names = head[place]
+    check_width(source, len(names))
+    if fixed and not named and len(names) in (len(fixed), len(fixed) - 1):
+        return list(fixed[: len(names)]), chain(head[place:], lines)
+    # A column's name does not come back as one of its values.
+    below = [cells for _, cells in head[place + 1 :] if cells != names]
+    recurs = any(a == b != "" for cells in below for a, b in zip(names, cells, strict=False))
+    if wanted and not named and recurs:
+        raise InputError(
+            f"{source} seems to have no header: line {number} reads like a row, and no line names "
+            f"{wanted[0]}. Add a first line with the columns' names."
+        )
+    return names, chain(head[place + 1 :], lines)
+
+
+class _Body:
+    """The lines under a header."""
+
+    def __init__(self, source: str, names: list[str], padded: bool) -> None:
+        self._source, self._padded, self._width = source, padded, len(names)
+        header = [plain(name) for name in names]
+        self._needed = max(index for index, name in enumerate(header, 1) if name)
+        self._header = header[: self._needed]
+        self._last_row: list[str] = [""]
+        self.count = 0
+        self.notices: list[str] = []
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[list[str]]:
+        """A line that may be a note is held back. It is a row after all if a row follows it."""
+        held: list[Line] = []
+        after_blank, empty, skipped = False, 0, 0
+        for line in lines:
+            cells = line[1]
+            if not "".join(cells).strip() and not (self._width == 1 and cells):
+                after_blank = True
+                empty += bool(cells) or self._width == 1
+            elif self._repeats_header(cells):
+                held, empty = [], 0  # They were the title of another page.
+            elif self._may_be_note(cells, after_blank or bool(held)):
+                held.append(line)
+            else:
+                for row in (*held, line):
+                    self.count += 1
+                    yield self._fitted(row)
+                held, after_blank, empty, skipped = [], False, 0, skipped + empty
+                self._last_row = cells
+        if skipped:
+            self.notices.append(f"Empty rows are not counted as rows: {skipped:,} were skipped.")
+        if held and not _LIKE_A_NOTE.match(held[0][1][0].strip()):
+            self.notices.append(
+                f"From line {held[0][0]} on, the file was taken for closing notes, not rows."
+            )
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        first = self._header[0]
+        # The cheap test comes first, because every row is tested.
+        if self._needed < 2 or (cells[0].isascii() and first[:1] not in cells[0].lower()):
+            return False
+        return plain(cells[0]) == first and [*map(plain, cells[: self._needed])] == self._header
+
+    def _may_be_note(self, cells: list[str], set_apart: bool) -> bool:
+        """A row of which only the first cell is filled is a row, unless more speaks against it."""
+        is_short = len(cells) < self._needed and not self._padded
+        is_alone = self._needed > 2 and not "".join(cells[1:]).strip()
+        if not (is_short or is_alone):
+            return False
+        if set_apart or (is_short and is_alone):
+            return True
+        above = self._last_row[0].strip()
+        return bool(_LIKE_A_NOTE.match(cells[0].strip())) and not _LIKE_A_NOTE.match(above)
+
+    def _fitted(self, line: Line) -> list[str]:
+        number, cells = line
+        if len(cells) == self._width:
+            return cells
+        is_short = len(cells) < self._needed and not self._padded
+        if is_short or "".join(cells[self._width :]).strip():
+            fix = "Complete or remove the row, and quote any cell that holds the separator."
+            if self.count == 1 and len(cells) == self._width + 1:
+                fix += " If R wrote row names first, save it again with row.names = FALSE."
+            raise InputError(
+                f"{self._source}, line {number}: this row has {len(cells)} cells, but the header "
+                f"has {self._width}. {fix}"
+            )
+        return (cells + [""] * self._width)[: self._width]
