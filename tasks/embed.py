@@ -18,7 +18,7 @@ def embed(job: Job, data: Data) -> TableRef:
     workspace, embedder = job.workspace, job.embedder
     shown = row_format(job, data.rows).spelled_out()
     table = TableRef.of("embeddings", _VERSION, data.rows, shown.columns, shown.names, embedder.key)
-    if not workspace.has(table):
+    if not workspace.has_with_note(table):
         train = load_split(workspace, data, "train", text="description")
         with progress("Embedding", len(train)) as bar:
             vectors = embedder.stored(workspace, train.texts, bar.advance)

@@ -41,7 +41,7 @@ def evaluate(
         extras |= settings.model_dump(include={"min_ratio", "answer_rate"})
         extras["unlabelled"] = data.unlabelled and data.unlabelled.key
     table = TableRef.of("metrics", _VERSION, model.key, _model_settings(job), chosen, extras)
-    if workspace.has(table):
+    if workspace.has_with_note(table, "predictions", "comparisons"):
         return Measured(table, Cost())
 
     setup, test = setup_for(job, data), load_split(workspace, data, "test")

@@ -1,17 +1,26 @@
 """`fairjudge.duckdb`: every finished run's tables under plain names."""
 
-import json
+import glob
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from filelock import FileLock
 
-from fairjudge.connectors.store.files import replacing, write_json
+from fairjudge.connectors.store.files import (
+    is_whole_parquet,
+    read_json_if_whole,
+    replacing,
+    write_json,
+)
 from fairjudge.connectors.store.sql import connect, literal, statement
 from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.progress import say
+
+_RECORDS = "[0-9a-f]" * 32 + ".json"
 
 
 def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef]) -> None:
@@ -28,11 +37,18 @@ def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef
 
 def read_records(workspace: Workspace) -> list[dict[str, Any]]:
     """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
-    return [json.loads(path.read_bytes()) for path in workspace.records.glob("*.json")]
+    found = map(read_json_if_whole, workspace.records.glob(_RECORDS))
+    return [record for record in found if record]
+
+
+def damaged_records(workspace: Workspace) -> list[Path]:
+    return [path for path in workspace.records.glob(_RECORDS) if not read_json_if_whole(path)]
 
 
 def rebuild(workspace: Workspace) -> None:
     """Write the catalog anew from the runs' records."""
+    for path in damaged_records(workspace):
+        say(f"Warning: {path} is damaged, so DuckDB does not show its run. Delete it.")
     with FileLock(workspace.lock_file("catalog")):
         if records := read_records(workspace):
             _rebuild(workspace, records)
@@ -43,7 +59,7 @@ def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
         {"run_id": record["run"]["run_id"], "name": name, "path": str(workspace.root / file)}
         for record in records
         for name, file in record["tables"].items()
-        if (workspace.root / file).exists()
+        if is_whole_parquet(workspace.root / file)
     ]
     paths = defaultdict(set)
     for table in made:
@@ -54,5 +70,5 @@ def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
         connection.from_arrow(pa.Table.from_pylist(made)).create("run_tables")
         connection.execute(statement("runs"))
         for name, files in paths.items():
-            listed = "[" + ", ".join(map(literal, sorted(files))) + "]"
+            listed = "[" + ", ".join(literal(glob.escape(file)) for file in sorted(files)) + "]"
             connection.execute(statement("view").format(name=f'"{name}"', files=listed))

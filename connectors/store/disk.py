@@ -1,12 +1,13 @@
 """What takes up a workspace's disk space, and removing what can be made again."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from fairjudge.connectors.store.activity import alone
-from fairjudge.connectors.store.catalog import read_records
+from fairjudge.connectors.store.catalog import damaged_records, read_records
 from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.errors import InputError
 
 KINDS = {
     "leftovers": "files of stopped runs, and tables that no finished run shows",
@@ -72,8 +73,13 @@ def usage(workspace: Workspace) -> dict[str, int]:
     return {kind: sum(map(_size, files)) for kind, files in _files(workspace).items()}
 
 
-def free(workspace: Workspace, kinds: Iterable[str]) -> int:
+def free(workspace: Workspace, kinds: Collection[str]) -> int:
     """Returns the bytes freed."""
+    if "leftovers" in kinds and (damaged := damaged_records(workspace)):
+        raise InputError(
+            f"{damaged[0]} is damaged, so its run's tables would pass for leftovers. Restore it, or "
+            "delete it to give them up."
+        )
     with alone(workspace):
         found, freed = _files(workspace), 0
         files = {file for kind in kinds for file in found[kind]}

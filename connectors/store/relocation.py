@@ -1,6 +1,5 @@
 """DuckDB's views and MLflow's store hold absolute paths, which go stale when a workspace moves."""
 
-import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairjudge.connectors.store.catalog import read_records, rebuild
-from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.files import read_json_if_whole, write_json
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import Workspace
 
@@ -24,7 +23,8 @@ def repair_paths(workspace: Workspace) -> None:
     """Point everything at where the workspace now lies. A repair that was cut short is repeated."""
     marker, new = workspace.location_file, workspace.root
     with FileLock(workspace.lock_file("location")):
-        old = Path(json.loads(marker.read_bytes())["root"]) if marker.exists() else None
+        stored = read_json_if_whole(marker)
+        old = Path(stored["root"]) if stored else None
         if old == new:
             return
         if old:

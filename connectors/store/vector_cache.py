@@ -73,7 +73,7 @@ class VectorCache:
         try:
             with pq.ParquetFile(shard) as file:
                 table = file.read()
-        except (FileNotFoundError, pa.ArrowInvalid):
+        except (OSError, pa.ArrowInvalid):
             return  # Merged away, or cut short by a power failure: at worst it is computed again.
         vectors = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
         rows = (row.tobytes() for row in vectors)

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from fairjudge.connectors.store.files import digest, replacing, require_writable, write_json
+from fairjudge.connectors.store.files import (
+    digest,
+    is_whole_parquet,
+    read_json_if_whole,
+    replacing,
+    require_writable,
+    write_json,
+)
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.sql import connect
 from fairjudge.core.arrays import Floats
@@ -56,7 +63,8 @@ class Workspace(WorkspacePaths):
             found = json.loads(marker.read_bytes())["format"]
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
-                f"{marker} is damaged or is not fairjudge's. Choose another folder with --workspace."
+                f"{marker} is damaged or is not fairjudge's. Delete it if this is a workspace, or "
+                "choose another folder with --workspace."
             ) from error
         if found != FORMAT:
             raise InputError(
@@ -68,14 +76,25 @@ class Workspace(WorkspacePaths):
         return self.root / table.file
 
     def has(self, table: TableRef) -> bool:
-        return self.path_of(table).exists()
+        """False too for a file that was cut short, so that its stage makes it again."""
+        return is_whole_parquet(self.path_of(table))
 
     def has_note(self, table: TableRef) -> bool:
-        return self._note_file(table).exists()
+        return read_json_if_whole(self._note_file(table)) is not None
+
+    def has_with_note(self, table: TableRef, *siblings: str) -> bool:
+        """Whether all that a stage stores is there."""
+        tables = [table, *map(table.sibling, siblings)]
+        return all(map(self.has, tables)) and self.has_note(table)
 
     def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.path_of(table)) as file:
-            return file.read(columns)
+        try:
+            with pq.ParquetFile(self.path_of(table)) as file:
+                return file.read(columns)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{self.path_of(table)} is damaged. Delete it, and the same command makes it again."
+            ) from error
 
     def read_matrix(self, table: TableRef, column: str) -> Floats:
         """A column of equally long lists, read in batches so that memory holds it only once."""

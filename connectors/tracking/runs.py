@@ -4,10 +4,11 @@ import logging
 import os
 import re
 import shutil
+import sqlite3
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,21 @@ def open_client(workspace: Workspace) -> Any:
                     part.unlink(missing_ok=True)
                 MlflowClient(uri, uri).search_experiments()
                 unfinished.unlink()
+            _require_whole(store)
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+def _require_whole(store: Path) -> None:
+    try:
+        with closing(sqlite3.connect(store, timeout=60)) as connection:
+            connection.execute("SELECT count(*) FROM experiments")
+    except sqlite3.DatabaseError as error:
+        if "locked" in str(error):
+            raise
+        raise InputError(
+            f"MLflow's store {store} is damaged ({error}). Restore it from a backup, or move it "
+            "away to start with no runs and no champion."
+        ) from error
 
 
 def run_page(workspace: Workspace, run_id: str) -> str:
@@ -156,7 +171,7 @@ def log_model(workspace: Workspace, run_id: str, classifier: Path, settings: Ite
 
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:
     """Users' text as one part of a metric's name, which allows few characters."""
-    part = re.sub(r"[^A-Za-z0-9_-]", "_", text)[:100] or "_"
+    part = re.sub(r"[^\w-]", "_", text)[:100] or "_"
     while part in taken:
         part += "_"
     return part

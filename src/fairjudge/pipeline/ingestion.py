@@ -136,7 +136,7 @@ def _store(
         # Named only when set, so that tables from before this setting keep their names.
         task["validation_share"] = share
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
-    if job.workspace.has(table):
+    if job.workspace.has_with_note(table):
         return table
     with connect() as connection:
         clean(connection)

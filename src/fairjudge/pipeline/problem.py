@@ -10,7 +10,7 @@ import numpy as np
 
 from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.connectors.models.stored_scores import StoredScorer, stored_scorer
-from fairjudge.connectors.store.files import digest, write_json
+from fairjudge.connectors.store.files import digest, read_json_if_whole, write_json
 from fairjudge.core.arrays import Floats
 from fairjudge.core.cost import Cost
 from fairjudge.core.prompts import Template
@@ -97,7 +97,7 @@ class _Services:
         inputs = self.data.texts.key, asdict(self.template), trained.key
         key = digest(_VERSION, inputs, self.job.settings.model_dump(include=set(names)))
         path = self.job.workspace.rankings / f"{key}.json"
-        if not path.exists():
+        if read_json_if_whole(path) is None:
             write_json(path, compute())
             if trained is not self.job.model:
                 trained.unload()  # The evaluated model may need the whole device.

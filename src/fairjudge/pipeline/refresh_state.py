@@ -1,12 +1,11 @@
 """A refresh's settings, and what the last one found, by which the next knows a change."""
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from fairjudge.connectors.config.task_file import read_task
-from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.files import read_json_if_whole, write_json
 from fairjudge.errors import InputError
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.job import Job
@@ -30,8 +29,8 @@ def state_file(job: Job) -> Path:
 
 def last_seen(job: Job) -> Seen | None:
     """At the last refresh that ran to its end."""
-    path = state_file(job)
-    return Seen(**json.loads(path.read_bytes())) if path.exists() else None
+    stored = read_json_if_whole(state_file(job))
+    return Seen(**stored) if stored else None
 
 
 def remember(job: Job, seen: Seen) -> None:

@@ -29,7 +29,7 @@ def store_selection(job: Job, data: Data, name: str, search: SearchTables | None
     workspace, method = job.workspace, METHODS[name]
     search = search if method.uses_jury else None
     table = _table_for(job, data, name, search)
-    if workspace.has(table):
+    if workspace.has_with_note(table, "steps", "jury"):
         return Chosen(table, Cost())
 
     setup = setup_for(job, data)

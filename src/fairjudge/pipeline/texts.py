@@ -24,7 +24,7 @@ def store_texts(job: Job, rows: TableRef) -> Data:
     note, shown = workspace.read_note(rows, RowsNote), row_format(job, rows)
     table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, settings.template)
     data = Data(rows, table, store_unlabelled(job, rows, table, shown))
-    if workspace.has(table):
+    if workspace.has_with_note(table):
         return data
 
     stored = workspace.read(rows)

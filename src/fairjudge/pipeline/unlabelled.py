@@ -35,7 +35,7 @@ def store_unlabelled(
     if settings.unlabelled:
         grid = new_rows.read(settings.unlabelled, settings.model_copy(update={"table": None}))
     table = TableRef.of("unlabelled", _VERSION, texts, None if grid is None else grid.digest())
-    if workspace.has(table):
+    if workspace.has_with_note(table):
         return table
 
     parts: list[tuple[pl.Series, Columns]] = []
