@@ -1,13 +1,15 @@
 """Stage 8: write the run's files, and enter it in the catalog, in MLflow and in Prefect."""
 
 import shutil
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.catalog import publish
 from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, OVERRIDES
-from fairjudge.connectors.store.files import replacing, write_json, write_text
+from fairjudge.connectors.store.files import write_json, write_text
+from fairjudge.connectors.store.run_folder import move_into
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register
 from fairjudge.connectors.tracking.runs import log_model, log_run
@@ -19,7 +21,7 @@ from fairjudge.report.documents import MethodFigures, Result
 from fairjudge.report.page import render
 from fairjudge.tasks.stage import stage
 
-_FILES = (
+RUN_FILES = (
     *("prompt.txt", CLASSIFIER_FILE, "demonstrations.json"),
     *("predictions.parquet", "report.html", "result.json"),
 )
@@ -35,36 +37,34 @@ def record(job: Job, outcome: Outcome, *, registered: bool = True) -> Path:
     classifier = classifier_from(job, outcome, result)
     prompt = classifier.prompt.fill(ROW_SLOT)
 
-    if result["has_prompt"]:
-        classifier.write(out)
-        write_text(out / "prompt.txt", prompt)
-        log_model(workspace, run_id, out / CLASSIFIER_FILE, OVERRIDES)
-        if registered and len(prompt) > LONGEST_PROMPT:
-            result["warnings"].append(
-                "The prompt is too long for MLflow's registry, so it is not there."
-            )
-        elif registered:
-            version = register(workspace, job.name, prompt, run_id)
-            result["registry"] = asdict(version)
-    else:
-        for stale in _FILES[:2]:  # An earlier run's prompt must not pass for this one's.
-            (out / stale).unlink(missing_ok=True)
-    write_text(out / "report.html", render(result, prompt, classifier.label_words))
-    write_json(out / "demonstrations.json", result["demonstrations"])
-    with replacing(out / "predictions.parquet") as partial:
+    # MLflow gets its copies from here, because another run may be writing to `out`.
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if result["has_prompt"]:
+            classifier.write(folder)
+            write_text(folder / "prompt.txt", prompt)
+            log_model(workspace, run_id, folder / CLASSIFIER_FILE, OVERRIDES)
+            if registered and len(prompt) > LONGEST_PROMPT:
+                result["warnings"].append(
+                    "The prompt is too long for MLflow's registry, so it is not there."
+                )
+            elif registered:
+                result["registry"] = asdict(register(workspace, job.name, prompt, run_id))
+        write_text(folder / "report.html", render(result, prompt, classifier.label_words))
+        write_json(folder / "demonstrations.json", result["demonstrations"])
         predictions = outcome.measured.metrics.sibling("predictions")
-        shutil.copyfile(workspace.path_of(predictions), partial)
-    write_json(out / "result.json", result)
-
-    publish(workspace, catalog_entry(result), _tables(job, outcome, demonstrations))
-    log_run(
-        workspace,
-        run_id,
-        params=mlflow_params(result),
-        metrics=mlflow_metrics(result),
-        data=result["data"],
-        files=[out / name for name in _FILES if (out / name).exists()],
-    )
+        shutil.copyfile(workspace.path_of(predictions), folder / "predictions.parquet")
+        write_json(folder / "result.json", result)
+        move_into(out, folder, RUN_FILES)
+        publish(workspace, catalog_entry(result), _tables(job, outcome, demonstrations))
+        log_run(
+            workspace,
+            run_id,
+            params=mlflow_params(result),
+            metrics=mlflow_metrics(result),
+            data=result["data"],
+            files=sorted(folder.iterdir()),
+        )
     _show(result)
     return out / "result.json"
 

@@ -24,11 +24,16 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def partial_name() -> str:
+    """For a file that is not finished. `fairjudge disk` knows these names."""
+    return f".{uuid.uuid4().hex}.partial"
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(partial_name())
     try:
         yield partial
         partial.replace(path)
@@ -65,7 +70,7 @@ def is_whole_parquet(path: Path) -> bool:
 
 
 def require_writable(folder: Path, flag: str) -> None:
-    probe = folder / f".{uuid.uuid4().hex}.partial"
+    probe = folder / partial_name()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         probe.touch()
