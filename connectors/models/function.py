@@ -47,4 +47,18 @@ class FunctionModel:
                 f"{name} returned NaN, infinity, or no probability for any label. It must return "
                 "log-probabilities, at least one of them finite for each prompt."
             )
+        if _are_probabilities(scores):
+            raise InputError(
+                f"{name} returned probabilities, such as {scores[0].round(3).tolist()}. Return "
+                "their logarithms."
+            )
         return scores
+
+
+def _are_probabilities(scores: Floats) -> bool:
+    """Logits are as good as log-probabilities, and a few of them may lie between 0 and 1 by chance."""
+    sums = scores.sum(axis=1)
+    if scores.min() < 0 or sums.max() > 1.01:
+        return False
+    is_varied = len(np.unique(scores, axis=0)) >= 16 and bool(scores.any(axis=0).all())
+    return is_varied or bool(np.allclose(sums, 1, atol=1e-5))

@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 import psutil
 
 from fairjudge.connectors.store.files import digest, file_sha256
-from fairjudge.errors import InputError, ModelError
+from fairjudge.errors import FairjudgeError, InputError, ModelError
 
 PYTHON_PREFIX = "python:"
 # Hashing the weights of a large model would take minutes; size and time of change stand in.
@@ -41,7 +41,9 @@ class UserFunction:
         try:
             with _on_import_path(self.folders):
                 return self.function(*arguments)
-        except Exception as error:
+        except FairjudgeError:
+            raise
+        except (Exception, SystemExit) as error:
             where = traceback.extract_tb(error.__traceback__)[-1]
             raise ModelError(
                 f"{self.name} raised {error!r} at {where.filename}:{where.lineno}. Fix the "
@@ -102,7 +104,7 @@ def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunctio
     try:
         with _on_import_path(folders):
             module = _current_module(module_name)
-    except Exception as error:  # Importing runs the user's code, which may raise anything.
+    except (Exception, SystemExit) as error:  # Importing runs the user's code.
         raise InputError(
             f"{flag} {name} cannot be imported: {error!r}. The module must be in the current "
             "folder, beside the task file, or on PYTHONPATH."
