@@ -23,6 +23,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
+from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.processes import Service, answers, stop_all, wait_until
 from fairjudge.errors import InputError
 from fairjudge.progress import say
@@ -45,6 +46,7 @@ _finished: list[UUID] = []
 
 def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
     """Run `flow` in this process, and return what it returns."""
+    bypass_proxy()
     with ExitStack() as stack:
         stack.enter_context(_quiet_console())
         embedded = not get_current_settings().api.url
@@ -101,6 +103,7 @@ def startup_lock() -> FileLock:
 
 
 def require_server() -> None:
+    bypass_proxy()
     if not get_current_settings().api.url:
         raise InputError(
             "This needs a Prefect server. Start one with `fairjudge up`, and set PREFECT_API_URL to "

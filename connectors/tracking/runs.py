@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
+from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.store.activity import abandoned, holding
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
@@ -34,6 +35,7 @@ def tracking_uri(workspace: Workspace) -> str:
 def open_client(workspace: Workspace) -> Any:
     from mlflow import MlflowClient
 
+    bypass_proxy()
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
     uri, store = tracking_uri(workspace), workspace.mlflow_store
     if not os.environ.get("MLFLOW_TRACKING_URI"):

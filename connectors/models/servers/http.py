@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import requests
 import tenacity
 
+from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.errors import InputError, ModelError
 
 _ATTEMPTS = 8
@@ -45,6 +46,7 @@ class ServerConnection:
     """Safe to use from several threads."""
 
     def __init__(self, root: str, max_calls: int | None) -> None:
+        bypass_proxy()
         self.root = root
         self.calls = 0
         self.stopping = threading.Event()

@@ -11,6 +11,7 @@ from prefect import get_client
 from prefect.client.schemas.objects import WorkerStatus
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
+from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.embedded import require_server, startup_lock
 from fairjudge.connectors.orchestration.processes import Service, answers, stop_all, wait_until
 from fairjudge.connectors.store.relocation import repair_paths
@@ -32,6 +33,7 @@ def up(
     ready: Callable[[dict[str, str]], None],
 ) -> None:
     """Run until interrupted. A server that the environment already names is used, not started."""
+    bypass_proxy()
     workspace, own_api = Workspace(root), f"http://{_HOST}:{port}/api"
     api = (get_current_settings().api.url or own_api).rstrip("/")
     own_mlflow = not tracking_uri(workspace).startswith(("http", "databricks"))
