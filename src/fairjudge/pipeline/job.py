@@ -11,6 +11,7 @@ from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.orchestration.schedules import require_valid_schedule
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
@@ -98,6 +99,7 @@ def title_of(settings: Settings) -> str:
 @contextmanager
 def open_job(settings: Settings, module_folders: Sequence[str] = ()) -> Iterator[Job]:
     """Keeps `fairjudge disk` off the job's workspace, and frees its models afterwards."""
+    require_valid_schedule(settings.schedule)
     job = Job(settings, OpenModels([*module_folders, str(Path.cwd())]))
     try:
         with holding(job.workspace):

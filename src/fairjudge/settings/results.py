@@ -1,7 +1,6 @@
 """Settings for what a run leaves behind, and for refreshing it."""
 
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -46,14 +45,9 @@ class RefreshSettings(Section):
 
     @field_validator("schedule")
     @classmethod
-    def _cron(cls, text: str | None) -> str | None:
-        if text:
-            from cronsim import CronSim, CronSimError
-
-            try:
-                CronSim(text, datetime.now(UTC))
-            except CronSimError:
-                raise ValueError("should be a cron expression, such as 0 3 * * *") from None
+    def _five_fields(cls, text: str | None) -> str | None:
+        if text and len(text.split()) != 5:
+            raise ValueError("should be a cron expression of five fields, such as 0 3 * * *")
         return text
 
 
