@@ -22,7 +22,7 @@ def contest(job: Job, data: Data, versions: list[Version]) -> list[Confirmation 
     for version in versions:
         saved = classifier_of(workspace, version)
         texts = [saved.row_format.text(values) for values in rows.features()]
-        own = job.changed(**saved.model_settings)
+        own = job.with_model_of(saved)
         if own.settings != job.settings:
             # Two large models may not fit on the device at once.
             job.models.close_language_models()

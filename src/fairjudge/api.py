@@ -67,7 +67,7 @@ def study(
     `settings` replace the file's in every cell; `out` is the study's own folder. A cell that fails is
     listed under `failed`. With `dry_run`, nothing is run and the cost is returned.
     """
-    path = locate_study(Path(file))
+    path = locate_study(_path(file, "study"))
     planned = read_study(path, settings)
     first = planned.cells[0].settings
     with open_job(first, planned.module_folders) as job:
@@ -100,11 +100,19 @@ def refresh(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any
 
     Returns `decision` (`unchanged`, `promoted` or `refused`), `reason` and both sides' figures.
     """
-    path = Path(task_file).expanduser().resolve()
+    path = _path(task_file, "task").expanduser().resolve()
     overrides = refresh_settings(path, settings).model_dump(
         mode="json", include={*settings, "workspace"}
     )
     return run_here(refresh_flow, task_file=path, overrides=overrides)
+
+
+def _path(file: Any, kind: str) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(
+            f"A {type(file).__name__} is not a {kind} file. Write it as YAML, and give its path."
+        )
+    return Path(file)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def add_setting(section: Any, name: str, default: Any) -> argparse.Action:
     options: dict[str, Any] = {"metavar": _PLACEHOLDERS.get(name, "N")}
     text = str(field.description)
     if field.annotation is bool:
-        options = {"action": "store_true"}
+        options = {"action": argparse.BooleanOptionalAction}
     elif name in _REPEATED:
         options["action"] = "append"
     elif default not in (None, ()):

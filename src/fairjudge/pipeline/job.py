@@ -13,12 +13,14 @@ from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
 from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits
 from fairjudge.methods.problem import Method, Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.settings import Settings
+from fairjudge.settings.models import ModelSettings
 
 
 class Job:
@@ -36,6 +38,14 @@ class Job:
     def changed(self, **values: Any) -> "Job":
         """The same, with some settings replaced by values that are already valid."""
         return self.with_settings(self.settings.model_copy(update=values))
+
+    def with_model_of(self, saved: SavedClassifier) -> "Job":
+        """The same, with the model that an earlier run measured."""
+        kept = {"embedder", "device", "concurrency"}
+        if saved.model_settings.get("base_url"):
+            kept.add("max_calls")
+        usual = ModelSettings().model_dump(exclude=kept)
+        return self.changed(**usual | saved.model_settings)
 
     @property
     def model(self) -> Model:

@@ -106,4 +106,4 @@ def _answer_rates(answers: Ints, limits: Limits, label_names: Sequence[str]) -> 
 
 
 def _surely(limits: Limits) -> str:
-    return f"with {limits.confidence:.0%} confidence"
+    return f"with {100 * limits.confidence:g}% confidence"

@@ -1,16 +1,14 @@
 """Fill the page's template from a run's result. Every value is escaped."""
 
 import math
-import shlex
 from importlib import resources
 from typing import Any
 
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.command import command_for
 from fairjudge.report.documents import Record, Result
-from fairjudge.settings import Options
-from fairjudge.settings.parsing import flag_of
 
 _METHOD_NAMES = {
     "judge": "JUDGE",
@@ -73,7 +71,7 @@ def render(result: Result, prompt: str, label_words: tuple[str, ...]) -> str:
         chart=_chart(result),
         prompt=prompt,
         label_words=label_words,
-        command=_command(result),
+        command=command_for(result),
     )
 
 
@@ -98,32 +96,3 @@ def _chart(result: Result) -> dict[str, Any] | None:
         "across": [(x, x / 100 * width) for x in (0, 50, 100)],
         "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],
     }
-
-
-def _command(result: Result) -> str:
-    """A command that repeats the run."""
-    settings = result["settings"] | {"revision": result["model_settings"]["revision"]}
-    defaults = Options().model_dump(mode="json")
-    words = ["fairjudge", "run", settings["source"]]
-    for name, value in settings.items():
-        if name in ("source", "workspace", "out", "tune") or value == defaults[name]:
-            continue
-        for text in _flag_values(name, value):
-            words += [flag_of(name)] if value is True else [flag_of(name), text]
-    return shlex.join(words)
-
-
-def _flag_values(name: str, value: Any) -> list[str]:
-    if isinstance(value, dict) and name == "decode":
-        return [
-            f"{k}=" + ",".join(f"{c}:{w}" for c, w in codes.items()) for k, codes in value.items()
-        ]
-    if isinstance(value, dict):
-        return [
-            f"{k}={v if isinstance(v, str) else ','.join(map(str, v))}" for k, v in value.items()
-        ]
-    if isinstance(value, list):
-        return (
-            value if name in ("group", "feature", "drop") else [",".join(map(str, value)) or "none"]
-        )
-    return [str(value)]

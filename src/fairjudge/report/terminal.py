@@ -45,7 +45,7 @@ def _table(first: str, *others: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(first, overflow="fold")
     for name in others:
-        table.add_column(name, justify="right", overflow="fold")
+        table.add_column(name, justify="right", overflow="fold", no_wrap=name != "Label")
     return table
 
 
@@ -115,7 +115,7 @@ def show_result(result: Result, notice: str | None) -> None:
     _section(console, f"{method} on the test rows, by group", groups)
     rows = result["data"]["splits"]["test"]
     title = f"{result['model']['name']} on {rows:,} test rows, with 95% intervals"
-    _section(console, title, _metrics_table({method: result, **result["comparisons"]}))
+    _section(console, title, *_metrics_tables({method: result, **result["comparisons"]}, console))
 
     for line in describe_columns(result["shown_columns"], result["data"]["columns"]):
         console.print(line, soft_wrap=True)
@@ -184,11 +184,25 @@ def show_study(study: Record) -> None:
     )
 
 
+def _metrics_tables(methods: dict[str, MethodFigures], console: Console) -> list[Table]:
+    """As many as it takes for no number to be broken over two lines."""
+    parts: list[dict[str, MethodFigures]] = []
+    room = 0
+    for name, figures in methods.items():
+        width = max(len(name), len("too few rows")) + 3
+        if width > room:
+            parts.append({})
+            room = console.width - max(map(len, _METRICS.values())) - 1
+        parts[-1][name] = figures
+        room -= width
+    return [_metrics_table(part) for part in parts]
+
+
 def _metrics_table(methods: dict[str, MethodFigures]) -> Table:
     table = _table("", *methods)
     for metric, title in _METRICS.items():
         table.add_row(title, *(_number(m["metrics"][metric]) for m in methods.values()))
-        if metric not in methods["majority"]["intervals"]:
+        if metric not in next(iter(methods.values()))["intervals"]:
             continue
         intervals = [m["intervals"][metric] for m in methods.values()]
         shown = [f"{i[0]:.3f}–{i[1]:.3f}" if i else "too few rows" for i in intervals]

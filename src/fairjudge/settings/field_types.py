@@ -1,5 +1,7 @@
 """Types of settings that accept both Python's values and the command line's text."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +22,16 @@ def _one_or_more(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value
 
 
+def _from_json(value: Any) -> Any:
+    """For words that hold a comma themselves, a flag also takes JSON."""
+    if isinstance(value, str) and value.startswith(('["', '{"')):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
 def comma_separated(value: Any) -> Any:
+    value = _from_json(value)
     return tuple(part.strip() for part in value.split(",")) if isinstance(value, str) else value
 
 

@@ -1,0 +1,49 @@
+"""The command that repeats a run."""
+
+import json
+import shlex
+from typing import Any
+
+from fairjudge.report.documents import Result
+from fairjudge.settings import Options
+from fairjudge.settings.parsing import flag_of
+
+_LEFT_OUT = ("source", "workspace", "out", "tune")
+
+
+def command_for(result: Result) -> str:
+    settings = result["settings"] | {"revision": result["model_settings"]["revision"]}
+    defaults = Options().model_dump(mode="json")
+    words = ["fairjudge", "run", settings["source"]]
+    for name, value in settings.items():
+        if name in _LEFT_OUT or value == defaults[name]:
+            continue
+        flag = flag_of(name)
+        if value is True:
+            words.append(flag)
+            continue
+        for text in _flag_values(name, value):
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return shlex.join(words)
+
+
+def _flag_values(name: str, value: Any) -> list[str]:
+    if name == "decode":
+        return [f"{column}={_codes(codes)}" for column, codes in value.items()]
+    if isinstance(value, dict):
+        return [f"{key}={_listed(part)}" for key, part in value.items()]
+    return list(value) if name in ("group", "feature", "drop") else [_listed(value)]
+
+
+def _codes(codes: dict[str, str]) -> str:
+    if any("," in code + word or ":" in code for code, word in codes.items()):
+        return json.dumps(codes, ensure_ascii=False)
+    return ",".join(f"{code}:{word}" for code, word in codes.items())
+
+
+def _listed(value: Any) -> str:
+    if not isinstance(value, list):
+        return str(value)
+    if any("," in str(part) for part in value):
+        return json.dumps(value, ensure_ascii=False)
+    return ",".join(map(str, value)) or "none"
