@@ -123,7 +123,9 @@ class RowFormat:
 def table_template(target: str, labels: Sequence[str], words: Sequence[str]) -> Template:
     """Wording for a user's table. Two labels are answered 0 and 1 by default, more by their names."""
     target = _one_line(target)
-    words = tuple(words or (("0", "1") if len(labels) == 2 else labels))
+    # A digit must not stand for one label while it is the other's name.
+    has_digits = len(labels) == 2 and labels[0] != "1" and labels[1] != "0"
+    words = tuple(words or (("0", "1") if has_digits else labels))
     return Template(
         lead_in=f'The following are examples of records, each with its value of "{target}":',
         instruction=(

@@ -26,7 +26,7 @@ from fairjudge.settings.data import TableSettings
 MAX_LABELS = 20
 MAX_GROUPS = 100
 
-_OBVIOUS_POSITIVES: dict[tuple[str, ...], str] = {
+OBVIOUS_POSITIVES: dict[tuple[str, ...], str] = {
     ("0", "1"): "1",
     ("no", "yes"): "yes",
     ("false", "true"): "true",
@@ -179,7 +179,7 @@ def _labels(
             f"The label column {column} has {len(names):,} different values, and the limit is "
             f"{MAX_LABELS}. Check --label, or turn the values into a few classes."
         )
-    positive = category_key(positive) if positive else _OBVIOUS_POSITIVES.get(tuple(names))
+    positive = category_key(positive) if positive else OBVIOUS_POSITIVES.get(tuple(names))
     if positive is not None and positive not in names:
         raise InputError(
             f"No row has {column} = {positive}. Set --positive to one of {_listed(names)}."

@@ -1,5 +1,6 @@
 """What a prompt calls its columns, and the words around them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from fairjudge.connectors.store.workspace import TableRef
@@ -14,7 +15,9 @@ from fairjudge.core.prompts import (
 from fairjudge.errors import InputError
 from fairjudge.pipeline.columns import column_named, shown_columns
 from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.labelling import OBVIOUS_POSITIVES
 from fairjudge.pipeline.records import RowsNote
+from fairjudge.pipeline.spelling import category_key
 
 
 def row_format(job: Job, rows: TableRef) -> RowFormat:
@@ -30,6 +33,7 @@ def row_format(job: Job, rows: TableRef) -> RowFormat:
             f"--label-words has {len(words)} words, but there are {len(labels)} labels. Give one "
             f"for each, in this order: {', '.join(labels)}."
         )
+    _refuse_misleading(words, labels)
     if settings.source in PAPER_TEMPLATES:
         usual_words = (
             PATTERN_WORDS[settings.source] if settings.template == "pattern" else ("0", "1")
@@ -48,6 +52,17 @@ def row_format(job: Job, rows: TableRef) -> RowFormat:
     usual = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
     template = template.pattern(names, template.instruction if settings.instruction else usual)
     return RowFormat(columns, names, template, table_order=tuple(note.columns))
+
+
+def _refuse_misleading(words: Sequence[str], labels: Sequence[str]) -> None:
+    """A word must not stand for the label that it is the opposite of."""
+    said, meant = tuple(map(category_key, words)), tuple(map(category_key, labels))
+    is_swapped = any(word in meant and meant.index(word) != at for at, word in enumerate(said))
+    if is_swapped or (said[::-1] in OBVIOUS_POSITIVES and meant in OBVIOUS_POSITIVES):
+        raise InputError(
+            f"--label-words {','.join(words)} would give one label the other's word. Give the "
+            f"words in this order: {', '.join(labels)}."
+        )
 
 
 def template_for(job: Job, rows: TableRef) -> Template:
