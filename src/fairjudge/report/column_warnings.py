@@ -9,9 +9,10 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import Ranking
 
 _FEWEST_ROWS = 20
-_GIVEAWAY = 0.98
+_GIVEAWAY = 0.92
 _ID_NAME = re.compile(
-    r"(^|[^a-z])(id|uuid|guid|key|no|nr|number|name|e-?mail|phone|ssn|index)$|id$"
+    r"(^|[^a-z])(id|uuid|guid|key|no|nr|number|name|e-?mail|phone|ssn|index)$"
+    r"|(user|customer|client|account|member|person|employee|emp|loan|case|order|row)id$"
 )
 
 
