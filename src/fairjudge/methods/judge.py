@@ -45,7 +45,7 @@ def _judge(problem: Problem) -> Selection:
 
 def _plan_judge(setup: Setup) -> Work:
     sizes = setup.candidate_count, setup.juror_count, setup.settings.k
-    search = search_in_effect(setup.settings.search, setup.settings.calibrate)
+    search = search_in_effect(setup.settings.search, setup.settings.calibrate, setup.shape)
     likely, most = (expected_prompts(s, *sizes) for s in (search, "exhaustive"))
     stems = setup.candidate_count * setup.settings.k
     # The searches that save prompts ask a candidate's jurors in several visits.

@@ -13,6 +13,8 @@ from fairjudge.core.search.objective import Objective
 from fairjudge.core.search.votes import CentredVotes, ScoredVotes
 from fairjudge.core.streams import Stream
 
+_MOST_FACTORS = 16
+
 
 @dataclass(frozen=True)
 class Step:
@@ -39,9 +41,16 @@ SEARCHES: dict[str, Callable[[ScoredVotes, np.random.Generator], None]] = {
 }
 
 
-def search_in_effect(search: str, calibrate: bool) -> str:
-    """`exact` rules candidates out on a few final votes, and centred votes are final only together."""
-    return "exhaustive" if calibrate and search == "exact" else search
+def search_in_effect(search: str, calibrate: bool, shape: tuple[int, int] = (2, 2)) -> str:
+    """`shape` is the jury's number of groups and of labels.
+
+    `exact` rules candidates out on a few final votes, and centred votes are final only together.
+    And a forecast has a factor for each pair of a margin and a group or label: with many of those,
+    fitting it takes more time and memory than it saves.
+    """
+    groups, labels = shape
+    is_too_large = (groups + labels - 1) * (labels - 1) > _MOST_FACTORS
+    return "exhaustive" if is_too_large or (calibrate and search == "exact") else search
 
 
 def expected_prompts(search: str, candidates: int, jurors: int, k: int) -> int:
@@ -70,6 +79,8 @@ def select_greedily(
 
     `on_step` gets the prompts asked for so far, and the total now expected.
     """
+    shape = len(np.unique(objective.groups)), len(template.labels)
+    search = search_in_effect(search, calibrate, shape)
     steps: list[Step] = []
     remaining = list(range(len(candidates)))
     for number in range(1, k + 1):
@@ -81,9 +92,7 @@ def select_greedily(
             candidate_count=len(remaining),
             label_count=len(template.labels),
         )
-        SEARCHES[search_in_effect(search, calibrate)](
-            matrix, np.random.default_rng([seed, Stream.GREEDY_STEP, number])
-        )
+        SEARCHES[search](matrix, np.random.default_rng([seed, Stream.GREEDY_STEP, number]))
         leader = matrix.leader()
         outcome = objective.describe(matrix.votes[leader])
         steps.append(Step(remaining.pop(leader), **outcome, prompts=int(matrix.asked.sum())))
