@@ -1,4 +1,5 @@
--- Keep $size rows of $split, stratified as in split.sql. A larger cap keeps a smaller one's rows.
+-- Keep $size rows of $split, stratified as in split.sql, but a row of every group however small.
+-- A larger cap keeps a smaller one's rows.
 UPDATE screened SET dropped = $reason
 WHERE row_id IN (
     SELECT row_id FROM (
@@ -10,6 +11,6 @@ WHERE row_id IN (
         WHERE split = $split
         WINDOW cell AS (PARTITION BY "group", label)
     )
-    ORDER BY spot, "group", label
+    ORDER BY row_number() OVER (PARTITION BY "group" ORDER BY spot, label) > 1, spot, "group", label
     OFFSET $size
 );

@@ -135,6 +135,8 @@ def _store(
             )
         # Named only when set, so that tables from before this setting keep their names.
         task["validation_share"] = share
+    if facts.is_own_table and any(caps.values()):
+        task["caps_keep_groups"] = True  # Tables from before may have lost a rare one.
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
     if job.workspace.has_with_note(table):
         return table
