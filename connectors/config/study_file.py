@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.config.study_schema import GridOwner, PartSpec, StudySpec, checked
 from fairjudge.connectors.config.task_file import SUFFIXES, read_task, read_yaml, settings_in
 from fairjudge.connectors.store.files import digest
@@ -113,7 +113,7 @@ def read_study(path: Path, overrides: Mapping[str, Any]) -> Study:
 
 
 def _study(spec: StudySpec, path: Path, overrides: Mapping[str, Any]) -> Study:
-    name = plain_name(spec.name or path.stem)
+    name = distinct_name(spec.name or path.stem)
     common = settings_in(spec.settings, path.parent) | dict(overrides)
     where = parse(Options, {key: common[key] for key in ("workspace", "out") if key in common})
     out = where.out or WorkspacePaths(where.workspace).studies / name

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.store.files import write_text
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
@@ -75,7 +75,7 @@ def read_task(path: Path) -> dict[str, Any]:
         raise InputError(
             f"The task file {path} names no data. Add a line such as `source: loans.csv`."
         )
-    return {"name": plain_name(path.stem)} | settings_in(document, path.resolve().parent)
+    return {"name": distinct_name(path.stem)} | settings_in(document, path.resolve().parent)
 
 
 def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from fairjudge.connectors.store.files import (
     replacing,
     write_json,
 )
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.sql import connect, literal, statement
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.progress import say
@@ -35,7 +36,7 @@ def publish(workspace: Workspace, run: dict[str, Any], tables: Iterable[TableRef
     rebuild(workspace)
 
 
-def read_records(workspace: Workspace) -> list[dict[str, Any]]:
+def read_records(workspace: WorkspacePaths) -> list[dict[str, Any]]:
     """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
     found = map(read_json_if_whole, workspace.records.glob(_RECORDS))
     return [record for record in found if record]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairjudge.connectors.config.names import plain_name
+from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
@@ -83,7 +83,7 @@ class Job:
     @property
     def name(self) -> str:
         """What its prompt is called in MLflow's registry."""
-        return self.settings.name or plain_name(Path(self.settings.source).stem)
+        return self.settings.name or distinct_name(Path(self.settings.source).stem)
 
     @property
     def title(self) -> str:

@@ -1,11 +1,15 @@
 """A refresh's settings, and what the last one found, by which the next knows a change."""
 
+import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fairjudge.connectors.config.names import distinct_name, plain_name
 from fairjudge.connectors.config.task_file import read_task
+from fairjudge.connectors.store.catalog import read_records
 from fairjudge.connectors.store.files import read_json_if_whole, write_json
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.errors import InputError
 from fairjudge.methods.registry import METHODS
 from fairjudge.pipeline.job import Job
@@ -52,4 +56,16 @@ def refresh_settings(task_file: Path, overrides: dict[str, Any]) -> Settings:
     if not settings.model:
         raise InputError(f"The task file {task_file} names no model. Add a line `model: ...`.")
     # A refused challenger must not overwrite the files of the live prompt.
-    return settings.model_copy(update={"split": "stable", "out": None})
+    changes = {"split": "stable", "out": None, "name": _established_name(task_file, settings)}
+    return settings.model_copy(update=changes)
+
+
+def _established_name(task_file: Path, settings: Settings) -> str | None:
+    """A task that was first refreshed under a name without its own letters keeps that name."""
+    old, paths = plain_name(task_file.stem), WorkspacePaths(settings.workspace)
+    if settings.name != distinct_name(task_file.stem) or settings.name == old:
+        return settings.name
+    runs = [json.loads(record["run"]["settings"]) for record in read_records(paths)]
+    sources = {Path(run["source"]).name for run in runs if run["name"] == old}
+    was_refreshed = (paths.refresh_states / f"{old}.json").exists()
+    return old if was_refreshed and sources == {Path(settings.source).name} else settings.name
