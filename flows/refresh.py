@@ -11,8 +11,14 @@ from prefect.runtime import flow_run
 
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.store.files import write_json
-from fairjudge.connectors.tracking.registry import classifier_of, find_champion
+from fairjudge.connectors.tracking.registry import (
+    DECISION,
+    classifier_of,
+    find_champion,
+    versions_of,
+)
 from fairjudge.flows.select import select_and_record
+from fairjudge.pipeline.earlier_rows import keeping_splits
 from fairjudge.pipeline.handoff import ModelStages
 from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.records import RowsNote
@@ -40,7 +46,9 @@ def refresh_flow(
         FileLock(state_file(job).with_suffix(".lock")),
     ):
         rows, seen = check_source(job)
-        if (last := last_seen(job)) and last.fingerprint == seen.fingerprint:
+        # From the registry, so that a lost one is noticed.
+        gated = [v for v, tags in versions_of(job.workspace, job.name).items() if DECISION in tags]
+        if gated and (last := last_seen(job)) and last.fingerprint == seen.fingerprint:
             reason = "Neither the content nor the settings have changed since the last refresh."
             get_run_logger().info(reason)
             return {"name": job.name, "decision": "unchanged", "reason": reason}
@@ -48,7 +56,8 @@ def refresh_flow(
         if champion := find_champion(job.workspace, job.name):
             saved = classifier_of(job.workspace, champion)
             require_usable(saved, job.name, job.workspace.read_note(rows, RowsNote))
-        data = serialize(job, rows)
+        earlier = [version.run_id for version in (champion, *gated[-1:]) if version]
+        data = serialize(job, keeping_splits(job, rows, earlier))
         path = select_and_record(job, data, started, pooled=pooled)
         result = json.loads(path.read_bytes())
         versions = [challenger_in(result), *filter(None, [champion])]

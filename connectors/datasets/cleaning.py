@@ -80,10 +80,14 @@ def split_rows(
     validation_share: float = 0.1,
     caps: Mapping[str, int | None],
     stable: bool = False,
+    kept: Mapping[int, str] = {},
 ) -> tuple[pa.Table, list[dict[str, Any]]]:
     """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
     shares = {"test": test_share, "validation": validation_share}
     connection.execute(statement("split_stable" if stable else "split"), shares)
+    if kept:
+        connection.register("kept", pa.table({"row_id": list(kept), "split": list(kept.values())}))
+        connection.execute(statement("keep_splits"))
     for split, size in caps.items():
         if size is not None:
             reason = f"beyond --max-{split}-rows"

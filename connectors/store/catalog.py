@@ -42,6 +42,11 @@ def read_records(workspace: WorkspacePaths) -> list[dict[str, Any]]:
     return [record for record in found if record]
 
 
+def read_record(workspace: WorkspacePaths, run_id: str) -> dict[str, Any] | None:
+    record: dict[str, Any] | None = read_json_if_whole(workspace.records / f"{run_id}.json")
+    return record
+
+
 def damaged_records(workspace: Workspace) -> list[Path]:
     return [path for path in workspace.records.glob(_RECORDS) if not read_json_if_whole(path)]
 

@@ -41,6 +41,11 @@ class TableRef:
         """`inputs` hold the step's version and all else that can change the table's content."""
         return cls(name, digest(name, *(i.key if isinstance(i, TableRef) else i for i in inputs)))
 
+    @classmethod
+    def from_file(cls, file: str) -> "TableRef":
+        name, _, key = Path(file).stem.rpartition("-")
+        return cls(name, key)
+
     def sibling(self, name: str) -> "TableRef":
         """Another table that the same step makes. It is written first, so it exists if this does."""
         return TableRef(name, self.key)

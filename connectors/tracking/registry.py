@@ -14,6 +14,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client
 
 ALIAS = "champion"
+DECISION, REASON = "gate.decision", "gate.reason"
 LONGEST_PROMPT = 100_000
 
 
@@ -55,6 +56,16 @@ def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Versi
 def _version(prompt: Any) -> Version:
     tags = prompt.tags
     return Version(prompt.name, int(prompt.version), int(tags["model_version"]), tags["run_id"])
+
+
+def versions_of(workspace: Workspace, name: str) -> dict[Version, dict[str, str]]:
+    """Oldest first, each with its tags."""
+    client = open_client(workspace)
+    if client.get_prompt(name) is None:
+        return {}
+    prompts = sorted(client.search_prompt_versions(name), key=lambda prompt: int(prompt.version))
+    # A version that someone added by hand has no run and no model.
+    return {_version(prompt): dict(prompt.tags) for prompt in prompts if "run_id" in prompt.tags}
 
 
 def find_champion(workspace: Workspace, name: str) -> Version | None:

@@ -27,7 +27,7 @@ def column_named(name: str, flag: str, note: RowsNote) -> str:
 def shown_columns(job: Job, rows: TableRef) -> tuple[str, ...]:
     """In the prompt's order."""
     settings, workspace = job.settings, job.workspace
-    columns = _allowed_columns(settings, workspace.read_note(rows, RowsNote))
+    columns = allowed_columns(settings, workspace.read_note(rows, RowsNote))
     count = min(settings.max_features or len(columns), len(columns))
     reorder = settings.template == "pattern" and not settings.feature
     if count == len(columns) and not reorder:
@@ -47,7 +47,7 @@ def shown_columns(job: Job, rows: TableRef) -> tuple[str, ...]:
     return workspace.read_note(choice, ColumnsNote).columns
 
 
-def _allowed_columns(settings: PromptSettings, note: RowsNote) -> list[str]:
+def allowed_columns(settings: PromptSettings, note: RowsNote) -> list[str]:
     named = list(dict.fromkeys(column_named(name, "--feature", note) for name in settings.feature))
     if (label := note.label_column) in named:
         raise InputError(f"--feature {label} would show the model its answer. Leave it out.")

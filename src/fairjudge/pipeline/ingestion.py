@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -30,12 +30,21 @@ _TEST_SHARE = 0.2
 _TABLE_SETTINGS = set(TableSettings.model_fields)
 
 
-def store_rows(job: Job, tell: Callable[[str], None] = lambda notice: None) -> TableRef:
-    """`tell` gets notices about the file's form, which has no part in the stored table."""
-    return _built_in(job) if job.settings.source in DATASETS else _own_table(job, tell)
+def store_rows(
+    job: Job,
+    tell: Callable[[str], None] = lambda notice: None,
+    kept_splits: Mapping[int, str] = {},
+) -> TableRef:
+    """`tell` gets notices about the file's form, which has no part in the stored table.
+
+    `kept_splits` are by row id, for rows that must not be drawn again.
+    """
+    if job.settings.source in DATASETS:
+        return _built_in(job, kept_splits)
+    return _own_table(job, tell, kept_splits)
 
 
-def _built_in(job: Job) -> TableRef:
+def _built_in(job: Job, kept_splits: Mapping[int, str]) -> TableRef:
     settings, name = job.settings, job.settings.source
     dataset = DATASETS[name]
     for setting in sorted(_TABLE_SETTINGS):
@@ -57,10 +66,12 @@ def _built_in(job: Job) -> TableRef:
         protected=[dataset.protected],
         warnings=[],
     )
-    return _store(job, facts, dataset.test_share, lambda sql: clean_dataset(sql, name, files))
+    return _store(
+        job, facts, dataset.test_share, lambda sql: clean_dataset(sql, name, files), kept_splits
+    )
 
 
-def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
+def _own_table(job: Job, tell: Callable[[str], None], kept_splits: Mapping[int, str]) -> TableRef:
     settings, path = job.settings, Path(job.settings.source)
     if not path.exists():
         near = difflib.get_close_matches(path.name, DATASETS, n=1)
@@ -107,7 +118,9 @@ def _own_table(job: Job, tell: Callable[[str], None]) -> TableRef:
         warnings=labelled.warnings,
         reading=spelled,
     )
-    table = _store(job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned))
+    table = _store(
+        job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned), kept_splits
+    )
     _keep_rows_without_label(job, table, labelled.cleaned)
     return table
 
@@ -121,7 +134,11 @@ def _keep_rows_without_label(job: Job, rows: TableRef, cleaned: pa.Table) -> Non
 
 
 def _store(
-    job: Job, facts: SourceFacts, test_share: float, clean: Callable[[Connection], None]
+    job: Job,
+    facts: SourceFacts,
+    test_share: float,
+    clean: Callable[[Connection], None],
+    kept_splits: Mapping[int, str],
 ) -> TableRef:
     settings, known = job.settings, facts.model_dump(exclude_unset=True)
     caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
@@ -137,13 +154,20 @@ def _store(
         task["validation_share"] = share
     if facts.is_own_table and any(caps.values()):
         task["caps_keep_groups"] = True  # Tables from before may have lost a rare one.
+    if kept_splits:
+        task["kept_splits"] = digest(kept_splits)
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
     if job.workspace.has_with_note(table):
         return table
     with connect() as connection:
         clean(connection)
         rows, dropped = split_rows(
-            connection, test_share=test_share, validation_share=share, caps=caps, stable=stable
+            connection,
+            test_share=test_share,
+            validation_share=share,
+            caps=caps,
+            stable=stable,
+            kept=kept_splits,
         )
     if not len(rows):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
