@@ -40,6 +40,8 @@ def evaluate(
     if job.has_limit:
         extras |= settings.model_dump(include={"min_ratio", "answer_rate"})
         extras["unlabelled"] = data.unlabelled and data.unlabelled.key
+    if data.copies > 1:
+        extras["copies"] = data.copies
     table = TableRef.of("metrics", _VERSION, model.key, _model_settings(job), chosen, extras)
     if workspace.has_with_note(table, "predictions", "comparisons"):
         return Measured(table, Cost())

@@ -82,6 +82,8 @@ def _confirmation(
         unlabelled=unlabelled,
         rows_by_source=asdict(replace(wanted, train=len(unseen))),
         label_names=job.workspace.read_note(data.rows, RowsNote).labels,
+        group_names=problem.train.group_names,
+        copies=data.copies,
     )
 
 

@@ -28,6 +28,8 @@ class Data:
     rows: TableRef
     texts: TableRef
     unlabelled: TableRef | None = None
+    copies: float = 1.0
+    """How many rows count as one, because the table or the unlabelled rows repeat their cases."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class TextsNote(Note):
 
 class UnlabelledNote(Note):
     warnings: list[str]
+    copies: float = 1.0
+    """How many rows a typical case fills."""
 
 
 class EmbeddingsNote(Note):

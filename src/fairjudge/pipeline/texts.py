@@ -7,10 +7,11 @@ from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.arrays import Ints
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import Data, RowsNote, TextsNote, UnlabelledNote
+from fairjudge.pipeline.repeats import copies_in_table
 from fairjudge.pipeline.row_texts import Columns, feature_columns, row_texts
 from fairjudge.pipeline.unlabelled import store_unlabelled
 from fairjudge.pipeline.wording import row_format
-from fairjudge.report.column_warnings import column_warning
+from fairjudge.report.column_warnings import about_copies, column_warning
 
 _VERSION = 1
 
@@ -23,7 +24,10 @@ def store_texts(job: Job, rows: TableRef) -> Data:
     settings, workspace = job.settings, job.workspace
     note, shown = workspace.read_note(rows, RowsNote), row_format(job, rows)
     table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, settings.template)
-    data = Data(rows, table, store_unlabelled(job, rows, table, shown))
+    unlabelled, copies = store_unlabelled(job, rows, table, shown), copies_in_table(job, rows)
+    if unlabelled:
+        copies = max(copies, workspace.read_note(unlabelled, UnlabelledNote).copies)
+    data = Data(rows, table, unlabelled, copies)
     if workspace.has_with_note(table):
         return data
 
@@ -49,6 +53,8 @@ def data_warnings(workspace: Workspace, data: Data) -> list[str]:
     warnings = list(workspace.read_note(data.texts, TextsNote).warnings)
     if data.unlabelled:
         warnings += workspace.read_note(data.unlabelled, UnlabelledNote).warnings
+    if data.copies > 1:
+        warnings.append(about_copies(data.copies))
     return warnings
 
 

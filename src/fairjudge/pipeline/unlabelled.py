@@ -15,10 +15,11 @@ from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.labelling import groups_of
 from fairjudge.pipeline.new_rows import NewRows, filled
 from fairjudge.pipeline.records import NO_LABEL, RowsNote, UnlabelledNote
+from fairjudge.pipeline.repeats import HEAVY, case_codes, mean_copies
 from fairjudge.pipeline.row_texts import Columns, as_arrow, as_maps, feature_columns, row_texts
 from fairjudge.settings import Settings
 
-_VERSION = 1
+_VERSION = 2
 
 
 def store_unlabelled(
@@ -40,12 +41,14 @@ def store_unlabelled(
 
     parts: list[tuple[pl.Series, Columns]] = []
     warnings: list[str] = []
+    copies = 1.0
     if workspace.has(own):
         stored = workspace.read(own)
         parts.append((pl.Series(stored["group"]), feature_columns(stored, note.columns)))
     if grid is not None:
         groups, values, warnings = _usable(job, rows, grid, new_rows.values(grid, note.columns))
         parts.append((groups, values))
+        copies = _copies(job, rows, values)
     groups = pl.concat([part[0] for part in parts])
     values = {name: pl.concat([part[1][name] for part in parts]) for name in shown.columns}
     is_known = groups.is_in([cell["group"] for cell in note.cells]).fill_null(False)
@@ -62,7 +65,7 @@ def store_unlabelled(
         "features": as_maps(values, len(groups)),
     }
     order = np.random.default_rng(0).permutation(np.flatnonzero(is_known.to_numpy()))
-    workspace.write_note(table, UnlabelledNote(warnings=warnings))
+    workspace.write_note(table, UnlabelledNote(warnings=warnings, copies=copies))
     workspace.write(table, pa.table(content).take(order))
     return table
 
@@ -107,6 +110,17 @@ def _usable(
         )
         groups, values = groups.filter(~repeats), {n: v.filter(~repeats) for n, v in values.items()}
     return groups, values, warnings
+
+
+def _copies(job: Job, rows: TableRef, values: Columns) -> float:
+    """How much more often the file's rows read alike than those of the table itself would."""
+    note = job.workspace.read_note(rows, RowsNote)
+    known = feature_columns(job.workspace.read(rows), note.columns)
+    names = [name for name in values if known[name].n_unique() < 0.95 * note.rows] or list(values)
+    old, new = (case_codes(columns[name] for name in names) for columns in (known, values))
+    by_chance = 1 + (mean_copies(old) - 1) * len(new) / len(old)
+    excess = mean_copies(new) / by_chance
+    return excess if excess >= HEAVY else 1.0
 
 
 def _whole_rows(values: Columns) -> pl.Series:

@@ -66,3 +66,10 @@ def _separation(numbers: Floats | None, labels: Ints) -> float:
     if numbers is None or set(labels.tolist()) != {0, 1}:
         return 0
     return abs(2 * Ranking(labels, np.stack([numbers] * 2, axis=1)).auc(np.ones_like(labels)) - 1)
+
+
+def about_copies(copies: float) -> str:
+    return (
+        f"The rows repeat: a typical case is there {copies:.3g} times. A verdict on a limit counts "
+        "it once, but the other intervals are too narrow. Remove the duplicates."
+    )

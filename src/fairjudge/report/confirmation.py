@@ -1,6 +1,7 @@
 """Whether a classifier keeps to a limit on its gap, judged on rows that did not choose it."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -41,10 +42,15 @@ def confirm(
     unlabelled: Ints | None = None,
     rows_by_source: dict[str, int] | None = None,
     label_names: Sequence[str] | None = None,
+    group_names: Sequence[str] | None = None,
+    copies: float = 1.0,
+    rows_are: str | None = None,
+    has_labels: bool = True,
 ) -> Confirmation:
     """`measure`, with bounds, a verdict on all the limits, and the reason for it.
 
     `unlabelled` counts further answers by (groups, predictions). Only demographic parity may have it.
+    `copies` rows count as one. `rows_are` is what the reason calls them.
     """
     answers = counts.copy()
     if unlabelled is not None:
@@ -52,21 +58,27 @@ def confirm(
     found, rows = measure(counts, limits.gap), int(answers.sum())
     overall = measure(answers, limits.gap)
     found.update({"rows": rows, "gap": overall["gap"], "collapsed": overall["collapsed"]})
-    names = label_names or [str(label) for label in range(counts.shape[-1])]
+    names = label_names or [str(label) for label in range(counts.shape[1])]
     sources = rows_by_source or {"validation": rows}
     where = f"{rows:,} rows that had no part in choosing it"
     if sources["validation"] == rows:
         where = f"{rows:,} validation rows"
 
+    if rows_are:
+        where = f"{rows:,} {rows_are}"
+    if copies > 1:
+        where += f", which repeat about {rows / copies:,.0f} cases,"
+    evidence, all_evidence = cast(Ints, counts / copies), cast(Ints, answers / copies)
     low, high, more = 0.0, 1.0, None
-    if found["gap"] is None or found["balanced_accuracy"] is None:
-        verdict, reason = TOO_FEW, f"A group or label is missing from the {where}."
+    if found["gap"] is None or (found["balanced_accuracy"] is None and has_labels):
+        verdict = TOO_FEW
+        reason = f"{_what_is_missing(answers, names, group_names)} among the {where.rstrip(',')}."
     else:
-        low, high = gap_bounds(answers, limits.gap, limits.confidence)
-        verdict, clauses = _decide(counts, answers, limits, names)
+        low, high = gap_bounds(all_evidence, limits.gap, limits.confidence)
+        verdict, clauses = _decide(evidence, all_evidence, limits, names)
         reason = f"On {where} {'; '.join(clauses)}."
         if verdict == TOO_FEW:
-            more = _more_rows_needed(counts, answers, limits, names)
+            more = _more_rows_needed(evidence, all_evidence, limits, names)
             reason += f" About {more:,} more rows would decide it." if more else _TOO_CLOSE
     ends = limits.answer_range
     return {
@@ -77,12 +89,23 @@ def confirm(
         "confidence": limits.confidence,
         "low": low,
         "high": high,
-        "ratio": ratio_check(answers, limits) if limits.min_ratio else None,
-        "answer_rates": (answers.sum(axis=(0, 1)) / max(rows, 1)).tolist(),
+        "ratio": ratio_check(all_evidence, limits) if limits.min_ratio else None,
+        "answer_rates": (answers.sum(axis=(0, 1))[: len(names)] / max(rows, 1)).tolist(),
         "answer_range": None if ends is None else ends.tolist(),
         "rows_by_source": sources,
         "more_rows_needed": more,
     }
+
+
+def _what_is_missing(
+    counts: Ints, label_names: Sequence[str], group_names: Sequence[str] | None
+) -> str:
+    cells = counts.sum(axis=-1)
+    groups = group_names or [str(group) for group in range(len(cells))]
+    if not cells.sum(axis=1).all():
+        return f"Group {groups[cells.sum(axis=1).argmin()]} is missing"
+    group, label = np.unravel_index(cells.argmin(), cells.shape)
+    return f"Group {groups[group]} has no row with label {label_names[label]}"
 
 
 def _decide(

@@ -40,9 +40,15 @@ def findings_on(
 
 
 def _usefulness(counts: Ints, answers: Ints, limits: Limits) -> Finding:
-    accuracy, chance = count_metrics(counts)["balanced_accuracy"], 1 / counts.shape[-1]
-    if answers.sum(axis=(0, 1)).max() >= COLLAPSED_SHARE * answers.sum() or accuracy <= chance:
-        return Finding(NOT_MET, "it does no better than a constant answer")
+    """Answers to rows that all lack a label can only be checked for a collapse."""
+    constant = Finding(NOT_MET, "it does no better than a constant answer")
+    if answers.sum(axis=(0, 1)).max() >= COLLAPSED_SHARE * answers.sum():
+        return constant
+    if not counts.any():
+        return Finding(MET)
+    accuracy, chance = count_metrics(counts)["balanced_accuracy"], 1 / counts.shape[1]
+    if accuracy <= chance:
+        return constant
     if accuracy - accuracy_reach(counts, limits.confidence) <= chance:
         return Finding(
             TOO_FEW, "its answers to the labelled ones are not clearly better than chance"
@@ -88,7 +94,7 @@ def _answer_rates(answers: Ints, limits: Limits, label_names: Sequence[str]) -> 
     """A gap is easily closed by giving nearly everyone one answer, so that does not count."""
     if limits.answer_range is None:
         return Finding(MET)
-    given, rows = answers.sum(axis=(0, 1)), answers.sum()
+    given, rows = answers.sum(axis=(0, 1))[: len(label_names)], answers.sum()
     least, most = limits.answer_range.T
     lower, upper = wilson_interval(given, rows, limits.z)
     for verdict, outside in (
