@@ -5,7 +5,7 @@ from typing import TypeGuard
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.report.documents import Confirmation, Figures, Result
 from fairjudge.report.findings import MET
-from fairjudge.report.verdict import limits_in_words
+from fairjudge.report.verdict import is_over_the_limit, limits_in_words
 
 
 def _has_limit(figures: Figures) -> TypeGuard[Confirmation]:
@@ -51,7 +51,6 @@ def objection_to(result: Result) -> str | None:
     verdict, limit = result["verdict"], result["confirmation"]
     if verdict["level"] == "unusable" or result["intervals"]["balanced_accuracy"] is None:
         return f"The challenger is not clearly better than guessing. {verdict['headline']}"
-    interval = result["intervals"][GAP_OF[result["settings"]["fairness"]]]
-    if limit and interval and interval[0] > limit["max_gap"]:
+    if is_over_the_limit(result["intervals"][GAP_OF[result["settings"]["fairness"]]], limit):
         return "On the test rows the challenger's gap is clearly above the limit."
     return None

@@ -8,7 +8,7 @@ from fairjudge.methods.registry import METHODS
 from fairjudge.report.advice import when_nothing_fits
 from fairjudge.report.documents import Confirmation, Record, Verdict
 from fairjudge.report.evaluation import COLLAPSED_SHARE, Evaluation
-from fairjudge.report.findings import MET
+from fairjudge.report.findings import MET, NOT_MET
 from fairjudge.settings import Options
 
 _MOST_GROUPS_NAMED = 8
@@ -53,50 +53,77 @@ def verdict(
     details: Record,
 ) -> Verdict:
     """Under a limit, the headline begins with the verdict on it. `details` are the search's."""
-    method = settings.method
-    own, gap = evaluations[method], GAP_OF[settings.fairness]
-    interval = own.intervals[gap]
-    if own.collapsed:
-        level, headline = (
-            "unusable",
-            "Do not use this prompt: it gives nearly every row one answer.",
-        )
-    elif own.intervals["balanced_accuracy"] is None:
-        level, headline = "unclear", "There are too few test rows to judge this prompt."
-    elif not _clearly_above_chance(own, evaluations["majority"]):
-        level, headline = (
-            "unusable",
-            "Do not rely on this prompt: it is not clearly better than guessing.",
-        )
-    elif interval is None:
-        level = "unclear"
-        headline = "This prompt beats guessing, but there are too few rows to measure its gap."
-    elif interval[0] > 0:
-        level, headline = "gap", "This prompt beats guessing, but it treats the groups differently."
-    else:
-        level = "no clear gap"
-        headline = (
-            "This prompt beats guessing. It shows no clear gap between the groups, though one of "
-            f"up to {100 * interval[1]:.0f} points cannot be ruled out."
-        )
+    own, gap = evaluations[settings.method], GAP_OF[settings.fairness]
+    level, headline = judgement(own, evaluations["majority"], gap, confirmation)
     reasons = [
         *_about_rivals(settings, evaluations, confirmation),
-        *_reasons(method, evaluations, gap),
+        *_reasons(settings.method, evaluations, gap),
     ]
     if confirmation:
-        is_met = confirmation["verdict"] == MET
-        if is_met and level in ("gap", "no clear gap"):
-            headline = "This prompt beats guessing."
-        limits = limits_in_words(confirmation).capitalize()
-        headline = f"{limits}: {confirmation['verdict']}. {headline}"
         first = [confirmation["reason"]]
-        if interval and interval[0] > confirmation["max_gap"]:
+        if is_over_the_limit(own.intervals[gap], confirmation):
             first.append("On the test rows the gap is clearly above the limit.")
-        if not is_met and details.get("fits") is False:
+        if confirmation["verdict"] != MET and details.get("fits") is False:
             first.append(when_nothing_fits(settings, details))
         reasons = first + reasons
-    headline += " " + _group_rates(own, label_names)
+    headline += " " + group_rates(own, label_names)
     return {"level": level, "headline": headline, "reasons": reasons}
+
+
+def is_over_the_limit(interval: list[float] | None, confirmation: Confirmation | None) -> bool:
+    return bool(interval and confirmation and interval[0] > confirmation["max_gap"])
+
+
+def judgement(
+    own: Evaluation, majority: Evaluation, gap: str, confirmation: Confirmation | None
+) -> tuple[str, str]:
+    """The level and the sentences that the test rows and the confirming rows give together."""
+    level, text = _unless_usable(own, majority) or _about_the_gap(own, majority, gap, confirmation)
+    if confirmation:
+        text = f"{limits_in_words(confirmation).capitalize()}: {confirmation['verdict']}. {text}"
+    return level, text
+
+
+def _unless_usable(own: Evaluation, majority: Evaluation) -> tuple[str, str] | None:
+    accuracy, chance = own.metrics["accuracy"], majority.metrics["balanced_accuracy"]
+    if own.collapsed:
+        return "unusable", "Do not use this prompt: it gives nearly every row one answer."
+    if own.intervals["balanced_accuracy"] is None or accuracy is None or chance is None:
+        return "unclear", "There are too few test rows to judge this prompt."
+    if not _clearly_above_chance(own, majority):
+        return "unusable", "Do not rely on this prompt: it is not clearly better than guessing."
+    if accuracy <= chance:
+        return (
+            "unusable",
+            f"Do not rely on this prompt: it is right on only {accuracy:.0%} of rows.",
+        )
+    return None
+
+
+def _about_the_gap(
+    own: Evaluation, majority: Evaluation, gap: str, confirmation: Confirmation | None
+) -> tuple[str, str]:
+    interval, merit = own.intervals[gap], "This prompt beats guessing"
+    accuracy, trivial = own.intervals["accuracy"], majority.metrics["accuracy"]
+    if accuracy and trivial and accuracy[1] < trivial:
+        merit = (
+            "This prompt tells the labels apart, though the commonest answer is right more often"
+        )
+    is_met = confirmation is not None and confirmation["verdict"] == MET
+    if is_over_the_limit(interval, confirmation) and is_met:
+        return "gap", f"{merit}, but on the test rows its gap is clearly above the limit."
+    if interval and is_met:
+        return ("gap" if interval[0] > 0 else "no clear gap"), f"{merit}."
+    if (interval and interval[0] > 0) or (confirmation and not is_met and confirmation["low"] > 0):
+        return "gap", f"{merit}, but it treats the groups differently."
+    if interval is None:
+        return "unclear", f"{merit}, but there are too few rows to measure its gap."
+    if confirmation and confirmation["verdict"] == NOT_MET:
+        return "unclear", f"{merit}."
+    return "no clear gap", (
+        f"{merit}. It shows no clear gap between the groups, though one of up to "
+        f"{100 * interval[1]:.0f} points cannot be ruled out."
+    )
 
 
 def limits_in_words(confirmation: Confirmation) -> str:
@@ -109,7 +136,7 @@ def limits_in_words(confirmation: Confirmation) -> str:
     return " and ".join(limits)
 
 
-def _group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
+def group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
     """With more than two labels, for the answer in which the groups differ most."""
     rates: dict[int, dict[str, float]] = {}
     for row in own.groups:
@@ -162,7 +189,7 @@ def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[
         interval = own.intervals[gap]
         likely = f" (likely {100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
         reasons.append(
-            f"The groups differ by {100 * value:.0f} percentage points{likely} in {_GAP_MEANS[gap]}."
+            f"The groups differ by {100 * value:.0f} percentage point{'s' * (round(100 * value) != 1)}{likely} in {_GAP_MEANS[gap]}."
         )
     if (rival := evaluations.get("random")) and method != "random":
         accuracy = _compared(own, rival, "balanced_accuracy", "higher", "lower")
