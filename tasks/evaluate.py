@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.models.servers.model import ServerModel
+from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
-from fairjudge.core.scoring import reported_probability
 from fairjudge.methods.problem import Predictions
+from fairjudge.pipeline.answer_columns import answer_columns
 from fairjudge.pipeline.held_out import answer_held_out_rows
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import setup_for
@@ -60,9 +61,14 @@ def evaluate(
     outputs = answered.test | {"majority": (commonest, np.eye(setup.shape[1])[commonest])}
     evaluations = {
         name: evaluate_answers(
-            *output, labels=test.labels, groups=test.groups, group_names=test.group_names
+            predictions,
+            probabilities if _has_probabilities(job, name) else None,
+            labels=test.labels,
+            groups=test.groups,
+            group_names=test.group_names,
+            label_count=setup.shape[1],
         )
-        for name, output in outputs.items()
+        for name, (predictions, probabilities) in outputs.items()
     }
     note = MetricsNote(
         methods=evaluations,
@@ -73,7 +79,7 @@ def evaluate(
         warnings=[*cautions(settings.method, evaluations), *answered.warnings, *model.warnings],
     )
     as_shown = replace(test, texts=selections[settings.method].texts(setup, test))
-    _write_predictions(workspace, table, as_shown, answered.test)
+    _write_predictions(job, table, as_shown, answered.test)
     workspace.write_note(table, note)
     workspace.write(table, _metrics_table(evaluations))
     return Measured(table, answered.cost)
@@ -86,19 +92,26 @@ def _model_settings(job: Job) -> Record:
     )
     if isinstance(model := job.model, LocalModel):
         pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
+    if isinstance(model, ServerModel):
+        pinned["route"] = model.route
+    if job.settings.scoring == "text":
+        pinned["scoring"] = "text"
     return pinned
 
 
+def _has_probabilities(job: Job, method: str) -> bool:
+    uses_model = method in job.methods and job.methods[method].uses_model
+    return job.settings.scoring != "text" or not uses_model
+
+
 def _write_predictions(
-    workspace: Workspace, table: TableRef, test: Split, outputs: dict[str, Predictions]
+    job: Job, table: TableRef, test: Split, outputs: dict[str, Predictions]
 ) -> None:
-    rows = test.table(np.arange(len(test.texts)))
-    parts = {
-        name: rows.append_column("prediction", pa.array(predictions)).append_column(
-            "probability", pa.array(reported_probability(predictions, probabilities))
-        )
-        for name, (predictions, probabilities) in outputs.items()
-    }
+    workspace, rows = job.workspace, test.table(np.arange(len(test.texts)))
+    parts = {}
+    for name, answers in outputs.items():
+        columns = answer_columns(answers, has_probabilities=_has_probabilities(job, name))
+        parts[name] = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
     workspace.write(table.sibling("predictions"), next(iter(parts.values())))
     named = [
         part.drop_columns("text").add_column(0, "method", pa.array([name] * len(part)))

@@ -28,6 +28,8 @@ _LATER_SETTINGS = (
     "answer_rate",
     "unlabelled",
     "validation_share",
+    "route",
+    "scoring",
 )
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 

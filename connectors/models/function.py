@@ -1,10 +1,12 @@
 """A model that is a Python function of the user's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fairjudge.connectors.models.sources import import_function
+from fairjudge.connectors.models.written_labels import scores_from_text
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats
 from fairjudge.core.prompts import ChatFrame
@@ -21,9 +23,10 @@ class FunctionModel:
         if settings.chat:
             raise InputError(f"{name} has no chat template. Leave out --chat.")
         self._function = import_function(name, "--model", module_folders)
+        self._reads_text = settings.scoring == "text"
         revision = digest(self._function.revision, settings.revision)
         self.description = {"name": name, "revision": revision}
-        self.key = digest(_SCORING_VERSION, name, revision)
+        self.key = digest(_SCORING_VERSION, name, revision, *["text"] * self._reads_text)
         self.batch_size = 128
         self.frame = ChatFrame()
         self.tokens_computed = 0
@@ -32,6 +35,8 @@ class FunctionModel:
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
         name, expected = self._function.name, (len(prompts), len(labels))
         returned = self._function(list(prompts), list(labels))
+        if self._reads_text:
+            return self._from_texts(returned, len(prompts), labels)
         try:
             scores = np.asarray(returned, np.float64)
         except (TypeError, ValueError, RuntimeError):
@@ -40,7 +45,7 @@ class FunctionModel:
             found = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
             raise InputError(
                 f"{name} returned {found}. It must return numbers of shape (prompts, labels), "
-                f"here {expected}."
+                f"here {expected}. If it returns the model's replies, add --scoring text."
             )
         if not np.isfinite(scores.max(axis=1)).all():
             raise ModelError(
@@ -53,6 +58,14 @@ class FunctionModel:
                 "their logarithms."
             )
         return scores
+
+    def _from_texts(self, returned: Any, count: int, labels: Sequence[str]) -> Floats:
+        replies = np.asarray(returned, object)
+        if replies.shape != (count,) or not all(isinstance(r, str | None) for r in replies):
+            raise InputError(
+                f"Under --scoring text, {self._function.name} must return one text for each prompt."
+            )
+        return np.array([scores_from_text(reply or "", labels) for reply in replies])
 
 
 def _are_probabilities(scores: Floats) -> bool:

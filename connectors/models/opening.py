@@ -6,13 +6,16 @@ from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.function import FunctionModel
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.errors import InputError
 from fairjudge.settings.models import ModelSettings
 
 
-def make_model(settings: ModelSettings, module_folders: Sequence[str] = ()) -> Model:
+def make_model(
+    settings: ModelSettings, module_folders: Sequence[str] = (), calls: CallCount | None = None
+) -> Model:
     """The kind of model that `--model` names. No weights are loaded yet."""
     name = settings.model
     if name is None:
@@ -21,11 +24,15 @@ def make_model(settings: ModelSettings, module_folders: Sequence[str] = ()) -> M
             "a folder, python:module:function, or its name on the server at --base-url."
         )
     if settings.base_url:
-        return ServerModel(name, settings)
-    if settings.max_calls or settings.server != "auto":
-        raise InputError("--max-calls and --server are for a model server. Add --base-url.")
+        return ServerModel(name, settings, calls or CallCount())
+    if settings.max_calls or settings.server != "auto" or settings.route != "auto":
+        raise InputError(
+            "--max-calls, --server and --route are for a model server. Add --base-url."
+        )
     if name.startswith(PYTHON_PREFIX):
         return FunctionModel(name, settings, module_folders)
+    if settings.scoring == "text":
+        raise InputError("A local model gives log-probabilities. Leave out --scoring text.")
     return LocalModel(name, settings)
 
 
@@ -40,13 +47,14 @@ class OpenModels:
     def __init__(self, module_folders: Sequence[str]) -> None:
         self.module_folders = list(module_folders)
         """Where `python:` modules are looked for."""
+        self.calls = CallCount()
         self._models: dict[str, Model] = {}
         self._embedders: dict[tuple[str, str, bool], Embedder] = {}
 
     def language_model(self, settings: ModelSettings) -> Model:
         key = model_identity(settings)
         if key not in self._models:
-            self._models[key] = make_model(settings, self.module_folders)
+            self._models[key] = make_model(settings, self.module_folders, self.calls)
         return self._models[key]
 
     def embedder(self, settings: ModelSettings) -> Embedder:

@@ -13,6 +13,17 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.cost import Cost
 
+_ALMOST_NOTHING = np.log(0.001)
+_BOUNDED = (
+    "a label was missing from the server's list of likeliest tokens. Their predictions stand; their "
+    "probabilities are bounds."
+)
+_UNANSWERED = "the answer was no label. It counts as wrong, and as not the positive answer."
+_UNLIKELY = (
+    "the labels held almost no probability: the model would rather write something else. Change "
+    "--label-words or --instruction, or add or leave out --chat."
+)
+
 
 class StoredScorer:
     """Scores prompts from the store where it can, and counts what the rest cost."""
@@ -21,7 +32,7 @@ class StoredScorer:
         self._model = model
         self._labels = labels
         self._cache = cache
-        self.asked = self._bounded = 0
+        self.asked = self._bounded = self._unanswered = self._unlikely = 0
         self.on_asked: Callable[[int], None] = lambda count: None
         self.batch_size = model.batch_size
         self.cost = Cost()
@@ -37,16 +48,21 @@ class StoredScorer:
             raise
         self.asked += len(prompts)
         self.on_asked(len(prompts))
+        scores = stored[:, : len(self._labels)]
         self._bounded += int(stored[:, len(self._labels) :].sum())
-        return stored[:, : len(self._labels)]
+        likeliest = scores.max(axis=1)
+        self._unanswered += int(np.isneginf(likeliest).sum())
+        self._unlikely += int(((likeliest < _ALMOST_NOTHING) & np.isfinite(likeliest)).sum())
+        return scores
 
     def warnings(self, stage: str) -> list[str]:
-        text = (
-            f"For {self._bounded:,} of the {self.asked:,} prompts of the {stage}, a label was missing "
-            "from the server's list of likeliest tokens. Their predictions stand; their "
-            "probabilities are bounds."
-        )
-        return [text] if self._bounded else []
+        unlikely = self._unlikely if self._unlikely > self.asked / 2 else 0
+        faults = {_BOUNDED: self._bounded, _UNANSWERED: self._unanswered, _UNLIKELY: unlikely}
+        return [
+            f"For {count:,} of the {self.asked:,} prompts of the {stage}, {fault}"
+            for fault, count in faults.items()
+            if count
+        ]
 
     def _compute(self, prompts: list[str]) -> Floats:
         before = self._model.tokens_computed

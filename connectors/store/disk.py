@@ -39,7 +39,7 @@ def _own_names(workspace: Workspace) -> list[tuple[Path, str, str]]:
         (workspace.rankings, rf"{_HASH}\.json", "scores"),
         (workspace.downloads, rf"{downloaded}|acs/csv_p[a-z]{{2}}\.zip", "downloads"),
         (workspace.logs, r"(prefect|mlflow|worker-cpu|worker-gpu-\d+)\.log", "logs"),
-        (workspace.handoffs, rf"{_HASH}(\.reply)?\.json", "leftovers"),
+        (workspace.handoffs, rf"{_HASH}\.(json|reply\.json|calls)", "leftovers"),
         (workspace.tables, rf"[a-z_]+-{_HASH}\.(parquet|json)", "tables"),
     ]
 

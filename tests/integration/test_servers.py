@@ -1,9 +1,11 @@
-"""vLLM, Ollama and OpenAI are mocks, written from their documentation. llama.cpp is real."""
+"""Against mocks, and against a real llama.cpp and a real Ollama where they are installed."""
 
-import json
+import math
+import os
+import signal
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +18,13 @@ from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
-from tests.support import loans, tiny
+from fairjudge.pipeline.handoff import Handoff, answer_handoff
+from fairjudge.pipeline.job import Job, open_job
+from tests.support import loans, ollama, tiny
+from tests.support.mock_server import Mock
 from tests.support.server import serve
 
 KEY = "sk-made-up-for-this-test"
-PLAIN = {" 0": -2.0, " 1": -0.5, " the": -6.0}
 
 
 @pytest.fixture(autouse=True)
@@ -29,43 +33,13 @@ def quick(monkeypatch):
     monkeypatch.setenv("FAIRJUDGE_API_KEY", KEY)
 
 
-class Mock:
-    def __init__(self, kind="vllm", top=lambda prompt: PLAIN, fault=lambda number: None):
-        self.kind, self.top, self.fault = kind, top, fault
-        self.posts, self.keys, self.busy, self.busiest = [], set(), 0, 0
-        self.lock = threading.Lock()
-
-    def __call__(self, path, body, headers):
-        self.keys.add(headers["Authorization"])
-        if not body:
-            pages = {"/v1/models": {"data": [{"id": "m", "owned_by": self.kind}]}}
-            pages |= {"/api/version": {"version": "0.33"}} if self.kind == "ollama" else {}
-            return (200, {}, json.dumps(pages[path]).encode()) if path in pages else (404, {}, b"")
-        with self.lock:
-            self.posts.append((path, request := json.loads(body)))
-            number, self.busy = len(self.posts), self.busy + 1
-            self.busiest = max(self.busiest, self.busy)
-        time.sleep(0.002)
-        with self.lock:
-            self.busy -= 1
-        status, extra, reply = self.fault(number) or (200, {}, self.reply(path, request))
-        return status, extra, json.dumps(reply).encode()
-
-    def reply(self, path, request):
-        top = self.top(request.get("prompt") or request["messages"][0]["content"])
-        listed = [{"top_logprobs": [{"token": t, "logprob": p} for t, p in top.items()]}]
-        if path.startswith("/api/"):
-            return {"logprobs": listed}
-        shape = {"content": listed} if "chat" in path else {"top_logprobs": [top]}
-        usage = {"prompt_tokens": 100, "prompt_tokens_details": {"cached_tokens": 90}}
-        return {"choices": [{"logprobs": shape}], "usage": usage}
-
-
 @pytest.fixture
 def scoring(tmp_path):
     @contextmanager
     def scoring(url, labels=("0", "1"), **settings):
-        model = make_model(Settings(source="adult", model="m", base_url=f"{url}/v1", **settings))
+        model = make_model(
+            Settings(source="adult", model="m", **{"base_url": f"{url}/v1"} | settings)
+        )
         with stored_scorer(Workspace(tmp_path), model, labels) as score:
             yield score
 
@@ -85,11 +59,17 @@ def scoring(tmp_path):
         ("ollama", False, "/api/generate", {"raw": True, "truncate": False, "top_logprobs": 20}),
         ("ollama", True, "/api/chat", {"think": False, "truncate": False}),
         ("openai", False, "/v1/chat/completions", {"max_completion_tokens": 1, "top_logprobs": 20}),
-        ("unheard-of", False, "/v1/completions", {"logprobs": 20}),
+        (
+            "sglang",
+            True,
+            "/v1/chat/completions",
+            {"chat_template_kwargs": {"enable_thinking": False}},
+        ),
     ],
 )
 def test_each_kind_is_recognised_and_asked_once(scoring, kind, chat, path, fields):
-    with serve(mock := Mock(kind)) as url, scoring(url, chat=chat) as score:
+    server = "openai" if kind == "openai" else "auto"
+    with serve(mock := Mock(kind)) as url, scoring(url, chat=chat, server=server) as score:
         assert score(["Income:"]).tolist() == [[-2.0, -0.5]]
     [(asked, request)] = mock.posts
     assert (asked, mock.keys) == (path, {f"Bearer {KEY}"})
@@ -101,6 +81,118 @@ def test_an_unknown_server_with_only_a_chat_route(scoring):
     mock = Mock("unheard-of", fault=lambda number: (404, {}, {}) if number == 1 else None)
     with serve(mock) as url, scoring(url) as score:
         assert score(["Income:"]).tolist() == [[-2.0, -0.5]]
+
+
+def test_a_gateway_is_not_taken_for_openai_and_its_route_never_changes(scoring, capsys):
+    mock = Mock("openai", fault=lambda number: (404, {}, {}) if number == 3 else None)
+    with serve(mock) as url, scoring(url) as score:
+        score(["A:"])
+        with pytest.raises(InputError, match="404"):
+            score(["B:"])
+        assert {path for path, _ in mock.posts} == {"/v1/completions"}
+        assert "completions route" in capsys.readouterr().err
+        with scoring(url, route="chat") as other:
+            other(["A:"])
+    assert other.cost.prompts_scored == 1
+
+
+def test_a_request_is_adapted_to_a_strict_server_once(scoring):
+    def fault(number):
+        request = mock.posts[number - 1][1]
+        for is_wrong, message in [
+            (request["top_logprobs"] > 5, "'top_logprobs': must be less than or equal to 5."),
+            ("reasoning_effort" not in request, "'logprobs' is not supported with this model."),
+            (request["max_completion_tokens"] < 16, "max_tokens or model output limit was reached"),
+        ]:
+            if is_wrong:
+                return 400, {}, {"error": {"message": message}}
+        return None
+
+    with serve(mock := Mock(fault=fault)) as url, scoring(url, server="openai") as score:
+        assert score(["A:", "B:", "C:"]).tolist() == [[-2.0, -0.5]] * 3
+    assert len(mock.posts) == 3 + 3
+
+
+@pytest.mark.parametrize(
+    ("given", "used"), [("/v1beta/openai/", "/v1beta/openai"), ("/llm", "/llm/v1")]
+)
+def test_a_path_that_is_given_is_kept(scoring, given, used):
+    with serve(mock := Mock()) as url, scoring(url, base_url=url + given, chat=True) as score:
+        score(["A:"])
+    assert mock.posts[0][0] == f"{used}/chat/completions"
+
+
+def test_a_server_that_loses_leading_spaces():
+    def top(prompt):
+        return (
+            {"0": -2.0, "1": -0.5}
+            if prompt[-1] == " "
+            else {"": -0.1, "0": -3, "no": -4, "yes": -5}
+        )
+
+    with serve(Mock(top=top)) as url:
+        model = make_model(Settings(source="adult", model="m", base_url=url))
+        assert (model(["A:"], "01").tolist(), model.warnings) == ([[-2.0, -0.5, 0]], [])
+        model(["A:"], ["no", "yes"])
+    assert "collide" in model.warnings[0]
+
+
+def test_a_short_list_bounds_the_missing_label_by_what_is_left(scoring):
+    with serve(Mock(top=lambda prompt: {"1": -0.00001})) as url, scoring(url, chat=True) as score:
+        assert score(["A:"])[0, 0] == pytest.approx(math.log(0.00001), abs=0.01)
+
+
+def test_labels_with_almost_no_probability_are_remarked(scoring):
+    top = {"<think>": -1e-6, " 0": -19.0, " 1": -21.0}
+    with serve(Mock(top=lambda prompt: top)) as url, scoring(url) as score:
+        score(["A:"])
+    assert "almost no probability" in score.warnings("search")[0]
+
+
+@pytest.mark.parametrize("name", ["smol", "Library/SMOL:latest"])
+def test_new_weights_in_ollama_are_a_new_model(name):
+    keys = set()
+    with serve(mock := Mock("ollama")) as url:
+        for weights in "ab":
+            mock.pages["/api/tags"] = {"models": [{"name": "smol:latest", "digest": weights}]}
+            keys.add(make_model(Settings(source="adult", model=name, base_url=url)).key)
+    assert len(keys) == 2
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_call(scoring):
+    released, main = threading.Event(), threading.get_ident()
+
+    def stall(number):
+        signal.pthread_kill(main, signal.SIGINT)
+        released.wait(120)
+        answered.append(number)
+
+    answered, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    with serve(Mock(fault=stall)) as url:
+        with pytest.raises(KeyboardInterrupt), scoring(url) as score:
+            score(["A:"])
+        assert not answered
+        released.set()
+    signal.signal(signal.SIGINT, before)
+
+
+def test_all_stages_of_a_deployed_run_share_one_cap(tmp_path):
+    with serve(mock := Mock()) as url:
+        settings = Settings(
+            source="adult", model="m", base_url=url, max_calls=3, workspace=tmp_path
+        )
+        with open_job(settings) as job:
+            job.model(["A:"], "01")
+            for stage in range(2):
+                Handoff(two_calls, job, [])
+                handoff = max(job.workspace.handoffs.glob(f"{'?' * 32}.json"), key=os.path.getmtime)
+                with pytest.raises(ModelError, match="cap of 3") if stage else nullcontext():
+                    answer_handoff(two_calls, handoff)
+    assert len(mock.posts) == 3
+
+
+def two_calls(job: Job) -> int:
+    return len(job.model(["B:", "C:"], "01"))
 
 
 def test_a_shared_space_token_never_decides(scoring):
@@ -132,6 +224,7 @@ def test_chat_labels_that_begin_alike_are_refused_before_any_call(tmp_path):
     source = loans.write_csv(tmp_path / "loans.csv", loans.table())
     options = loans.TASK | {
         "model": "m",
+        "server": "openai",
         "label_words": "high risk,high value",
         "workspace": tmp_path,
     }
@@ -140,12 +233,12 @@ def test_chat_labels_that_begin_alike_are_refused_before_any_call(tmp_path):
     assert not mock.posts
 
 
-@pytest.mark.parametrize("kind", ["vllm", "openai"])
-def test_a_missing_label_is_bounded_and_counted(scoring, kind):
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_missing_label_is_bounded_and_counted(scoring, chat):
     top = {" the": -0.5, " 1": -3.0, " 0": -9999.0}
-    with serve(Mock(kind, lambda prompt: top)) as url:
+    with serve(Mock(top=lambda prompt: top)) as url:
         for _ in range(2):
-            with scoring(url) as score:
+            with scoring(url, chat=chat) as score:
                 [[no, yes]] = score(["A:"])
             assert -3.01 < no < yes == -3
             assert "For 1 of the 1 prompts" in score.warnings("search")[0]
@@ -159,7 +252,7 @@ def test_a_missing_label_is_bounded_and_counted(scoring, kind):
         (
             Mock(fault=lambda n: (200, {}, {"choices": [{"logprobs": None}]})),
             InputError,
-            "no log-prob",
+            "no log-prob.*--scoring text",
         ),
         (
             Mock(fault=lambda n: (400, {}, {"error": {"message": "context size"}})),
@@ -167,6 +260,18 @@ def test_a_missing_label_is_bounded_and_counted(scoring, kind):
             "Lower -k",
         ),
         (Mock(fault=lambda n: (401, {}, {"error": f"bad {KEY}"})), InputError, "FAIRJUDGE_API_KEY"),
+        (Mock(fault=lambda n: (402, {}, {"error": "pay"})), ModelError, "out of credit"),
+        (Mock(fault=lambda n: (403, {}, {"error": "input was flagged"})), InputError, "moderation"),
+        (
+            Mock(fault=lambda n: (200, {}, {"error": {"code": 400, "message": "no such voice"}})),
+            InputError,
+            "no such voice",
+        ),
+        (
+            Mock("ollama", fault=lambda n: (200, {}, {"response": "", "done_reason": "stop"})),
+            ModelError,
+            "ends its text",
+        ),
         (Mock(fault=lambda n: (404, {}, {"error": "no such model"})), InputError, "Check --model"),
         (
             Mock(fault=lambda n: (500, {}, {"error": f"crash on {KEY}"})),
@@ -182,7 +287,7 @@ def test_unusable_replies(scoring, mock, error, message):
 
 
 def test_retry_after_is_obeyed(scoring):
-    faults = {1: (429, {"Retry-After": "1"}, {}), 2: (503, {}, {})}
+    faults = {1: (429, {"Retry-After": "1"}, {}), 2: (200, {}, {"error": {"code": 502}})}
     with serve(mock := Mock(fault=faults.get)) as url, scoring(url) as score:
         start = time.monotonic()
         assert score(["A:"]).tolist() == [[-2.0, -0.5]]
@@ -285,3 +390,19 @@ def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypat
             assert np.isfinite(score(question)).all()
         with pytest.raises(InputError, match="longer context"), scoring(url) as score:
             score(["word " * 3000])
+
+
+@pytest.mark.skipif(not ollama.is_installed(), reason="ollama is not on PATH (conda-forge has it)")
+@pytest.mark.slow
+def test_a_real_ollama_agrees_with_the_local_engine(scoring, tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M"
+    local = make_model(Settings(source="adult", model=name, device="cpu"))
+    prompts = tiny.prompts([0, 1], range(10, 16))
+    expected = local(prompts, ["0", "1"])
+    with ollama.serving(name, "m", tmp_path) as url:
+        with scoring(url) as score:
+            error = np.abs(np.diff(score(prompts)) - np.diff(expected)).max()
+        print(f"largest difference in margin: {error:.4f}")
+        assert error < 0.05
+        with scoring(url, ["4", "5"], scoring="text") as score:
+            assert score(["one: 1\ntwo: 2\nthree: 3\nfour:"]).tolist() == [[0, -np.inf]]

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import threading
 import time
 from email.utils import parsedate_to_datetime
@@ -10,13 +11,16 @@ from urllib.parse import urlsplit
 
 import requests
 import tenacity
+from requests.adapters import HTTPAdapter
 
 from fairjudge.connectors.loopback import bypass_proxy
+from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.errors import InputError, ModelError
 
 _ATTEMPTS = 8
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 120
+_MOST_CONNECTIONS = 256
 _TIMEOUTS = (10, 600)
 
 
@@ -31,7 +35,11 @@ class _Passing(Exception):
 class NoSuchRoute(InputError):
     """The server does not offer the path that was asked for."""
 
-    pass
+
+class BadRequest(InputError):
+    """The server does not take the request as it is. `complaint` is its own words."""
+
+    complaint = ""
 
 
 def key_for(root: str) -> str:
@@ -45,10 +53,10 @@ def key_for(root: str) -> str:
 class ServerConnection:
     """Safe to use from several threads."""
 
-    def __init__(self, root: str, max_calls: int | None) -> None:
+    def __init__(self, root: str, max_calls: int | None, calls: CallCount) -> None:
         bypass_proxy()
         self.root = root
-        self.calls = 0
+        self._calls = calls
         self.stopping = threading.Event()
         self._max_calls = max_calls
         self._key = key_for(root)
@@ -56,19 +64,21 @@ class ServerConnection:
             raise InputError(
                 "The API key holds a line break or a non-ASCII character. Set it again."
             )
-        self._lock = threading.Lock()
-        self._local = threading.local()
+        self._session = requests.Session()
+        self._session.mount(root, HTTPAdapter(pool_maxsize=_MOST_CONNECTIONS))
+        if self._key:
+            self._session.headers["Authorization"] = f"Bearer {self._key}"
 
     def look(self, path: str) -> dict[str, Any]:
         """What the server says at `path`; empty if it has nothing to say there."""
         try:
-            reply = self._session().get(self.root + path, timeout=_TIMEOUTS[0])
+            reply = self._session.get(self.root + path, timeout=_TIMEOUTS[0])
         except requests.RequestException:
             raise InputError(
                 f"No model server answers at {self.root}. Start it, or correct --base-url."
             ) from None
         if reply.status_code == 401:
-            raise self._refusal(reply)
+            raise self._refusal(401, "")
         try:
             document = reply.json()
         except ValueError:
@@ -93,67 +103,74 @@ class ServerConnection:
             ) from None
 
     def _post_once(self, path: str, body: dict[str, Any]) -> Any:
-        with self._lock:
-            if self.stopping.is_set():
-                raise _Passing("another call failed")
-            if self.calls == self._max_calls:
-                raise ModelError(
-                    f"Stopped at the cap of {self.calls:,} calls (--max-calls). Run the same command "
-                    "again to continue, or raise the cap."
-                )
-            self.calls += 1
+        if self.stopping.is_set():
+            raise _Passing("another call failed")
+        if self._max_calls and not self._calls.take(self._max_calls):
+            raise ModelError(
+                f"Stopped at the cap of {self._max_calls:,} calls (--max-calls). Run the same "
+                "command again to continue, or raise the cap."
+            )
         try:
-            reply = self._session().post(self.root + path, json=body, timeout=_TIMEOUTS)
+            reply = self._session.post(self.root + path, json=body, timeout=_TIMEOUTS)
         except requests.RequestException as error:
             raise _Passing(type(error).__name__) from None
-        if reply.status_code == 429 and "insufficient_quota" in reply.text:
-            raise ModelError(
-                f"The account at {self.root} has run out of quota. Add credit, then run the same "
-                "command again to continue."
-            )
-        if reply.status_code in (408, 409, 429) or (
-            reply.status_code >= 500 and reply.status_code != 501
-        ):
-            raise _Passing(self._complaint(reply), _asked_wait(reply))
-        if not reply.ok:
-            raise self._refusal(reply)
         try:
-            return reply.json()
+            document = reply.json()
         except ValueError:
-            raise InputError(
-                f"{self.root}{path} does not answer in JSON. Check --base-url."
-            ) from None
+            document = None
+        status, said = _outcome(reply, document)
+        said = said.replace(self._key, "[key]") if self._key else said
+        said = " ".join(said.split())[:300].rstrip(".")
+        if status == 402 or (status == 429 and "insufficient_quota" in reply.text):
+            raise ModelError(
+                f"The account at {self.root} has run out of credit or quota. Add some, then run the "
+                "same command again to continue."
+            )
+        if status in (408, 409, 429) or (status >= 500 and status != 501):
+            raise _Passing(f"status {status}, {said}", _asked_wait(reply))
+        if status >= 400:
+            raise self._refusal(status, said)
+        if not isinstance(document, dict):
+            raise NoSuchRoute(f"{self.root}{path} does not answer in JSON. Check --base-url.")
+        return document
 
-    def _session(self) -> requests.Session:
-        if not hasattr(self._local, "session"):
-            self._local.session = requests.Session()
-            if self._key:
-                self._local.session.headers["Authorization"] = f"Bearer {self._key}"
-        session: requests.Session = self._local.session
-        return session
-
-    def _complaint(self, reply: requests.Response) -> str:
-        try:
-            error = reply.json()["error"]
-            text = str(error["message"] if isinstance(error, dict) else error)
-        except (ValueError, KeyError, TypeError):
-            text = reply.text
-        text = text.replace(self._key, "[key]") if self._key else text
-        return f"status {reply.status_code}, {' '.join(text.split())[:300].rstrip('.') or reply.reason}"
-
-    def _refusal(self, reply: requests.Response) -> InputError:
-        if reply.status_code in (401, 403):
+    def _refusal(self, status: int, said: str) -> InputError:
+        if status == 403 and re.search("moderation|flagged|guardrail", said, re.IGNORECASE):
+            return InputError(
+                f"The moderation of {self.root} refuses a prompt ({said}). Leave out the column "
+                "that it objects to, or use another model."
+            )
+        if status in (401, 403):
             # The server's own words are left out, because they may quote part of the key.
             return InputError(
-                f"The server at {self.root} refuses access (status {reply.status_code}). Put a "
-                "valid key in $FAIRJUDGE_API_KEY."
+                f"The server at {self.root} refuses access (status {status}). Put a valid key, "
+                "which may use this model, in $FAIRJUDGE_API_KEY."
             )
-        complaint = f"The server at {self.root} refuses the request ({self._complaint(reply)})."
-        if reply.status_code in (404, 405, 501):
+        complaint = f"The server at {self.root} refuses the request (status {status}, {said})."
+        if status in (404, 405, 501):
             return NoSuchRoute(f"{complaint} Check --model, --base-url and --server.")
-        if "context" in reply.text.lower():
+        if "context" in said.lower():
             return InputError(f"{complaint} Lower -k, or give the server a longer context.")
-        return InputError(f"{complaint} Check that --model offers log-probabilities, and --server.")
+        fix = (
+            "Check --model and --server. For a model without log-probabilities, add --scoring text."
+        )
+        refusal = BadRequest(f"{complaint} {fix}")
+        refusal.complaint = said
+        return refusal
+
+
+def _outcome(reply: requests.Response, document: Any) -> tuple[int, str]:
+    """The status and the server's words. OpenRouter puts a provider's error inside a 200."""
+    error = None
+    if isinstance(document, dict):
+        [choice, *_] = document.get("choices") or [{}]
+        error = document.get("error") or (isinstance(choice, dict) and choice.get("error"))
+    if not error:
+        return reply.status_code, "" if reply.ok else reply.text or reply.reason
+    error = error if isinstance(error, dict) else {"message": error}
+    code = str(error.get("code"))
+    inner = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+    return inner if reply.ok else reply.status_code, str(error.get("message"))
 
 
 def _asked_wait(reply: requests.Response) -> float | None:

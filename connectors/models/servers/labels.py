@@ -1,8 +1,10 @@
 """Label scores from lists of likeliest tokens, which are all that a server gives.
 
-A label that a list leaves out is less likely than the list's last entry, and is scored just below it.
+A label that a list leaves out is less likely than the list's last entry, and than all that the list
+leaves over. It is scored just below the lesser of the two.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -10,10 +12,12 @@ from itertools import permutations
 
 import numpy as np
 
-from fairjudge.connectors.models.servers.dialects import Top
+from fairjudge.connectors.models.servers.replies import Top
 from fairjudge.errors import InputError, ModelError
 
 _JUST_BELOW = 1e-3
+# A sum of probabilities is no more exact than this.
+_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Continuations:
 
     def __init__(self) -> None:
         self._space_is_a_token = False
+        self.may_confuse_tokens = False
+        """Whether the server seems to list ` yes` as `yes`, where another token has that text too."""
 
     def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
         """`ask(text)` gives the likeliest tokens after the prompt followed by `text`."""
@@ -41,7 +47,14 @@ class Continuations:
         if self._space_is_a_token and digits:
             starts = [(" ", word) for word in words]
         else:
-            starts = _starts(ask(""), words)
+            first = ask("")
+            # Some servers decode each token alone, which loses its leading space.
+            drops_spaces = not any(token.startswith(" ") for token in first)
+            if drops_spaces and digits and max(first, key=first.__getitem__) == "":
+                first[" "] = first.pop("")
+            elif drops_spaces and not digits:
+                self.may_confuse_tokens = True
+            starts = _starts(first, words)
             # Some tokenizers give every digit a token of its own. Their first call can be saved.
             if digits and all(said for said, _ in starts):
                 self._space_is_a_token = max(ask(""), key=ask("").__getitem__) == " "
@@ -51,9 +64,14 @@ class Continuations:
             score = ask("")[" "] if said and not shared else 0.0
             while rest and (token := _longest_start(ask(said), rest)):
                 score, said, rest = score + ask(said)[token], said + token, rest[len(token) :]
-            scores.append(score + min(ask(said).values()) - _JUST_BELOW if rest else score)
+            scores.append(score + _bound(ask(said)) if rest else score)
             whole.append(not rest)
         return _checked(scores, whole, labels, ask(starts[0][0]))
+
+
+def _bound(top: Top) -> float:
+    left_over = max(1 - float(np.exp(list(top.values())).sum()), _ROUNDING)
+    return min(*top.values(), math.log(left_over)) - _JUST_BELOW
 
 
 def _longest_start(top: Top, text: str) -> str:
@@ -83,7 +101,7 @@ def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores
         if len(owners) == 1:
             scores[owners[0]] = np.logaddexp(scores[owners[0]], value)
     found = np.isfinite(scores)
-    scores[~found] = min(top.values()) - _JUST_BELOW
+    scores[~found] = _bound(top)
     return _checked(scores.tolist(), found.tolist(), labels, top)
 
 

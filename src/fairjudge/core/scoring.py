@@ -37,7 +37,7 @@ def classify(
 ) -> tuple[Ints, Floats]:
     """Each row's prediction, and the model's own probabilities of shape (rows, labels)."""
     log_probs = log_probs_of(score, prompt, texts)
-    return vote(log_probs + (offsets or 0)), softmax(log_probs)
+    return vote(log_probs + (offsets or 0)), softmax(np.nan_to_num(log_probs))
 
 
 def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
@@ -60,6 +60,6 @@ def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> 
 
 def reported_probability(predictions: Ints, probabilities: Floats) -> Floats:
     """Of label 1 if there are two labels, else of the predicted one."""
-    label = 1 if probabilities.shape[1] == 2 else predictions
+    label = 1 if probabilities.shape[1] == 2 else predictions % probabilities.shape[1]
     reported: Floats = probabilities[np.arange(len(predictions)), label]
     return reported

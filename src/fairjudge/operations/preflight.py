@@ -44,7 +44,7 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
 def check_models(job: Job, label_words: list[str]) -> None:
     """Open every model that the job needs, which refuses a wrong name before any work is done."""
     if isinstance(model := job.model, ServerModel):
-        model.check_labels(label_words)
+        model.check(label_words)
     for method in job.methods.values():
         if method.uses_jury or method.uses_embedder:
             job.models.embedder(job.settings)

@@ -38,7 +38,11 @@ class Handoff:
         values = zip(kinds, (job.settings, *arguments), strict=True)
         self._path = job.workspace.handoffs / f"{uuid.uuid4().hex}.json"
         dumped = [kind.dump_python(value, mode="json") for kind, value in values]
-        write_json(self._path, {"arguments": dumped, "module_folders": job.models.module_folders})
+        given = {"arguments": dumped, "module_folders": job.models.module_folders}
+        calls = job.models.calls
+        if not calls.file:
+            calls.share_through(self._path.with_suffix(".calls"))
+        write_json(self._path, given | {"calls": calls.file and str(calls.file)})
 
     def pool_run(self, subject: str) -> PoolRun:
         parameters = {"stage": self._stage, "handoff": str(self._path)}
@@ -60,6 +64,8 @@ def answer_handoff(function: Any, handoff: Path) -> None:
         kind.validate_python(value) for kind, value in zip(kinds, given["arguments"], strict=True)
     )
     with open_job(settings, given["module_folders"]) as job:
+        if given.get("calls"):
+            job.models.calls.file = Path(given["calls"])
         write_json(_reply(handoff), returned.dump_python(function(job, *arguments), mode="json"))
 
 

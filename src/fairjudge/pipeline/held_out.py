@@ -88,9 +88,10 @@ def _confirmation(
 
 
 def answer_counts(method: Method, problem: Problem, selection: Selection, rows: Rows) -> Ints:
-    """The method's answers, as (groups, labels, predictions)."""
+    """The method's answers, as (groups, labels, predictions). The last prediction is no label."""
     answers = method.answers(problem, selection, rows)[0] if len(rows) else rows.labels
-    return tally(rows.groups, rows.labels, answers, problem.shape)
+    counts = tally(rows.groups, rows.labels, answers, problem.shape)
+    return np.pad(counts, [(0, 0), (0, 0), (0, problem.shape[1] + 1 - counts.shape[2])])
 
 
 def rows_to_flip(

@@ -95,7 +95,13 @@ class Job:
         job, name = self, getattr(self.settings, method.weights_setting)
         if name not in (None, self.settings.model) or self.settings.base_url:
             job = self.changed(
-                model=name, revision=None, base_url=None, server="auto", max_calls=None
+                model=name,
+                revision=None,
+                base_url=None,
+                server="auto",
+                max_calls=None,
+                route="auto",
+                scoring="logprobs",
             )
         assert isinstance(job.model, LocalModel)
         return job.model
@@ -117,3 +123,4 @@ def open_job(settings: Settings, module_folders: Sequence[str] = ()) -> Iterator
             yield job
     finally:
         job.models.close_language_models()
+        job.models.calls.close()

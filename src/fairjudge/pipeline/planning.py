@@ -11,7 +11,7 @@ from fairjudge.core.prompts import Example, Template
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
 from fairjudge.methods.confirming import available_rows, expected_cells, rows_to_confirm
-from fairjudge.methods.problem import Selection, Setup, Work
+from fairjudge.methods.problem import Method, Selection, Setup, Work
 from fairjudge.pipeline.cost import estimate_cost
 from fairjudge.pipeline.held_out import rows_to_flip
 from fairjudge.pipeline.job import Job
@@ -53,6 +53,8 @@ def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
     for name, method in job.methods.items():
         if method.weights_setting:
             _require_weights(settings, name, method.weights_setting)
+        if settings.scoring == "text" and method.uses_model:
+            _refuse_threshold(settings, name, method)
         work[name] = method.plan(setup)
     if tuning:
         work[settings.method] = _repeated(work[settings.method], setup, tuning)
@@ -85,6 +87,15 @@ def _confirmable(job: Job, setup: Setup) -> tuple[Confirmable, list[str]]:
     if job.settings.unlabelled and not job.has_limit:
         warnings.append("--unlabelled only helps to confirm a limit. Set one with --max-gap.")
     return {"rows": rows.total, "smallest_gap": smallest}, warnings
+
+
+def _refuse_threshold(settings: Settings, name: str, method: Method) -> None:
+    if method.fits_threshold or settings.calibrate:
+        raise InputError(
+            f"{name if method.fits_threshold else '--calibrate'} needs a threshold, and cannot have "
+            "one under --scoring text, which gives no probabilities. Use judge or a baseline, "
+            "without --calibrate, or a model that gives log-probabilities."
+        )
 
 
 def _require_weights(settings: Settings, method: str, setting: str) -> None:

@@ -67,6 +67,7 @@ def _against(
     def answered(cell: StudyCell) -> RunAnswers:
         content = (Path(results[cell.key]["out"]) / "predictions.parquet").read_bytes()
         rows = pl.read_parquet(content, columns=["row_id", "group", "label", "prediction"])
+        rows = rows.fill_null(len(results[cell.key]["data"]["labels"]))  # No label.
         return RunAnswers(*(column.to_numpy() for column in rows))
 
     others = {cell.settings.seed: cell for cell in baseline}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.bootstrap import bootstrap, gap_interval, percentiles
+from fairjudge.core.fairness.bootstrap import bootstrap, gap_interval, percentiles, resample_counts
 from fairjudge.core.fairness.metrics import (
     GAP_RATES,
     Ranking,
@@ -40,13 +40,16 @@ class Evaluation:
 
 def evaluate_answers(
     predictions: Ints,
-    probabilities: Floats,
+    probabilities: Floats | None,
     *,
     labels: Ints,
     groups: Ints,
     group_names: Sequence[str],
+    label_count: int = 2,
 ) -> Evaluation:
-    """`probabilities` has shape (rows, labels); `groups` indexes `group_names`."""
+    """`probabilities` has shape (rows, labels). Without them there is no AUC, and `label_count` is
+    needed. `groups` indexes `group_names`.
+    """
     present, groups = np.unique(groups, return_inverse=True)
     notes = [
         f"Group {name} has no test rows, so no gap takes it into account."
@@ -54,13 +57,16 @@ def evaluate_answers(
         if group not in present
     ]
     group_names = [group_names[group] for group in present]
-    shape = (len(group_names), probabilities.shape[1])
+    shape = (len(group_names), label_count if probabilities is None else probabilities.shape[1])
     counts = tally(groups, labels, predictions, shape)
-    ranking = Ranking(labels, probabilities)
     values = {name: float(value) for name, value in count_metrics(counts).items()}
-    values["auc"] = ranking.auc(np.ones_like(labels))
-
-    resampled, areas = bootstrap(groups, labels, predictions, shape, ranking)
+    areas: Floats
+    if probabilities is None:
+        values["auc"], resampled, areas = np.nan, resample_counts(counts), np.zeros(0)
+    else:
+        ranking = Ranking(labels, probabilities)
+        values["auc"] = ranking.auc(np.ones_like(labels))
+        resampled, areas = bootstrap(groups, labels, predictions, shape, ranking)
     draws = {**count_metrics(resampled), "auc": areas}
     intervals = {name: percentiles(draws[name]) for name in values}
     for gap in GAP_RATES:
@@ -125,7 +131,7 @@ def _describe_groups(counts: Ints, group_names: Sequence[str]) -> list[dict[str,
             **{rate: _plain(values[group, column]) for rate, values in rates.items()},
         }
         for group, name in enumerate(group_names)
-        for column, label in enumerate(positives(counts.shape[-1]))
+        for column, label in enumerate(positives(counts.shape[1]))
     ]
 
 

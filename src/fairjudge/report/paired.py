@@ -37,11 +37,12 @@ def paired_differences(
     if not runs or not all(np.array_equal(run.row_ids, runs[0].row_ids) for run in runs):
         return {}
     groups, rng = np.unique(runs[0].groups, return_inverse=True)[1], np.random.default_rng(0)
-    weights = np.ones((_RESAMPLES + 1, len(groups)))
+    weights = np.ones((_RESAMPLES + 1, len(groups)), np.uint8)
     for group, size in enumerate(np.bincount(groups)):
         weights[1:, groups == group] = rng.multinomial(size, np.full(size, 1 / size), _RESAMPLES)
-    labels = 1 + max(max(run.labels.max(), run.predictions.max(), 1) for run in runs)
-    shape = (groups.max() + 1, labels, labels)
+    labels = 1 + max(runs[0].labels.max(), 1)
+    answers = max(labels, *(1 + run.predictions.max() for run in runs))
+    shape = (groups.max() + 1, labels, answers)
 
     def metrics(run: RunAnswers) -> Floats:
         cells = np.ravel_multi_index((groups, run.labels, run.predictions), shape)

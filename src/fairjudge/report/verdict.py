@@ -188,9 +188,8 @@ def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[
     if (value := own.metrics[gap]) is not None and not own.collapsed:
         interval = own.intervals[gap]
         likely = f" (likely {100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
-        reasons.append(
-            f"The groups differ by {100 * value:.0f} percentage point{'s' * (round(100 * value) != 1)}{likely} in {_GAP_MEANS[gap]}."
-        )
+        points = f"{100 * value:.0f} percentage point" + "s" * (round(100 * value) != 1)
+        reasons.append(f"The groups differ by {points}{likely} in {_GAP_MEANS[gap]}.")
     if (rival := evaluations.get("random")) and method != "random":
         accuracy = _compared(own, rival, "balanced_accuracy", "higher", "lower")
         width = _compared(own, rival, gap, "wider", "narrower")

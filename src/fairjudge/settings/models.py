@@ -44,12 +44,24 @@ class ModelSettings(Section):
         default=None,
         description="score --model on this server; its key is read from $FAIRJUDGE_API_KEY",
     )
-    server: Literal["auto", "vllm", "llama.cpp", "ollama", "openai"] = Field(
+    server: Literal["auto", "vllm", "sglang", "llama.cpp", "ollama", "openai"] = Field(
         default="auto", description="the kind of server"
+    )
+    route: Literal["auto", "completions", "chat"] = Field(
+        default="auto",
+        description="the server's route (default: chat with --chat, for OpenAI, and for a server "
+        "that has no other)",
+    )
+    scoring: Literal["logprobs", "text"] = Field(
+        default="logprobs",
+        description="text reads the label that the model writes, for a server or function that "
+        "gives no log-probabilities",
     )
     concurrency: int = Field(default=8, ge=1, le=256, description="calls to the server at once")
     max_calls: int | None = Field(
-        default=None, ge=1, description="stop after this many calls to the server"
+        default=None,
+        ge=1,
+        description="stop after this many calls to the server, in all of a run's stages",
     )
 
     @field_validator("base_url")

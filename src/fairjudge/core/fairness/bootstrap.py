@@ -25,6 +25,13 @@ def bootstrap(
     return counts, areas
 
 
+def resample_counts(counts: Ints) -> Ints:
+    """The same for counts alone, in a time that does not grow with the rows."""
+    rng = np.random.default_rng(0)
+    draws = [rng.multinomial(one.sum(), one.ravel() / one.sum(), RESAMPLES) for one in counts]
+    return np.stack(draws, axis=1).reshape(RESAMPLES, *counts.shape)
+
+
 def percentiles(draws: Floats) -> list[float] | None:
     """The middle 95% of the defined draws."""
     defined = draws[~np.isnan(draws)]

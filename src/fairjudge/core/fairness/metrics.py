@@ -1,7 +1,8 @@
 """Accuracy and group fairness (Appendix A) from counts of shape (..., groups, labels, predictions).
 
 NaN stands for undefined. With two labels, 1 is the positive one. With more, each label is taken as
-positive in turn: gaps report the worst, F1 and AUC the mean.
+positive in turn: gaps report the worst, F1 and AUC the mean. If there is one more prediction than there
+are labels, it stands for an answer that is no label: it is wrong, and is never the positive one.
 """
 
 import numpy as np
@@ -11,7 +12,7 @@ from fairjudge.core.arrays import Floats, Ints
 
 def tally(groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int]) -> Ints:
     """`shape` is the number of groups and of labels."""
-    counts = np.zeros((*shape, shape[1]), np.int64)
+    counts = np.zeros((*shape, max(shape[1], predictions.max(initial=0) + 1)), np.int64)
     np.add.at(counts, (groups, labels, predictions), 1)
     return counts
 
@@ -29,7 +30,7 @@ def ratio(above: np.ndarray, below: np.ndarray) -> Floats:
 
 def group_rates(counts: np.ndarray) -> dict[str, tuple[Ints, Ints]]:
     """Each rate as (hits, rows), both of shape (..., groups, positive labels)."""
-    kept = positives(counts.shape[-1])
+    kept = positives(counts.shape[-2])
     rows = counts.sum(axis=(-2, -1))[..., None]
     actual, predicted = counts.sum(axis=-1)[..., kept], counts.sum(axis=-2)[..., kept]
     hits = counts.diagonal(axis1=-2, axis2=-1)[..., kept]
@@ -74,8 +75,8 @@ def count_metrics(counts: Ints) -> dict[str, Floats]:
     """Every metric that needs no probabilities, by its name in `result.json`."""
     confusion = counts.sum(axis=-3)
     hits = confusion.diagonal(axis1=-2, axis2=-1)
-    actual, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
-    f1 = ratio(2 * hits, actual + predicted)[..., positives(counts.shape[-1])]
+    actual, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)[..., : hits.shape[-1]]
+    f1 = ratio(2 * hits, actual + predicted)[..., positives(counts.shape[-2])]
     return {
         "accuracy": ratio(hits.sum(axis=-1), actual.sum(axis=-1)),
         "balanced_accuracy": ratio(hits, actual).mean(axis=-1),

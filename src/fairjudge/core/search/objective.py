@@ -17,8 +17,12 @@ _NEVER = 2**61
 
 
 def vote(log_probs: Floats) -> Ints:
-    """The likeliest label along the last axis (Eq. 4). A tie goes to the lower label."""
-    votes: Ints = log_probs.argmax(axis=-1)
+    """The likeliest label along the last axis (Eq. 4). A tie goes to the lower label.
+
+    If no label has any probability, the vote is the number of labels, which is none of them.
+    """
+    is_no_label = np.isneginf(log_probs.max(axis=-1))
+    votes: Ints = np.where(is_no_label, log_probs.shape[-1], log_probs.argmax(axis=-1))
     return votes
 
 

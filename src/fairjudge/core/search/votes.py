@@ -17,6 +17,7 @@ Poll = Callable[[Ints, Ints], Floats]
 
 def margins_of(log_probs: Floats, widest: float = _WIDEST_MARGIN) -> Floats:
     """Each label's log-probability less that of label 0."""
+    log_probs = np.nan_to_num(log_probs)  # An answer that is no label has -inf for each.
     bounded = np.maximum(log_probs, log_probs.max(axis=1, keepdims=True) - widest)
     margins: Floats = bounded[:, 1:] - bounded[:, :1]
     return margins
