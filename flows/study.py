@@ -15,7 +15,7 @@ from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_lin
 from fairjudge.connectors.orchestration.faults import is_disk_full
 from fairjudge.connectors.orchestration.pools import GPU_STAGE, run_name, run_on_pool
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
-from fairjudge.errors import FairjudgeError
+from fairjudge.errors import FairjudgeError, InputError
 from fairjudge.flows.select import select_and_record
 from fairjudge.pipeline.handoff import Handoff, discarding
 from fairjudge.pipeline.job import Job, open_job
@@ -64,6 +64,10 @@ def run_cells(job: Job, cells: list[StudyCell], parent_run_id: str) -> list[Cell
     @flow(name="fairjudge-study-cell", persist_result=False)
     def cell_flow(settings: Settings, title: str) -> Path:
         own, started = job.with_settings(settings), time.time()
+        if own.settings.method != settings.method:
+            raise InputError(
+                f"{settings.method} needs {{{{examples}}}} in {settings.prompt}. Add it."
+            )
         data = serialize(own, ingest(own))
         return select_and_record(own, data, started, study_run_id=parent_run_id, title=title)
 

@@ -33,6 +33,8 @@ def check_source(job: Job) -> tuple[TableRef, Seen]:
     content = note.digest
     if settings.unlabelled and settings.unlabelled.is_file():
         content += file_sha256(settings.unlabelled)
+    if settings.prompt:
+        content += job.prompt_text(settings.prompt)
     fingerprint = digest(
         content, settings.model_dump(mode="json", exclude=_NO_BEARING | _defaults(settings))
     )

@@ -94,6 +94,8 @@ def _model_settings(job: Job) -> Record:
         pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
     if isinstance(model, ServerModel):
         pinned["route"] = model.route
+    if job.settings.system:
+        pinned["system"] = job.settings.system
     if job.settings.scoring == "text":
         pinned["scoring"] = "text"
     return pinned

@@ -30,6 +30,9 @@ _LATER_SETTINGS = (
     "validation_share",
     "route",
     "scoring",
+    "prompt",
+    "row_format",
+    "system",
 )
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 

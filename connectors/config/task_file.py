@@ -10,9 +10,12 @@ from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.store.files import write_text
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
+from fairjudge.settings.field_types import none_or_listed
+from fairjudge.settings.search import is_method
 
 SUFFIXES = (".yaml", ".yml")
 _MODEL_NAMES = [name for name in Settings.model_fields if name.endswith(("model", "embedder"))]
+_PATHS = ("data", "unlabelled", "prompt", "workspace", "out")
 _SAFEGUARDS = (
     *("max_gap", "min_ratio", "answer_rate", "confidence", "fairness", "hide_group"),
     *("approval", "min_gain"),
@@ -83,14 +86,23 @@ def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:
     values = {
         str(name).replace("-", "_"): value for name, value in document.items() if value is not None
     }
-    for name in ("source", "data", "unlabelled", "workspace", "out", *_MODEL_NAMES):
+    for name in ("source", *_PATHS, *_MODEL_NAMES):
         if isinstance(values.get(name), str):
             target = folder / Path(values[name]).expanduser()
             is_file = name == "source" and re.search(r"[./\\]", values[name])
             exists = target.is_file() if name == "source" else target.is_dir()
-            if is_file or exists or name in ("data", "unlabelled", "workspace", "out"):
+            if is_file or exists or name in _PATHS:
                 values[name] = str(target)
+    if isinstance(rivals := none_or_listed(values.get("compare")), tuple | list):
+        values["compare"] = [
+            entry if is_method(str(entry)) else _if_in(folder, str(entry)) for entry in rivals
+        ]
     return values
+
+
+def _if_in(folder: Path, name: str) -> str:
+    path = folder / Path(name).expanduser()
+    return str(path) if path.exists() else name
 
 
 def write_task_file(path: Path, settings: Settings, found: dict[str, Any]) -> None:

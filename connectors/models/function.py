@@ -28,7 +28,8 @@ class FunctionModel:
         self.description = {"name": name, "revision": revision}
         self.key = digest(_SCORING_VERSION, name, revision, *["text"] * self._reads_text)
         self.batch_size = 128
-        self.frame = ChatFrame()
+        # A function takes one text, so a system message stands at its top.
+        self.frame = ChatFrame(f"{settings.system}\n\n" if settings.system else "")
         self.tokens_computed = 0
         self.warnings: list[str] = []
 

@@ -34,7 +34,7 @@ class LocalModel:
 
         self._settings = settings
         self.checkpoint = Checkpoint(
-            name, None if self._is_folder else self._revision, settings.chat
+            name, None if self._is_folder else self._revision, settings.uses_chat, settings.system
         )
         self.window = self.checkpoint.window
         self.frame = self.checkpoint.frame

@@ -8,7 +8,7 @@ from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.connectors.models.sources import PYTHON_PREFIX
+from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction, import_function
 from fairjudge.errors import InputError
 from fairjudge.settings.models import ModelSettings
 
@@ -48,6 +48,7 @@ class OpenModels:
         self.module_folders = list(module_folders)
         """Where `python:` modules are looked for."""
         self.calls = CallCount()
+        self._functions: dict[str, UserFunction] = {}
         self._models: dict[str, Model] = {}
         self._embedders: dict[tuple[str, str, bool], Embedder] = {}
 
@@ -63,6 +64,11 @@ class OpenModels:
             embedder = Embedder(name, device, fastest=fastest, module_folders=self.module_folders)
             self._embedders[name, device, fastest] = embedder
         return self._embedders[name, device, fastest]
+
+    def function(self, name: str, flag: str) -> UserFunction:
+        if name not in self._functions:
+            self._functions[name] = import_function(name, flag, self.module_folders)
+        return self._functions[name]
 
     def close_language_models(self) -> None:
         """Free their memory. They are opened again if they are asked for."""

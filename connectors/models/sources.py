@@ -28,7 +28,7 @@ _SOURCE_RUN: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A `python:` model or embedder. Whatever it raises becomes one message."""
+    """A `python:` model, embedder or method. Whatever it raises becomes one message."""
 
     name: str
     function: Callable[..., Any]
@@ -37,10 +37,10 @@ class UserFunction:
     folders: tuple[str, ...]
     """Where it may import from while it runs."""
 
-    def __call__(self, *arguments: list[str]) -> Any:
+    def __call__(self, *arguments: list[str], **keywords: Any) -> Any:
         try:
             with _on_import_path(self.folders):
-                return self.function(*arguments)
+                return self.function(*arguments, **keywords)
         except FairjudgeError:
             raise
         except (Exception, SystemExit) as error:

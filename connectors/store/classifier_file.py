@@ -36,6 +36,7 @@ class SavedRow(BaseModel):
     names: tuple[str, ...]
     subject: str
     legend: str
+    wording: tuple[str, ...] = ()
 
 
 class _Versioned(BaseModel):
@@ -63,7 +64,7 @@ class SavedClassifier(_Versioned):
         # The prompt is stored whole, so the template has only rows to write.
         row = self.row
         template = Template("", "", row.subject, "", "", labels=self.label_words, legend=row.legend)
-        return RowFormat(row.columns, row.names, template)
+        return RowFormat(row.columns, row.names, template, wording=row.wording)
 
     def write(self, folder: Path) -> None:
         write_json(folder / CLASSIFIER_FILE, self.model_dump(mode="json", exclude_unset=True))

@@ -16,6 +16,17 @@ _CONTROL_TOKEN = re.compile(
 )
 
 
+def _as_text(text: str) -> str:
+    """A server would read a control token in a row as one. A zero-width space keeps it text."""
+    return _CONTROL_TOKEN.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", text)
+
+
+def chat_messages(prompt: str, system: str | None) -> list[dict[str, str]]:
+    """In OpenAI's form."""
+    contents = {"system": system, "user": prompt}
+    return [{"role": role, "content": text} for role, text in contents.items() if text]
+
+
 @dataclass(frozen=True)
 class Dialect:
     """Nothing here asks for prompt scores, which bypass a prefix cache."""
@@ -36,11 +47,10 @@ class Dialect:
             dialect = replace(dialect, length_field="max_completion_tokens")
         return replace(dialect, top=None, reply_tokens=_TEXT_REPLY_TOKENS) if text else dialect
 
-    def request(self, prompt: str) -> tuple[str, dict[str, Any]]:
+    def request(self, prompt: str, system: str | None) -> tuple[str, dict[str, Any]]:
         """The path and the body."""
-        # A server would read a control token in a row as one. A zero-width space keeps it text.
-        prompt = _CONTROL_TOKEN.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", prompt)
-        kind, messages = self.server.kind, [{"role": "user", "content": prompt}]
+        kind, prompt = self.server.kind, _as_text(prompt)
+        messages = chat_messages(prompt, system and _as_text(system))
         body: dict[str, Any] = {"model": self.model}
         body |= {"messages": messages} if self.chat else {"prompt": prompt}
         if self.top and (self.chat or kind == "ollama"):

@@ -48,7 +48,7 @@ class ServerModel:
         self._name, self._reads_text = name, settings.scoring == "text"
         self._connection = ServerConnection(root, settings.max_calls, calls)
         self._server = recognise(self._connection, settings.base_url, name, settings.server)
-        self._is_settled = False
+        self._system, self._is_settled = settings.system, False
         self._choose_route(settings)
         self._continuations = Continuations()
         self._concurrency = settings.concurrency
@@ -59,7 +59,9 @@ class ServerModel:
         self.route = "chat" if self._dialect.chat else "completions"
         self.description = {"name": name, "revision": revision, "server": self._server.kind}
         self.description["route"] = self.route
-        self.key = digest(_SCORING_VERSION, root, name, revision, self.route, settings.scoring)
+        self.key = digest(
+            _SCORING_VERSION, root, name, revision, self.route, settings.scoring, settings.system
+        )
         self.batch_size = 8 * self._concurrency
         self.frame = ChatFrame()
         self.warnings: list[str] = []
@@ -70,9 +72,9 @@ class ServerModel:
 
     def _choose_route(self, settings: ModelSettings) -> None:
         """Once, before any score: the two routes give the model different prompts."""
-        if settings.chat and settings.route == "completions":
-            raise InputError("--chat needs the server's chat route. Leave out --route.")
-        is_open = settings.route == "auto" and not settings.chat
+        if settings.uses_chat and settings.route == "completions":
+            raise InputError("--chat and --system need the server's chat route. Leave out --route.")
+        is_open = settings.route == "auto" and not settings.uses_chat
         kind = self._server.kind
         self._use(chat=kind == "openai" if is_open else settings.route != "completions")
         if is_open and kind == "auto":
@@ -143,7 +145,7 @@ class ServerModel:
         first_refusal = None
         while True:
             try:
-                reply = self._connection.post(*self._dialect.request(prompt))
+                reply = self._connection.post(*self._dialect.request(prompt, self._system))
             except BadRequest as refusal:
                 first_refusal = first_refusal or refusal
                 adapted = None if self._is_settled else self._dialect.adapted_to(refusal.complaint)

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import flag_of
+from fairjudge.settings.search import METHOD_HOMES
 
 _PLACEHOLDERS = {
     **dict.fromkeys(["label", "group", "split_column", "feature", "drop"], "COL"),
@@ -18,9 +19,9 @@ _PLACEHOLDERS = {
     **dict.fromkeys(["fairicl_share", "fairicl_learning_rate"], "X"),
     **dict.fromkeys(["min_ratio", "validation_share"], "X"),
     "answer_rate": "LOW,HIGH",
-    "unlabelled": "FILE",
+    **dict.fromkeys(["unlabelled", "prompt"], "FILE"),
     **dict.fromkeys(["table", "name", "method", "encoding"], "NAME"),
-    **dict.fromkeys(["instruction", "instruct_text"], "TEXT"),
+    **dict.fromkeys(["instruction", "instruct_text", "row_format", "system"], "TEXT"),
     "privileged": "GROUP",
     "schedule": "CRON",
     "data": "PATH",
@@ -35,7 +36,7 @@ _REPEATED = {"group", "bins", "decode", "feature", "drop", "rename"}
 _USUAL_FLAGS = {
     "your own table": ("label", "positive", "group", "drop"),
     "the model": ("model", "base_url", "dtype"),
-    "the prompt": ("template", "max_features", "k"),
+    "the prompt": ("prompt", "template", "max_features", "k"),
     "the search": ("method", "max_gap", "search", "calibrate"),
     "results": ("compare", "out", "workspace"),
 }
@@ -81,7 +82,7 @@ def add_setting(section: Any, name: str, default: Any) -> argparse.Action:
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         text = f"{text.partition(' (default:')[0]} (default: {shown})"
     if name == "method":
-        text = f"{text}: {', '.join(get_args(field.annotation))}"
+        text = f"{text}: {', '.join(METHOD_HOMES)}, or python:module:function"
     elif get_origin(field.annotation) is Literal:
         options["metavar"] = "{" + ",".join(get_args(field.annotation)) + "}"
     action: argparse.Action = section.add_argument(

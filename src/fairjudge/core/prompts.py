@@ -103,9 +103,18 @@ class RowFormat:
     template: Template
     table_order: tuple[str, ...] = ()
     """The table's own order of columns, if the template has put them in another."""
+    wording: tuple[str, ...] = ()
+    """A user's own: texts, with a column between each and the next."""
 
     def text(self, values: Mapping[str, str]) -> str:
+        if self.wording:
+            parts = enumerate(self.wording)
+            return "".join(_one_line(values[part]) if place % 2 else part for place, part in parts)
         return self.template.row_text(self.names, [values[column] for column in self.columns])
+
+    def with_slots(self) -> str:
+        """A row's text, with `{{column}}` where each value goes."""
+        return self.text({column: f"{{{{{column}}}}}" for column in self.columns})
 
     def showing(self, columns: Sequence[str]) -> "RowFormat":
         """The same wording for some of its columns."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from jinja2 import TemplateError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -41,6 +42,7 @@ class Checkpoint:
     """A hub name or a folder."""
     revision: str | None = None
     chat: bool = False
+    system: str | None = None
 
     @cached_property
     def config(self) -> Any:
@@ -97,7 +99,7 @@ class Checkpoint:
 
     @cached_property
     def frame(self) -> ChatFrame:
-        return chat_frame(self.tokenizer, self.name) if self.chat else ChatFrame()
+        return chat_frame(self.tokenizer, self.name, self.system) if self.chat else ChatFrame()
 
     @cached_property
     def encoder(self) -> PromptEncoder:
@@ -214,19 +216,33 @@ def layer_parameters(model: Any) -> int:
     return sum(p.numel() for p in model.parameters() if id(p) not in tables)
 
 
-def chat_frame(tokenizer: Any, name: str) -> ChatFrame:
+def chat_frame(tokenizer: Any, name: str, system: str | None = None) -> ChatFrame:
     """The chat template's text around one user message, with thinking off and the date fixed."""
     if not tokenizer.chat_template:
-        raise InputError(f"{name} has no chat template. Leave out --chat.")
-    rendered = tokenizer.apply_chat_template(
-        [{"role": "user", "content": _MESSAGE}],
-        tokenize=False,
-        add_generation_prompt=True,
-        enable_thinking=False,
-        chat_template=_TODAY.sub(
-            lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), tokenizer.get_chat_template()
-        ),
-    )
+        raise InputError(f"{name} has no chat template. Leave out --chat and --system.")
+    messages = [{"role": "user", "content": _MESSAGE}]
+    if system:
+        # The frame's control tokens count as such. A zero-width space keeps a user's text text.
+        for token in tokenizer.added_tokens_decoder.values():
+            if token.special:
+                system = system.replace(token.content, "\u200b".join(token.content))
+        messages.insert(0, {"role": "system", "content": system})
+    try:
+        rendered = tokenizer.apply_chat_template(
+            messages,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            chat_template=_TODAY.sub(
+                lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), tokenizer.get_chat_template()
+            ),
+        )
+    except TemplateError:
+        rendered = ""
+    if system and system.strip() not in rendered:
+        raise InputError(
+            f"The chat template of {name} takes no system message. Leave out --system."
+        )
     opening, found, turn = rendered.partition(_MESSAGE)
     if not found or turn.count("<think>") > turn.count("</think>"):
         fault = "makes it think before it answers" if found else "drops the user's message"

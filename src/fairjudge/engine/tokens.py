@@ -168,8 +168,10 @@ class PromptEncoder:
         """The ids that all labels share, each label's own, and the character each id starts at."""
         # If one label's ids begin another's (1, 10), the line break that ends a demonstration is
         # scored too: otherwise the shorter label could never lose.
+        begins_reply = bool(self._frame.turn) and text.endswith(self._frame.turn)
+        space = "" if begins_reply else " "
         for ending in ("", "\n"):
-            variants = tokenize([f"{text} {label}{ending}" for label in self._labels])
+            variants = tokenize([f"{text}{space}{label}{ending}" for label in self._labels])
             rows = [np.array(ids, np.int32) for ids, _ in variants]
             shared = min((shared_length(rows[0], row) for row in rows[1:]), default=0)
             tails = tuple(tuple(row[shared:].tolist()) for row in rows)

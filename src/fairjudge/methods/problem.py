@@ -24,7 +24,7 @@ from fairjudge.settings.methods import MethodSettings
 if TYPE_CHECKING:
     from fairjudge.engine.concepts import ConceptTokens
 
-_USUAL_LIMIT = 0.05
+USUAL_LIMIT = 0.05
 
 Predictions = tuple[Ints, Floats]
 """Each row's prediction, and its probabilities of shape (rows, labels)."""
@@ -80,7 +80,7 @@ class Setup:
     def limits(self) -> Limits:
         own = self.settings
         rates = answer_range(self.cell_shares.sum(axis=0), own.answer_rate)
-        return Limits(self.gap, own.max_gap or _USUAL_LIMIT, own.confidence, own.min_ratio, rates)
+        return Limits(self.gap, own.max_gap or USUAL_LIMIT, own.confidence, own.min_ratio, rates)
 
     @property
     def search_rows(self) -> Ints:
@@ -111,6 +111,8 @@ class Services(Protocol):
 
     def remember(self, names: Sequence[str], compute: Callable[[], Any]) -> Any:
         """JSON that depends only on the data, that model and the settings of these names."""
+
+    def user_method(self, name: str) -> Callable[..., Any]: ...
 
     def add_cost(self, cost: Cost) -> None:
         """Count model work that did not go through `score`."""
@@ -238,6 +240,8 @@ class Method:
     keeps_to_limit: bool = False
     """If so, it is checked against a limit on the gap even when none is given."""
     chooses_columns: bool = False
+    is_users: bool = False
+    """If so, it is a `python:` function, and an edit of that is a new version."""
     version: int = 1
     """Raised when the same settings come to give other picks, so that stored ones are not reused."""
     own_settings: type[Section] = Section

@@ -9,6 +9,7 @@ from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.grid import find_column
 from fairjudge.core.arrays import Ints
 from fairjudge.core.column_order import order_for_sharing
+from fairjudge.core.own_wording import SLOT
 from fairjudge.core.rows import cells_of, search_rows
 from fairjudge.errors import InputError
 from fairjudge.pipeline.job import Job
@@ -24,12 +25,33 @@ def column_named(name: str, flag: str, note: RowsNote) -> str:
     return find_column(name, [*note.columns, note.label_column], flag, note.name)
 
 
+def row_wording(settings: PromptSettings, note: RowsNote) -> tuple[str, ...]:
+    """`--row-format` as `RowFormat.wording`."""
+    if not settings.row_format:
+        return ()
+    parts = SLOT.split(settings.row_format)
+    if len(parts) == 1 or any("{{" in text and "}}" not in text for text in parts[::2]):
+        raise InputError("--row-format needs each column's name in double braces, as in {{age}}.")
+    if settings.feature or settings.max_features:
+        raise InputError(
+            "--row-format chooses the columns. Leave out --feature and --max-features."
+        )
+    parts[1::2] = [column_named(name, "--row-format", note) for name in parts[1::2]]
+    if note.label_column in parts[1::2]:
+        raise InputError(
+            f"--row-format would show the model its answer, {note.label_column}. Leave that out."
+        )
+    return tuple(parts)
+
+
 def shown_columns(job: Job, rows: TableRef) -> tuple[str, ...]:
     """In the prompt's order."""
     settings, workspace = job.settings, job.workspace
     columns = allowed_columns(settings, workspace.read_note(rows, RowsNote))
     count = min(settings.max_features or len(columns), len(columns))
-    reorder = settings.template == "pattern" and not settings.feature
+    reorder = settings.template == "pattern" and not (
+        settings.feature or settings.prompt or settings.row_format
+    )
     if count == len(columns) and not reorder:
         return tuple(columns)
 
@@ -54,6 +76,12 @@ def allowed_columns(settings: PromptSettings, note: RowsNote) -> list[str]:
     hidden = {column_named(name, "--drop", note) for name in settings.drop}
     if settings.hide_group:
         hidden.update(note.protected)
+    if worded := list(dict.fromkeys(row_wording(settings, note)[1::2])):
+        if both := hidden.intersection(worded):
+            raise InputError(
+                f"--row-format shows {min(both)}, which --drop or --hide-group hides. Choose one."
+            )
+        return worded
     columns = [column for column in named or note.columns if column not in hidden]
     if not columns:
         raise InputError("No column is left for the model to see. Check --feature and --drop.")

@@ -7,33 +7,54 @@ from pathlib import Path
 from typing import Any
 
 from fairjudge.connectors.config.names import distinct_name
+from fairjudge.connectors.config.prompt_file import read_prompt
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.sources import UserFunction
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits
-from fairjudge.methods.problem import Method, Setup
+from fairjudge.core.own_wording import EXAMPLES_SLOT
+from fairjudge.methods.problem import USUAL_LIMIT, Method, Setup
 from fairjudge.methods.registry import METHODS
 from fairjudge.settings import Settings
 from fairjudge.settings.models import ModelSettings
+from fairjudge.settings.search import is_method
 
 
 class Job:
     """What every stage is given. A plain class, so that Prefect neither copies nor records it."""
 
-    def __init__(self, settings: Settings, models: OpenModels) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, models: OpenModels, prompts: dict[Path, str] | None = None
+    ) -> None:
         self.models = models
+        self._prompts = {} if prompts is None else prompts
+        self.settings = settings
+        if self.has_no_examples:
+            self.settings = _as_it_stands(settings)
         self.workspace = Workspace(settings.workspace)
+
+    def prompt_text(self, path: Path) -> str:
+        """Read once, so that an edit in mid-run changes nothing."""
+        if path not in self._prompts:
+            self._prompts[path] = read_prompt(path)
+        return self._prompts[path]
+
+    @property
+    def has_no_examples(self) -> bool:
+        """Whether the user's prompt has no place for demonstrations."""
+        path = self.settings.prompt
+        return path is not None and EXAMPLES_SLOT not in self.prompt_text(path)
 
     def with_settings(self, settings: Settings) -> "Job":
         """A job that shares this one's open models."""
-        return Job(settings, self.models)
+        return Job(settings, self.models, self._prompts)
 
     def changed(self, **values: Any) -> "Job":
         """The same, with some settings replaced by values that are already valid."""
@@ -62,7 +83,18 @@ class Job:
     @property
     def methods(self) -> dict[str, Method]:
         """The chosen method, then those that it is compared with."""
-        return {name: METHODS[name] for name in (self.settings.method, *self.settings.compare)}
+        names = (self.settings.method, *self.settings.compare)
+        return {name: METHODS[name] for name in names if is_method(name)}
+
+    @property
+    def outside_rivals(self) -> dict[str, Path]:
+        """The prompt files and earlier runs that it is compared with, by what to call them."""
+        paths = [Path(entry) for entry in self.settings.compare if not is_method(entry)]
+        taken = [*METHODS, "majority", *(path.name for path in paths)]
+        return {path.name if taken.count(path.name) == 1 else str(path): path for path in paths}
+
+    def user_method(self, name: str) -> UserFunction:
+        return self.models.function(name, "--method")
 
     @property
     def uses_jury(self) -> bool:
@@ -105,6 +137,21 @@ class Job:
             )
         assert isinstance(job.model, LocalModel)
         return job.model
+
+
+def _as_it_stands(settings: Settings) -> Settings:
+    """Without the methods that would choose demonstrations. A limit that they imply is kept."""
+    idle = {
+        name
+        for name in (settings.method, *settings.compare)
+        if name == "zero-shot" or (is_method(name) and METHODS[name].shots)
+    }
+    changes: dict[str, Any] = {"compare": tuple(n for n in settings.compare if n not in idle)}
+    if settings.method in idle:
+        changes |= {"method": "zero-shot", "tune": False}
+        if METHODS[settings.method].keeps_to_limit:
+            changes["max_gap"] = settings.max_gap or USUAL_LIMIT
+    return settings.model_copy(update=changes)
 
 
 def title_of(settings: Settings) -> str:

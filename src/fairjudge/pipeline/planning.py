@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from inspect import signature
 
 import numpy as np
 
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.sources import PYTHON_PREFIX
+from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction
 from fairjudge.core.prompts import Example, Template
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
@@ -15,6 +16,7 @@ from fairjudge.methods.problem import Method, Selection, Setup, Work
 from fairjudge.pipeline.cost import estimate_cost
 from fairjudge.pipeline.held_out import rows_to_flip
 from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.outside_rivals import outside_rivals
 from fairjudge.pipeline.problem import setup_for
 from fairjudge.pipeline.records import Data, RowsNote
 from fairjudge.pipeline.sizes import Sizes, choose_sizes, sizes_to_try
@@ -51,6 +53,8 @@ def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
         )
     work = {}
     for name, method in job.methods.items():
+        if method.is_users:
+            _require_keywords(job.user_method(name))
         if method.weights_setting:
             _require_weights(settings, name, method.weights_setting)
         if settings.scoring == "text" and method.uses_model:
@@ -66,6 +70,7 @@ def make_plan(job: Job, data: Data, *, with_model: bool = True) -> Plan:
     extra = len(rows_to_flip(job, setup, test, Selection())[0])
     if job.has_limit:
         extra += rows_to_confirm(setup, job.limits(setup), job.method).total
+    extra += sum(rival.prompts for rival in outside_rivals(job, data, test).values())
     estimate = estimate_cost(setup, work, local, len(test), extra)
     return Plan(sizes, estimate, *_confirmable(job, setup))
 
@@ -87,6 +92,15 @@ def _confirmable(job: Job, setup: Setup) -> tuple[Confirmable, list[str]]:
     if job.settings.unlabelled and not job.has_limit:
         warnings.append("--unlabelled only helps to confirm a limit. Set one with --max-gap.")
     return {"rows": rows.total, "smallest_gap": smallest}, warnings
+
+
+def _require_keywords(method: UserFunction) -> None:
+    try:
+        signature(method.function).bind(train=None, k=None, seed=None, score=None)
+    except TypeError:
+        raise InputError(
+            f"{method.name} must take the keywords train, k, seed and score, and need no others."
+        ) from None
 
 
 def _refuse_threshold(settings: Settings, name: str, method: Method) -> None:

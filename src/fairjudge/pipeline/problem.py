@@ -51,7 +51,9 @@ def setup_for(job: Job, data: Data) -> Setup:
         privileged=_privileged(settings, train),
         unlabelled=load_unlabelled(workspace, data, train.group_names),
         has_unlabelled_file=settings.unlabelled is not None,
-        may_drop_columns=settings.max_features is not None,
+        # Bare values in a user's prompt have no legend that could follow a change of columns.
+        may_drop_columns=bool(settings.max_features)
+        and (settings.template == "paper" or not settings.prompt),
         usual_proxies=dataset.proxies if dataset else (),
     )
 
@@ -102,6 +104,9 @@ class _Services:
             if trained is not self.job.model:
                 trained.unload()  # The evaluated model may need the whole device.
         return json.loads(path.read_bytes())
+
+    def user_method(self, name: str) -> Callable[..., Any]:
+        return self.job.user_method(name)
 
     def add_cost(self, cost: Cost) -> None:
         self.score.cost += cost

@@ -161,6 +161,7 @@ def classifier_from(job: Job, outcome: Outcome, result: Result) -> SavedClassifi
             names=shown.names,
             subject=template.subject,
             legend=template.legend,
+            wording=shown.wording,
         ),
         labels=rows.labels,
         offsets=result["offsets"],

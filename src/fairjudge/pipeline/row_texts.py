@@ -23,6 +23,12 @@ def feature_columns(rows: pa.Table, names: list[str]) -> Columns:
 
 
 def row_texts(columns: Mapping[str, pl.Series], shown: RowFormat) -> pl.Series:
+    if shown.wording:
+        parts = [
+            pl.lit(_on_one_line(columns[part]) if place % 2 else part)
+            for place, part in enumerate(shown.wording)
+        ]
+        return pl.select(pl.concat_str(parts)).to_series()
     values = [pl.lit(columns[name]) for name in shown.columns]
     if shown.template.legend:
         body = pl.concat_str(values, separator=COMPACT_SEPARATOR).str.replace(f"{_LINE_BREAK}$", "")
@@ -30,6 +36,10 @@ def row_texts(columns: Mapping[str, pl.Series], shown: RowFormat) -> pl.Series:
         fields = [pl.lit(f"{name}: ") + v for name, v in zip(shown.names, values, strict=True)]
         body = pl.lit(f"{shown.template.subject}: ") + pl.concat_str(fields, separator=", ")
     return pl.select(body.str.replace_all(_LINE_BREAK, " ") + ".").to_series()
+
+
+def _on_one_line(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(f"{_LINE_BREAK}$", "").str.replace_all(_LINE_BREAK, " ")
 
 
 def as_arrow(texts: pl.Series) -> pa.Array:

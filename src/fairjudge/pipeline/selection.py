@@ -75,6 +75,8 @@ def _table_for(job: Job, data: Data, name: str, search: SearchTables | None) -> 
     if "max_gap" in method.depends_on:
         # How far under the limit it aims depends on the rows that will confirm it.
         choices["unlabelled"] = data.unlabelled and data.unlabelled.key
+    if method.is_users:
+        choices["code"] = job.user_method(name).revision
     if method.chooses_columns:
         choices["may_drop_columns"] = settings.max_features is not None
     return TableRef.of(

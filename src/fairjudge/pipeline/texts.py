@@ -23,7 +23,8 @@ def store_texts(job: Job, rows: TableRef) -> Data:
     """
     settings, workspace = job.settings, job.workspace
     note, shown = workspace.read_note(rows, RowsNote), row_format(job, rows)
-    table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, settings.template)
+    layout = shown.wording or settings.template
+    table = TableRef.of("texts", _VERSION, rows, shown.columns, shown.names, layout)
     unlabelled, copies = store_unlabelled(job, rows, table, shown), copies_in_table(job, rows)
     if unlabelled:
         copies = max(copies, workspace.read_note(unlabelled, UnlabelledNote).copies)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.core.own_wording import OwnTemplate
 from fairjudge.core.prompts import (
     PAPER_TEMPLATES,
     PATTERN_WORDS,
@@ -13,7 +14,7 @@ from fairjudge.core.prompts import (
     table_template,
 )
 from fairjudge.errors import InputError
-from fairjudge.pipeline.columns import column_named, shown_columns
+from fairjudge.pipeline.columns import column_named, row_wording, shown_columns
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.labelling import OBVIOUS_POSITIVES
 from fairjudge.pipeline.records import RowsNote
@@ -22,6 +23,22 @@ from fairjudge.pipeline.spelling import category_key
 
 def row_format(job: Job, rows: TableRef) -> RowFormat:
     """The columns that the model is shown, and the template without any chat frame."""
+    settings, note = job.settings, job.workspace.read_note(rows, RowsNote)
+    shown = _in_our_words(job, rows)
+    template, wording = shown.template, row_wording(settings, note)
+    if wording:
+        template = replace(template, legend="")
+    if settings.prompt:
+        if settings.instruction:
+            raise InputError("--prompt is the whole wording. Put --instruction's text into it.")
+        template = OwnTemplate(
+            **vars(replace(template, role="", labels=settings.label_words or tuple(note.labels))),
+            wording=job.prompt_text(settings.prompt),
+        )
+    return replace(shown, template=template, wording=wording)
+
+
+def _in_our_words(job: Job, rows: TableRef) -> RowFormat:
     settings, note = job.settings, job.workspace.read_note(rows, RowsNote)
     columns, label = shown_columns(job, rows), note.label_column
     renamed = {column_named(old, "--rename", note): new for old, new in settings.rename.items()}
@@ -68,7 +85,8 @@ def _refuse_misleading(words: Sequence[str], labels: Sequence[str]) -> None:
 def template_for(job: Job, rows: TableRef) -> Template:
     """With `--chat` on a local model, inside that model's frame."""
     settings, template = job.settings, row_format(job, rows).template
-    if not settings.chat or settings.base_url:
+    if not settings.uses_chat or settings.base_url:
         return template
     frame = job.model.frame
-    return replace(template, frame=frame.in_reply() if settings.template == "pattern" else frame)
+    is_in_reply = settings.template == "pattern" and frame.turn and not settings.prompt
+    return replace(template, frame=frame.in_reply() if is_in_reply else frame)

@@ -36,6 +36,8 @@ def comma_separated(value: Any) -> Any:
 
 
 def none_or_listed(value: Any) -> Any:
+    if isinstance(value, Path):
+        return (value,)
     return () if value == "none" else comma_separated(value)
 
 

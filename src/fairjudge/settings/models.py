@@ -35,6 +35,9 @@ class ModelSettings(Section):
     chat: bool = Field(
         default=False, description="put each prompt through the model's chat template"
     )
+    system: Text | None = Field(
+        default=None, description="a chat model's system message; it implies --chat"
+    )
     embedder: ModelName = Field(
         default="sentence-transformers/all-mpnet-base-v2",
         description="a hub name, a folder, or python:module:function",
@@ -63,6 +66,10 @@ class ModelSettings(Section):
         ge=1,
         description="stop after this many calls to the server, in all of a run's stages",
     )
+
+    @property
+    def uses_chat(self) -> bool:
+        return self.chat or self.system is not None
 
     @field_validator("base_url")
     @classmethod

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from fairjudge.settings.field_types import (
+    AbsolutePath,
     Names,
     Section,
     Text,
@@ -41,6 +42,15 @@ class PromptSettings(Section):
         default="paper",
         description="paper has names beside every value; compact has them once; pattern also puts "
         "all wording first, so that the query continues the examples, which suits small models",
+    )
+
+    prompt: AbsolutePath | None = Field(
+        default=None,
+        description="a file with your own wording, in which {{row}} stands for the row to predict "
+        "and {{examples}} for the demonstrations",
+    )
+    row_format: Text | None = Field(
+        default=None, description='how a row is written, as in "Aged {{age}}, works as {{job}}."'
     )
 
     @field_validator("label_words")

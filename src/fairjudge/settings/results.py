@@ -12,7 +12,7 @@ from fairjudge.settings.field_types import (
     Text,
     none_or_listed,
 )
-from fairjudge.settings.search import MethodName
+from fairjudge.settings.search import Rival
 
 
 class RefreshSettings(Section):
@@ -54,9 +54,10 @@ class RefreshSettings(Section):
 class ResultSettings(Section):
     """Results."""
 
-    compare: Annotated[tuple[MethodName, ...], BeforeValidator(none_or_listed)] = Field(
+    compare: Annotated[tuple[Rival, ...], BeforeValidator(none_or_listed)] = Field(
         default=("random", "zero-shot"),
-        description="methods to evaluate beside the chosen one, separated by commas, or none",
+        description="methods, prompt files or earlier runs' folders to evaluate beside the chosen "
+        "one, separated by commas, or none",
     )
     flip_rows: int = Field(
         default=100,

@@ -1,14 +1,16 @@
 """Settings that any method may read, and the names of the methods."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, FiniteFloat, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator
 
 from fairjudge.settings.field_types import (
     Counts,
     Section,
     Shares,
+    Text,
     comma_separated,
 )
 
@@ -32,10 +34,30 @@ METHOD_HOMES = {
 }
 """Where in `fairjudge.methods` each lies. As text, so that `--help` need not load NumPy."""
 
-if TYPE_CHECKING:
-    MethodName = str
-else:
-    MethodName = Literal[tuple(METHOD_HOMES)]
+
+def is_method(entry: str) -> bool:
+    """Whether an entry of `--compare` is a method, and not a prompt file or an earlier run."""
+    return entry in METHOD_HOMES or entry.startswith("python:")
+
+
+def _known_method(name: str) -> str:
+    if not is_method(name):
+        raise ValueError(f"should be one of {', '.join(METHOD_HOMES)}, or python:module:function")
+    return name
+
+
+def _method_or_path(entry: str) -> str:
+    if is_method(entry):
+        return entry
+    if not entry or not (path := Path(entry).expanduser()).exists():
+        raise ValueError(
+            f"should be a prompt file, a run's folder, or one of {', '.join(METHOD_HOMES)}"
+        )
+    return str(path.resolve())
+
+
+MethodName = Annotated[Text, AfterValidator(_known_method)]
+Rival = Annotated[Text, AfterValidator(_method_or_path)]
 
 
 class SearchSettings(Section):
