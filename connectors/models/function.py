@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fairjudge.connectors.models.callables import MARK
 from fairjudge.connectors.models.sources import import_function
 from fairjudge.connectors.models.written_labels import scores_from_text
 from fairjudge.connectors.store.files import digest
@@ -24,7 +25,10 @@ class FunctionModel:
             raise InputError(f"{name} has no chat template. Leave out --chat.")
         self._function = import_function(name, "--model", module_folders)
         self._reads_text = settings.scoring == "text"
-        revision = digest(self._function.revision, settings.revision)
+        name, is_callable, _ = name.partition(MARK)
+        # Of a callable, only its user can say that it is the same as before.
+        code = None if is_callable and settings.revision else self._function.revision
+        revision = digest(code, settings.revision)
         self.description = {"name": name, "revision": revision}
         self.key = digest(_SCORING_VERSION, name, revision, *["text"] * self._reads_text)
         self.batch_size = 128

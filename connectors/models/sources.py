@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 
 import psutil
 
+from fairjudge.connectors.models.callables import IN_MEMORY, MARK
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.errors import FairjudgeError, InputError, ModelError
 
@@ -97,7 +98,15 @@ def _current_module(name: str) -> ModuleType:
 
 def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunction:
     """Its module is looked for on the import path, then in `folders`, then in the current folder."""
-    module_name, _, function_name = name.removeprefix(PYTHON_PREFIX).partition(":")
+    own_name, _, unique = name.partition(MARK)
+    if name in IN_MEMORY:
+        return UserFunction(own_name, IN_MEMORY[name], unique, ())
+    module_name, _, function_name = own_name.removeprefix(PYTHON_PREFIX).partition(":")
+    if unique and (module_name == "__main__" or not function_name.isidentifier()):
+        raise InputError(
+            f"{flag} {own_name} was a callable of another process. Give it again, as in "
+            "fairjudge.load(run, model=...), or put it in a module as python:module:function."
+        )
     if not module_name or not function_name:
         raise InputError(f"{flag} {name} is incomplete. Write it as python:module:function.")
     folders = (*folders, str(Path.cwd()))
