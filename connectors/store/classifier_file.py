@@ -1,11 +1,12 @@
 """`classifier.json`: all that is needed to predict with a run's prompt."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.files import read_json_if_whole, write_json
 from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 
@@ -13,6 +14,7 @@ CLASSIFIER_FILE = "classifier.json"
 FORMAT = 1
 OVERRIDES = (
     *("model", "revision", "device", "dtype", "base_url", "server", "concurrency", "max_calls"),
+    "scoring",
     *("table", "encoding", "decimal", "workspace"),
 )
 """The settings that may be given when a classifier is loaded."""
@@ -39,6 +41,16 @@ class SavedRow(BaseModel):
     wording: tuple[str, ...] = ()
 
 
+class ColumnFacts(BaseModel):
+    """What a column held in the run, so that new values that are unlike it can be flagged."""
+
+    blanks: list[str]
+    """Its words for a missing value, the commonest first."""
+    has_only_numbers: bool
+    groups: list[str] | None
+    """For a protected column that was not cut into ranges, its values."""
+
+
 class _Versioned(BaseModel):
     format: int
 
@@ -58,6 +70,11 @@ class SavedClassifier(_Versioned):
     reading: Reading
     model_settings: dict[str, Any]
     model_revision: str
+    # Earlier releases did not write the rest.
+    columns: dict[str, ColumnFacts] = {}
+    verdict: dict[str, Any] | None = None
+    """As in `result.json`, with `limit` for the verdict on the limits."""
+    demonstrations: list[dict[str, Any]] | None = None
 
     @property
     def row_format(self) -> RowFormat:
@@ -84,6 +101,18 @@ class SavedClassifier(_Versioned):
                     f"{path} has format {found}, and this fairjudge reads format {FORMAT}. "
                     "Upgrade fairjudge."
                 )
-            return cls.model_validate_json(content)
+            saved = cls.model_validate_json(content)
         except ValidationError as error:
             raise InputError(f"{path} is damaged. Repeat the run to write it again.") from error
+        if saved.verdict is None and (result := read_json_if_whole(folder / "result.json")):
+            return saved.model_copy(update=findings_of(result))
+        return saved
+
+
+def findings_of(result: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a classifier that repeat `result.json`."""
+    limit = result["confirmation"] and result["confirmation"]["verdict"]
+    return {
+        "verdict": {**result["verdict"], "limit": limit},
+        "demonstrations": result["demonstrations"],
+    }

@@ -9,18 +9,20 @@ import pyarrow as pa
 
 from fairjudge.connectors.tables.grid import Grid, plain
 
+NOTE_COLUMN = "answer_note"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_predictions(file: IO[str], grid: Grid, predictions: pa.Table) -> None:
-    """The predictions, then the columns that were read."""
+    """The predictions, then the columns that were read, and last the notes."""
     taken = set(predictions.column_names)
     names = [
         f"{name.strip()}_input" if plain(name) in taken else name.strip() for name in grid.names
     ]
-    columns = [column.to_pylist() for column in (*predictions.columns, *grid.cells)]
+    first, notes = predictions.drop_columns(NOTE_COLUMN), predictions[NOTE_COLUMN]
+    columns = [column.to_pylist() for column in (*first.columns, *grid.cells, notes)]
     writer = csv.writer(file)
-    writer.writerow(map(_inert, [*predictions.column_names, *names]))
+    writer.writerow(map(_inert, [*first.column_names, *names, NOTE_COLUMN]))
     writer.writerows(map(_inert, row) for row in zip(*columns, strict=True))
 
 

@@ -4,13 +4,14 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -22,8 +23,10 @@ from fairjudge.errors import InputError
 
 
 def read_frame(frame: Any) -> Grid:
-    """A pandas or Polars frame, or anything else that Arrow can take as a table."""
+    """A pandas or Polars frame, a row as a dictionary, a list of those, or anything Arrow takes."""
     source = "The data frame"
+    if records := _records(frame):
+        return _read_records(records)
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         return _read_pandas(source, frame)
     try:
@@ -32,6 +35,31 @@ def read_frame(frame: Any) -> Grid:
         raise InputError(
             f"A {type(frame).__name__} is not a table. Give a path, or a pandas or Polars DataFrame."
         ) from error
+
+
+def _records(rows: Any) -> list[Mapping[Any, Any]]:
+    """Empty for all else, such as a dictionary of whole columns."""
+    if hasattr(rows, "iloc") and not hasattr(rows, "columns"):  # One row of a pandas frame.
+        rows = rows.to_dict()
+    if isinstance(rows, Mapping):
+        is_column = [np.ndim(value) > 0 for value in rows.values()]
+        return [] if rows and all(is_column) else [rows]
+    is_list = isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows)
+    return list(rows) if is_list else []
+
+
+def _read_records(records: list[Mapping[Any, Any]]) -> Grid:
+    import pandas as pd
+
+    # MLflow's server wraps single values in arrays.
+    rows = [
+        {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in row.items()
+        }
+        for row in records
+    ]
+    return _read_pandas("The input", pd.DataFrame(rows, dtype=object))
 
 
 def _read_pandas(source: str, frame: Any) -> Grid:

@@ -3,35 +3,41 @@
 import os
 import tempfile
 from contextlib import ExitStack
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.interface import Model
-from fairjudge.connectors.models.opening import make_model
+from fairjudge.connectors.models.saved_model import open_model, settings_for
+from fairjudge.connectors.models.servers.dialects import chat_messages
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.classifier_file import OVERRIDES, SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tables.export import NOTE_COLUMN
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.scoring import classify, reported_probability
+from fairjudge.core.arrays import Bools, Floats
+from fairjudge.core.scoring import classify
+from fairjudge.core.search.threshold import positive_threshold
 from fairjudge.errors import InputError
-from fairjudge.pipeline.new_rows import NewRows, filled
-from fairjudge.pipeline.row_texts import row_texts
+from fairjudge.methods.problem import Predictions
+from fairjudge.pipeline.answer_columns import answer_columns
+from fairjudge.pipeline.applying import new_rows_of, queries_for
 from fairjudge.progress import progress, say
-from fairjudge.settings import Options
-from fairjudge.settings.parsing import parse
+from fairjudge.report.verdict import advises_against
 
 
 def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
     """Open the classifier in a run's folder. Its model loads on the first prediction.
 
-    `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`,
+    `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`, `scoring`,
     `concurrency` and `max_calls`; give `table`, `encoding` and `decimal` for reading files; and
     name a `workspace` in which to store scores.
     A run that names a `python:` model imports that module.
@@ -40,80 +46,146 @@ def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
 
 
 class Classifier:
-    """Made by `fairjudge.load`."""
+    """Made by `fairjudge.load`.
 
-    def __init__(self, run_dir: str | os.PathLike[str], **settings: Any) -> None:
+    Rows are a pandas or Polars frame, a data file, a dictionary or a list of them. They need no label.
+    """
+
+    def __init__(self, run_dir: str | os.PathLike[str] | SavedClassifier, **settings: Any) -> None:
         if unknown := settings.keys() - set(OVERRIDES):
             raise InputError(
                 f"{min(unknown)} cannot be set here. These can: {', '.join(OVERRIDES)}."
             )
-        self._saved = SavedClassifier.read(Path(run_dir).expanduser())
-        own = self._saved.model_settings
-        if "model" in settings or "base_url" in settings:
-            own = {name: own[name] for name in ("model", "chat", "dtype")}
-        self._settings = parse(Options, own | settings)
-        saved = self._saved
-        self._new_rows = NewRows(saved.source, saved.reading, saved.row_format.columns)
+        if isinstance(run_dir, SavedClassifier):
+            self._saved = run_dir
+        else:
+            self._saved = SavedClassifier.read(Path(run_dir).expanduser())
+        self._settings = settings_for(self._saved, with_callables_named(settings))
         self._stores_scores = "workspace" in settings
+        self._has_warned = False
 
     @property
     def labels(self) -> list[str]:
         """What each value of `prediction` stands for."""
         return list(self._saved.labels)
 
-    def predict(self, rows: Any) -> Any:
-        """Predict each row of a pandas or Polars frame, or of a data file. No label is needed.
+    @property
+    def threshold(self) -> float | None:
+        """The probability above which the answer is label 1. None with more than two labels."""
+        if len(self.labels) > 2 or self._settings.scoring == "text":
+            return None
+        return positive_threshold(self._saved.offsets or [0.0, 0.0])
 
-        Returns a frame of the same kind (pandas for a file) with the columns `row_id`,
-        `prediction`, `probability` and `answer`, in the order of `rows`.
+    @property
+    def verdict(self) -> dict[str, Any] | None:
+        """The run's `level`, `headline` and `reasons`, and as `limit` its verdict on the limits."""
+        return deepcopy(self._saved.verdict)
+
+    @property
+    def demonstrations(self) -> list[dict[str, Any]] | None:
+        """The rows in the prompt, each with its `row_id`, `text`, `group` and `label`."""
+        return deepcopy(self._saved.demonstrations)
+
+    def render(self, row: Any) -> str:
+        """The very text that the model is given for one row."""
+        return self._saved.prompt.fill(self._text_of(row))
+
+    def messages(self, row: Any) -> list[dict[str, str]]:
+        """The same as chat messages in OpenAI's form, without any local model's chat template."""
+        prompt, settings = self._saved.prompt, self._settings
+        if settings.uses_chat and not settings.base_url:
+            prompt = self._model.frame.taken_off(prompt)
+        return chat_messages(prompt.fill(self._text_of(row)), settings.system)
+
+    def predict(self, rows: Any) -> Any:
+        """A frame with `row_id`, `prediction`, `probability`, `answer` and `answer_note`, in order.
+
+        It is of Polars for a Polars frame, and else of pandas. `answer_note` says why an answer is
+        null, or how a row's values are unlike the run's.
         """
-        is_path = isinstance(rows, str | os.PathLike)
-        table = self._predict(self._read(Path(rows).expanduser()) if is_path else read_frame(rows))
+        table = self._predict(self._grid(rows))
         if isinstance(rows, pl.DataFrame):
             return pl.DataFrame(table)
         frame = table.to_pandas()
-        return frame.set_index(rows.index) if hasattr(rows, "iloc") else frame
+        if table["prediction"].null_count:
+            frame = frame.astype({"prediction": "Int64"})
+        return frame.set_index(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
-    def _read(self, path: Path) -> Grid:
-        grid = self._new_rows.read(path, self._settings)
+    def predict_proba(self, rows: Any) -> Floats:
+        """(rows, labels): the model's own probabilities, before `threshold`. NaN for an empty row."""
+        if self._settings.scoring == "text":
+            raise InputError("A run with --scoring text has no probabilities. Use predict.")
+        queries = queries_for(self._saved, self._grid(rows))
+        return self._answer(queries.texts, skip=queries.is_empty)[1]
+
+    def _grid(self, rows: Any) -> Grid:
+        if isinstance(rows, list) and not rows:
+            rows = {column: [] for column in self._saved.row.columns}
+        if not isinstance(rows, str | os.PathLike):
+            return read_frame(rows)
+        grid = new_rows_of(self._saved).read(Path(rows).expanduser(), self._settings)
         for notice in grid.notices:
             say(f"Warning: {notice}")
         return grid
 
+    def _text_of(self, row: Any) -> str:
+        texts = queries_for(self._saved, self._grid(row)).texts
+        if len(texts) != 1:
+            raise InputError(f"A prompt is for one row, and {len(texts):,} were given. Give one.")
+        return texts[0]
+
     def _predict(self, grid: Grid) -> pa.Table:
-        saved, texts = self._saved, self._texts(grid)
-        predictions: Ints = np.zeros(0, np.int64)
-        probabilities: Floats = np.zeros((0, len(saved.labels)))
+        queries = queries_for(self._saved, grid)
+        answers = self._answer(queries.texts, skip=queries.is_empty)
+        columns = answer_columns(answers, has_probabilities=self._settings.scoring != "text")
+        remarks = {
+            "every column that the prompt shows is empty, so there is no answer": queries.is_empty,
+            "the model's reply was no label": (answers[0] == len(self.labels)) & ~queries.is_empty,
+            **queries.oddities,
+        }
+        notes: list[str | None] = [None] * len(grid)
+        for text, flags in remarks.items():
+            for row in np.flatnonzero(flags):
+                notes[row] = "; ".join(filter(None, [notes[row], text]))
+            if flags.any():
+                say(f"Warning: in {flags.sum():,} of {len(grid):,} rows, {text}.")
+        return pa.table(
+            {
+                "row_id": np.arange(len(grid)),
+                **columns,
+                "answer": pa.array(self.labels).take(columns["prediction"]),
+                NOTE_COLUMN: pa.array(notes, pa.string()),
+            }
+        )
+
+    def _answer(self, texts: list[str], *, skip: Bools) -> Predictions:
+        """A row that is skipped gets the prediction that is no label."""
+        saved, asked = self._saved, np.flatnonzero(~skip)
+        predictions = np.full(len(texts), len(saved.labels))
+        probabilities = np.full((len(texts), len(saved.labels)), np.nan)
+        self._warn_of_verdict()
+        if not len(asked):
+            return predictions, probabilities
         with ExitStack() as stack:
             root = self._settings.workspace
             if not self._stores_scores:
                 root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            if texts:
-                words = saved.label_words
-                score = stack.enter_context(stored_scorer(Workspace(root), self._model, words))
-                with progress("Predicting", len(set(texts))) as bar:
-                    score.on_asked = bar.advance
-                    predictions, probabilities = classify(score, saved.prompt, texts, saved.offsets)
-                for warning in score.warnings("prediction"):
-                    say(f"Warning: {warning}")
-        return pa.table(
-            {
-                "row_id": np.arange(len(texts)),
-                "prediction": predictions,
-                "probability": reported_probability(predictions, probabilities),
-                "answer": pa.array(saved.labels).take(predictions),
-            }
-        )
+            scorer = stored_scorer(Workspace(root), self._model, saved.label_words)
+            score, queries = stack.enter_context(scorer), [texts[row] for row in asked]
+            with progress("Predicting", len(set(queries))) as bar:
+                score.on_asked = bar.advance
+                found = classify(score, saved.prompt, queries, saved.offsets)
+        for warning in score.warnings("prediction"):
+            say(f"Warning: {warning}")
+        predictions[asked], probabilities[asked] = found
+        return predictions, probabilities
 
-    def _texts(self, grid: Grid) -> list[str]:
-        return row_texts(filled(self._new_rows.values(grid)), self._saved.row_format).to_list()
+    def _warn_of_verdict(self) -> None:
+        verdict = self._saved.verdict
+        if verdict and advises_against(verdict["level"], verdict["limit"]) and not self._has_warned:
+            self._has_warned = True
+            say(f"Warning: the run's verdict was not to use this prompt. {verdict['headline']}")
 
     @cached_property
     def _model(self) -> Model:
-        model = make_model(self._settings)
-        if model.description["revision"] != self._saved.model_revision:
-            say(
-                f"Warning: {model.description['name']} is not the revision that the run measured, "
-                "so the run's figures may not hold for these predictions."
-            )
-        return model
+        return open_model(self._saved, self._settings)

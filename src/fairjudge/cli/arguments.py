@@ -24,7 +24,7 @@ DEMO: dict[str, Any] = {
 
 _PREDICT_SETTINGS = (
     *("table", "encoding", "decimal", "model", "revision", "device", "dtype"),
-    *("base_url", "server", "concurrency", "max_calls"),
+    *("base_url", "server", "scoring", "concurrency", "max_calls"),
 )
 
 _STUDY_SETTINGS = ("workspace", "device", "dtype", "worker_wait")

@@ -23,7 +23,7 @@ def predict(as_json: bool, *, run_dir: str, file: str, out: str | None, **settin
         require_writable(target.parent, "--out")
     with redirect_stdout(sys.stderr):
         classifier = load(run_dir, **settings)
-        grid = classifier._read(Path(file).expanduser())
+        grid = classifier._grid(file)
         predictions = classifier._predict(grid)
     if target:
         with (

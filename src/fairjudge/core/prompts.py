@@ -42,6 +42,16 @@ class ChatFrame:
         """The frame that puts a whole prompt in the reply, where no turn breaks its pattern."""
         return ChatFrame(self.opening + _CHAT_REQUEST + self.turn)
 
+    def taken_off(self, prompt: Prompt) -> Prompt:
+        """The prompt as it is without this frame."""
+        if self.turn and prompt.before.startswith(self.in_reply().opening):
+            return Prompt(prompt.before.removeprefix(self.in_reply().opening), prompt.after)
+        before = prompt.before.removeprefix(self.opening)
+        if not self.turn:
+            return Prompt(before, prompt.after)
+        message_end, _, cue = prompt.after.rpartition(self.turn)
+        return Prompt(before, f"{message_end} {cue}" if cue else message_end)
+
 
 @dataclass(frozen=True)
 class Template:

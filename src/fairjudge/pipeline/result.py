@@ -5,10 +5,17 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from fairjudge.connectors.store.classifier_file import FORMAT, Reading, SavedClassifier, SavedRow
+from fairjudge.connectors.store.classifier_file import (
+    FORMAT,
+    Reading,
+    SavedClassifier,
+    SavedRow,
+    findings_of,
+)
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
 from fairjudge.core.search.threshold import positive_threshold
+from fairjudge.pipeline.column_facts import facts_of
 from fairjudge.pipeline.columns import shown_columns
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import (
@@ -169,4 +176,6 @@ def classifier_from(job: Job, outcome: Outcome, result: Result) -> SavedClassifi
         reading=rows.reading or Reading(),
         model_settings=result["model_settings"],
         model_revision=result["model"]["revision"],
+        columns=facts_of(job, outcome.data.rows, shown.columns),
+        **findings_of(result),
     )

@@ -70,6 +70,11 @@ def verdict(
     return {"level": level, "headline": headline, "reasons": reasons}
 
 
+def advises_against(level: str, limit: str | None) -> bool:
+    """`limit` is the verdict on the limits, if there are any."""
+    return level == "unusable" or limit == NOT_MET
+
+
 def is_over_the_limit(interval: list[float] | None, confirmation: Confirmation | None) -> bool:
     return bool(interval and confirmation and interval[0] > confirmation["max_gap"])
 
