@@ -1,18 +1,20 @@
 """Stage 7: predict the test split with each method's prompt, and measure the result."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.cost import Cost
-from fairjudge.methods.problem import Predictions
 from fairjudge.pipeline.answer_columns import answer_columns
 from fairjudge.pipeline.held_out import answer_held_out_rows
 from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.outside_rivals import outside_rivals
 from fairjudge.pipeline.problem import setup_for
 from fairjudge.pipeline.records import Data, Measured, MetricsNote, SearchTables, SelectionNote
 from fairjudge.pipeline.selection import seated_rows
@@ -30,6 +32,14 @@ _METRIC_COLUMNS = pa.schema(
 )
 
 
+class _Output(NamedTuple):
+    """One method's answers to the test rows at `positions`."""
+
+    positions: Ints
+    predictions: Ints
+    probabilities: Floats | None
+
+
 @stage
 def evaluate(
     job: Job, data: Data, demonstrations: dict[str, TableRef], search: SearchTables | None
@@ -41,13 +51,17 @@ def evaluate(
     if job.has_limit:
         extras |= settings.model_dump(include={"min_ratio", "answer_rate"})
         extras["unlabelled"] = data.unlabelled and data.unlabelled.key
+    test = load_split(workspace, data, "test")
+    if rivals := outside_rivals(job, data, test):
+        extras["rivals"] = {title: rival.key for title, rival in rivals.items()}
     if data.copies > 1:
         extras["copies"] = data.copies
-    table = TableRef.of("metrics", _VERSION, model.key, _model_settings(job), chosen, extras)
+    model_settings = _model_settings(job)
+    table = TableRef.of("metrics", _VERSION, model.key, model_settings, chosen, extras)
     if workspace.has_with_note(table, "predictions", "comparisons"):
         return Measured(table, Cost())
 
-    setup, test = setup_for(job, data), load_split(workspace, data, "test")
+    setup = setup_for(job, data)
     selections = {
         name: workspace.read_note(one, SelectionNote).selection
         for name, one in demonstrations.items()
@@ -57,32 +71,41 @@ def evaluate(
     answered = answer_held_out_rows(
         job, data, setup, test, selections, np.union1d(jury, candidates)
     )
+    own, label_count, cost = selections[settings.method], setup.shape[1], answered.cost
+    every, outputs = np.arange(len(test)), {}
+    for name, (predictions, probabilities) in answered.test.items():
+        is_text = settings.scoring == "text" and job.methods[name].uses_model
+        outputs[name] = _Output(every, predictions, None if is_text else probabilities)
+    for title, rival in rivals.items():
+        theirs = rival.answers(setup.train.at(np.array(own.rows, np.int64)))
+        outputs[title] = _Output(rival.positions, theirs.predictions, theirs.probabilities)
+        cost += theirs.cost
     commonest = np.full_like(test.labels, np.bincount(setup.train.labels).argmax())
-    outputs = answered.test | {"majority": (commonest, np.eye(setup.shape[1])[commonest])}
+    majority = _Output(every, commonest, np.eye(label_count)[commonest])
     evaluations = {
         name: evaluate_answers(
-            predictions,
-            probabilities if _has_probabilities(job, name) else None,
-            labels=test.labels,
-            groups=test.groups,
+            output.predictions,
+            output.probabilities,
+            labels=test.labels[output.positions],
+            groups=test.groups[output.positions],
             group_names=test.group_names,
-            label_count=setup.shape[1],
+            label_count=label_count,
         )
-        for name, (predictions, probabilities) in outputs.items()
+        for name, output in (outputs | {"majority": majority}).items()
     }
     note = MetricsNote(
         methods=evaluations,
         confirmation=answered.confirmation,
         flips=answered.flips,
         model=model.description,
-        model_settings=_model_settings(job),
+        model_settings=model_settings,
         warnings=[*cautions(settings.method, evaluations), *answered.warnings, *model.warnings],
     )
-    as_shown = replace(test, texts=selections[settings.method].texts(setup, test))
-    _write_predictions(job, table, as_shown, answered.test)
+    as_shown = replace(test, texts=own.texts(setup, test))
+    _write_predictions(workspace, table, as_shown, outputs, label_count)
     workspace.write_note(table, note)
     workspace.write(table, _metrics_table(evaluations))
-    return Measured(table, answered.cost)
+    return Measured(table, cost)
 
 
 def _model_settings(job: Job) -> Record:
@@ -101,19 +124,14 @@ def _model_settings(job: Job) -> Record:
     return pinned
 
 
-def _has_probabilities(job: Job, method: str) -> bool:
-    uses_model = method in job.methods and job.methods[method].uses_model
-    return job.settings.scoring != "text" or not uses_model
-
-
 def _write_predictions(
-    job: Job, table: TableRef, test: Split, outputs: dict[str, Predictions]
+    workspace: Workspace, table: TableRef, test: Split, outputs: dict[str, _Output], labels: int
 ) -> None:
-    workspace, rows = job.workspace, test.table(np.arange(len(test.texts)))
     parts = {}
-    for name, answers in outputs.items():
-        columns = answer_columns(answers, has_probabilities=_has_probabilities(job, name))
-        parts[name] = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | columns)
+    for name, (positions, predictions, probabilities) in outputs.items():
+        parts[name] = test.table(positions)
+        for column, cells in answer_columns(predictions, probabilities, labels).items():
+            parts[name] = parts[name].append_column(column, cells)
     workspace.write(table.sibling("predictions"), next(iter(parts.values())))
     named = [
         part.drop_columns("text").add_column(0, "method", pa.array([name] * len(part)))

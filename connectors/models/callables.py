@@ -10,13 +10,13 @@ from typing import Any
 MARK = "#"
 """Parts a callable's own name from what makes it unique."""
 
+_TAKE_CALLABLES = {"model", "embedder", "method"}
+
 IN_MEMORY: dict[str, Callable[..., Any]] = {}
 
 
 def with_callables_named(settings: dict[str, Any]) -> dict[str, Any]:
-    named = {
-        key: _named(settings[key]) for key in ("model", "embedder", "method") if key in settings
-    }
+    named = {key: _named(settings[key]) for key in _TAKE_CALLABLES & settings.keys()}
     if isinstance(rivals := settings.get("compare"), list | tuple):
         named["compare"] = [_named(rival) for rival in rivals]
     return settings | named

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.connectors.config.task_file import SUFFIXES, read_task, write_task_file
+from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.pools import SELECT, STUDY, PoolRun, run_on_pool
 from fairjudge.connectors.store.files import replacing, require_writable
@@ -39,7 +40,7 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
     `settings` are the fields of `fairjudge.Settings`. Unusable input raises `InputError` before any
     model is loaded. Progress goes to standard error. With `deployed`, the work pools do the work.
     """
-    with _job_for(source, settings) as job:
+    with _job_for(source, _named(settings, deployed)) as job:
         if deployed:
             require_server()
         found = survey(job, timed=not deployed)
@@ -68,6 +69,7 @@ def study(
     listed under `failed`. With `dry_run`, nothing is run and the cost is returned.
     """
     path = locate_study(_path(file, "study"))
+    settings = _named(settings, deployed)
     planned = read_study(path, settings)
     first = planned.cells[0].settings
     with open_job(first, planned.module_folders) as job:
@@ -101,10 +103,19 @@ def refresh(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any
     Returns `decision` (`unchanged`, `promoted` or `refused`), `reason` and both sides' figures.
     """
     path = _path(task_file, "task").expanduser().resolve()
-    overrides = refresh_settings(path, settings).model_dump(
+    overrides = refresh_settings(path, _named(settings)).model_dump(
         mode="json", include={*settings, "workspace"}
     )
     return run_here(refresh_flow, task_file=path, overrides=overrides)
+
+
+def _named(settings: dict[str, Any], deployed: bool = False) -> dict[str, Any]:
+    if deployed and any(map(callable, settings.values())):
+        raise InputError(
+            "A worker cannot reach a callable of this process. Put it in a module, and name it as "
+            "python:module:function."
+        )
+    return with_callables_named(settings)
 
 
 def _path(file: Any, kind: str) -> Path:
@@ -134,7 +145,7 @@ def inspect(
 
     With `write_task`, the settings are also written there as a task file to edit.
     """
-    with _job_for(source, settings) as job:
+    with _job_for(source, _named(settings)) as job:
         found = survey(job)
         if write_task:
             shown = {"feature": found["shown_columns"]}

@@ -136,11 +136,12 @@ class Classifier:
 
     def _predict(self, grid: Grid) -> pa.Table:
         queries = queries_for(self._saved, grid)
-        answers = self._answer(queries.texts, skip=queries.is_empty)
-        columns = answer_columns(answers, has_probabilities=self._settings.scoring != "text")
+        predictions, probabilities = self._answer(queries.texts, skip=queries.is_empty)
+        is_text = self._settings.scoring == "text"
+        columns = answer_columns(predictions, None if is_text else probabilities, len(self.labels))
         remarks = {
             "every column that the prompt shows is empty, so there is no answer": queries.is_empty,
-            "the model's reply was no label": (answers[0] == len(self.labels)) & ~queries.is_empty,
+            "the model's reply was no label": (predictions == len(self.labels)) & ~queries.is_empty,
             **queries.oddities,
         }
         notes: list[str | None] = [None] * len(grid)

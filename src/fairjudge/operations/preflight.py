@@ -14,7 +14,7 @@ from fairjudge.pipeline.planning import make_plan
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.splits import load_split
 from fairjudge.pipeline.texts import data_warnings, store_texts
-from fairjudge.pipeline.wording import template_for
+from fairjudge.pipeline.wording import prompt_warnings, template_for
 from fairjudge.report.documents import Inspection
 
 
@@ -28,6 +28,7 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
         estimate["device"] = model.device
         estimate["seconds"] = seconds_here(model, estimate["tokens"])
     warnings += data_warnings(workspace, data) + planned.sizes.warnings + planned.warnings
+    warnings += prompt_warnings(job)
     shown = min(2, job.settings.k) if job.method.shots else 0
     return {
         **workspace.read_note(data.rows, RowsNote).summary(),

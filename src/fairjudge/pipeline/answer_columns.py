@@ -1,18 +1,17 @@
 """Predictions as the columns of a table."""
 
-import numpy as np
 import pyarrow as pa
 
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.scoring import reported_probability
-from fairjudge.methods.problem import Predictions
 
 
-def answer_columns(answers: Predictions, *, has_probabilities: bool) -> dict[str, pa.Array]:
+def answer_columns(
+    predictions: Ints, probabilities: Floats | None, label_count: int
+) -> dict[str, pa.Array]:
     """`prediction` and `probability`. Both are null for an answer that is no label."""
-    predictions, probabilities = answers
-    is_no_label = predictions == probabilities.shape[1]
-    is_unknown = is_no_label | np.bool_(not has_probabilities)
-    return {
-        "prediction": pa.array(predictions, mask=is_no_label),
-        "probability": pa.array(reported_probability(*answers), mask=is_unknown),
-    }
+    is_no_label = predictions == label_count
+    chances = pa.nulls(len(predictions), pa.float64())
+    if probabilities is not None:
+        chances = pa.array(reported_probability(predictions, probabilities), mask=is_no_label)
+    return {"prediction": pa.array(predictions, mask=is_no_label), "probability": chances}

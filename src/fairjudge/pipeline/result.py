@@ -17,6 +17,7 @@ from fairjudge.core.cost import Cost
 from fairjudge.core.search.threshold import positive_threshold
 from fairjudge.pipeline.column_facts import facts_of
 from fairjudge.pipeline.columns import shown_columns
+from fairjudge.pipeline.differences import differences_in
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import (
     Chosen,
@@ -31,7 +32,7 @@ from fairjudge.pipeline.records import (
 )
 from fairjudge.pipeline.sizes import Sizes
 from fairjudge.pipeline.texts import data_warnings
-from fairjudge.pipeline.wording import row_format
+from fairjudge.pipeline.wording import prompt_warnings, row_format
 from fairjudge.report.advice import after_a_collapse
 from fairjudge.report.documents import MethodFigures, Result, RunCost
 from fairjudge.report.evaluation import Evaluation
@@ -70,6 +71,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
             after_a_collapse(settings, not method.fits_threshold, own["metrics"]["auc"])
         )
     warnings += data_warnings(workspace, outcome.data)
+    warnings += prompt_warnings(job)
     warnings += outcome.sizes.warnings + chosen.warnings
     embedder, used = chosen.embedder, settings.model_dump(mode="json")
     if search:
@@ -84,6 +86,9 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
 
     rows, candidates = workspace.read_note(outcome.data.rows, RowsNote), candidates_of(job, outcome)
 
+    compared = outcome.measured.metrics.sibling("comparisons")
+    differences = differences_in(workspace, compared, settings.method, len(rows.labels))
+
     def row_ids(table: TableRef) -> list[int]:
         ids: list[int] = workspace.read(table)["row_id"].to_pylist()
         return ids
@@ -95,7 +100,12 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         "mlflow_run_id": outcome.run_id,
         "out": str(out),
         "verdict": verdict(
-            settings, measured.methods, rows.labels, measured.confirmation, chosen.selection.details
+            settings,
+            measured.methods,
+            rows.labels,
+            measured.confirmation,
+            chosen.selection.details,
+            differences,
         ),
         "confirmation": measured.confirmation,
         "data": rows.summary(),
@@ -115,6 +125,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         **own,
         "flips": measured.flips,
         "comparisons": comparisons,
+        "differences": differences,
         "registry": None,
         "cost": _cost(outcome, tuned.prompts_asked if tuned else chosen.prompts_asked),
         "warnings": list(dict.fromkeys(warnings)),

@@ -43,7 +43,8 @@ def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
         for end, bound in zip(("low", "high"), result["intervals"].get(name) or (), strict=False):
             yield f"interval/{name}_{end}", bound, 0
     for method, other in result["comparisons"].items():
-        yield from ((f"{method}/{name}", value, 0) for name, value in other["metrics"].items())
+        part = metric_part(method)
+        yield from ((f"{part}/{name}", value, 0) for name, value in other["metrics"].items())
     parts: dict[str, str] = {}
     for rates in result["groups"]:
         part = parts.setdefault(rates["group"], metric_part(rates["group"], parts.values()))

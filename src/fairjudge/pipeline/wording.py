@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fairjudge.connectors.store.workspace import TableRef
-from fairjudge.core.own_wording import OwnTemplate
+from fairjudge.core.own_wording import EXAMPLES_SLOT, SLOT, OwnTemplate
 from fairjudge.core.prompts import (
     PAPER_TEMPLATES,
     PATTERN_WORDS,
+    ROW_SLOT,
     RowFormat,
     Template,
     answer_options,
@@ -90,3 +91,15 @@ def template_for(job: Job, rows: TableRef) -> Template:
     frame = job.model.frame
     is_in_reply = settings.template == "pattern" and frame.turn and not settings.prompt
     return replace(template, frame=frame.in_reply() if is_in_reply else frame)
+
+
+def prompt_warnings(job: Job) -> list[str]:
+    if not (path := job.settings.prompt):
+        return []
+    found = []
+    if job.has_no_examples:
+        found.append(f"{path.name} has no {EXAMPLES_SLOT}, so it is evaluated as it stands.")
+    slots = [slot[0] for slot in SLOT.finditer(job.prompt_text(path))]
+    if others := [slot for slot in slots if slot not in (ROW_SLOT, EXAMPLES_SLOT)]:
+        found.append(f"{others[0]} in {path.name} stays text. Columns go in --row-format.")
+    return found

@@ -127,6 +127,17 @@ class MethodFigures(TypedDict):
     collapsed: bool
 
 
+class Difference(TypedDict):
+    """The chosen method less another, on the test rows that chose neither."""
+
+    rows: int
+    changed: int
+    """How many of them get different answers."""
+    changed_share: float
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+
+
 class RunCost(TypedDict):
     prompts_scored: int
     tokens_computed: int
@@ -161,6 +172,7 @@ class Result(MethodFigures):
     details: Record
     flips: Flips | None
     comparisons: dict[str, MethodFigures]
+    differences: dict[str, Difference]
     registry: Record | None
     cost: RunCost
     warnings: list[str]

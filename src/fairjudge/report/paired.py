@@ -23,7 +23,7 @@ class RunAnswers:
 
 
 def paired_differences(
-    pairs: Sequence[tuple[RunAnswers, RunAnswers]],
+    pairs: Sequence[tuple[RunAnswers, RunAnswers]], names: Sequence[str] = PAIRED_METRICS
 ) -> dict[str, tuple[float, float, float]]:
     """For each metric, the first's mean over seeds less the second's, and a 95% interval.
 
@@ -48,11 +48,11 @@ def paired_differences(
         cells = np.ravel_multi_index((groups, run.labels, run.predictions), shape)
         counts = np.array([np.bincount(cells, w, np.prod(shape)) for w in weights])
         found = count_metrics(counts.reshape(-1, *shape))
-        return np.array([found[name] for name in PAIRED_METRICS])
+        return np.array([found[name] for name in names])
 
     differences = np.array([metrics(own) - metrics(other) for own, other in pairs])
     found = {}
-    for name, by_seed in zip(PAIRED_METRICS, differences.transpose(1, 0, 2), strict=True):
+    for name, by_seed in zip(names, differences.transpose(1, 0, 2), strict=True):
         mean, count = by_seed[:, 0].mean(), len(pairs)
         if np.isnan(mean):
             continue

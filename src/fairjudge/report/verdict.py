@@ -1,22 +1,17 @@
 """What the test rows say about a prompt, in words for someone who is not a specialist."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.methods.registry import METHODS
 from fairjudge.report.advice import when_nothing_fits
-from fairjudge.report.documents import Confirmation, Record, Verdict
+from fairjudge.report.documents import Confirmation, Difference, Record, Verdict
 from fairjudge.report.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.report.findings import MET, NOT_MET
+from fairjudge.report.reasons import about_outside_rivals, about_plain_rivals, about_the_figures
 from fairjudge.settings import Options
 
 _MOST_GROUPS_NAMED = 8
-_GAP_MEANS = {
-    "dp_gap": "how often they get an answer",
-    "eo_gap": "their error rates",
-    "opportunity_gap": "how often rows that deserve an answer get it",
-}
 
 
 def _clearly_above_chance(own: Evaluation, majority: Evaluation) -> bool:
@@ -51,13 +46,15 @@ def verdict(
     label_names: Sequence[str],
     confirmation: Confirmation | None,
     details: Record,
+    differences: Mapping[str, Difference],
 ) -> Verdict:
     """Under a limit, the headline begins with the verdict on it. `details` are the search's."""
     own, gap = evaluations[settings.method], GAP_OF[settings.fairness]
     level, headline = judgement(own, evaluations["majority"], gap, confirmation)
     reasons = [
-        *_about_rivals(settings, evaluations, confirmation),
-        *_reasons(settings.method, evaluations, gap),
+        *about_outside_rivals(differences, gap),
+        *about_plain_rivals(settings, evaluations, confirmation, differences),
+        *about_the_figures(settings.method, evaluations, gap, differences),
     ]
     if confirmation:
         first = [confirmation["reason"]]
@@ -153,62 +150,3 @@ def group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
         parts = [f"between {lowest[1]:.1%} of {lowest[0]}", f"{highest[1]:.1%} of {highest[0]}"]
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     return f'It answers "{label_names[label]}" for {listed}.'
-
-
-def _about_rivals(
-    settings: Options, evaluations: dict[str, Evaluation], confirmation: Confirmation | None
-) -> list[str]:
-    """A sentence for each rival without a language model that is the more accurate."""
-    own, gap, found = evaluations[settings.method], GAP_OF[settings.fairness], []
-    accuracy, own_gap = own.metrics["balanced_accuracy"], own.metrics[gap]
-    for name in settings.compare:
-        rival = evaluations[name]
-        theirs, their_gap = rival.metrics["balanced_accuracy"], rival.metrics[gap]
-        if METHODS[name].uses_model or not METHODS[settings.method].uses_model:
-            continue
-        if accuracy is None or own_gap is None or theirs is None or their_gap is None:
-            continue
-        if theirs <= accuracy:
-            continue
-        allowed = own_gap
-        if confirmation and confirmation["max_gap"] < NO_GAP_LIMIT:
-            allowed = max(allowed, confirmation["max_gap"])
-        claim = "does better" if their_gap <= allowed else "is more accurate but has a wider gap"
-        if not _compared(rival, own, "balanced_accuracy", "above", "below").endswith("above"):
-            claim += ", though within noise"
-        found.append(
-            f"{name}, which needs no language model, {claim}: a balanced accuracy of {theirs:.1%} "
-            f"against {accuracy:.1%}, and a gap of {100 * their_gap:.1f} points against "
-            f"{100 * own_gap:.1f}."
-        )
-    return found
-
-
-def _reasons(method: str, evaluations: dict[str, Evaluation], gap: str) -> list[str]:
-    own = evaluations[method]
-    reasons = [
-        f"It is right on {own.metrics['accuracy']:.0%} of the test rows. Always giving the commonest "
-        f"answer is right on {evaluations['majority'].metrics['accuracy']:.0%}."
-    ]
-    if (value := own.metrics[gap]) is not None and not own.collapsed:
-        interval = own.intervals[gap]
-        likely = f" (likely {100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
-        points = f"{100 * value:.0f} percentage point" + "s" * (round(100 * value) != 1)
-        reasons.append(f"The groups differ by {points}{likely} in {_GAP_MEANS[gap]}.")
-    if (rival := evaluations.get("random")) and method != "random":
-        accuracy = _compared(own, rival, "balanced_accuracy", "higher", "lower")
-        width = _compared(own, rival, gap, "wider", "narrower")
-        constant = ", which gave nearly every row one answer" if rival.collapsed else ""
-        reasons.append(
-            f"Against one random set of examples{constant}, its balanced accuracy is {accuracy} and "
-            f"its gap is {width}."
-        )
-    return reasons
-
-
-def _compared(own: Evaluation, rival: Evaluation, metric: str, above: str, below: str) -> str:
-    """A difference counts as clear only if the two intervals do not overlap."""
-    mine, theirs = own.intervals[metric], rival.intervals[metric]
-    if mine and theirs and (mine[0] > theirs[1] or mine[1] < theirs[0]):
-        return f"clearly {above if mine[0] > theirs[1] else below}"
-    return "not clearly different"
