@@ -12,7 +12,7 @@ from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
 from fairjudge.pipeline.handoff import ModelStages
 from fairjudge.pipeline.job import Job, open_job, title_of
-from fairjudge.pipeline.records import Data
+from fairjudge.pipeline.records import CellOfStudy, Data
 from fairjudge.pipeline.result import Outcome
 from fairjudge.settings import Settings
 from fairjudge.tasks.embed import embed
@@ -53,15 +53,14 @@ def select_and_record(
     started: float,
     *,
     pooled: bool = False,
-    study_run_id: str | None = None,
-    title: str | None = None,
+    cell: CellOfStudy | None = None,
 ) -> Path:
     """The stages after `serialize`. A study's runs are nested in its own, and are not registered."""
     on_gpu, tags = ModelStages(pooled), flow_run_tags()
-    if study_run_id:
-        tags["mlflow.parentRunId"] = study_run_id
+    if cell:
+        tags["mlflow.parentRunId"] = cell.study_run_id
     sizes = plan(job, data)
-    with tracked_run(job.workspace, title or job.title, tags) as run_id:
+    with tracked_run(job.workspace, cell.title if cell else job.long_title, tags) as run_id:
         show_link("mlflow-run", "Open this run in MLflow", run_page(job.workspace, run_id))
         search = tuned = None
         if job.uses_jury:
@@ -76,4 +75,4 @@ def select_and_record(
         tables = {name: one.demonstrations for name, one in chosen.items()}
         measured = on_gpu(evaluate, job, data, tables, search)
         outcome = Outcome(run_id, started, data, sizes, tuned, search, chosen, measured)
-        return record(job, outcome, registered=study_run_id is None)
+        return record(job, outcome, cell)

@@ -19,6 +19,7 @@ from fairjudge.errors import FairjudgeError, InputError
 from fairjudge.flows.select import select_and_record
 from fairjudge.pipeline.handoff import Handoff, discarding
 from fairjudge.pipeline.job import Job, open_job
+from fairjudge.pipeline.records import CellOfStudy
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 from fairjudge.tasks.ingest import ingest
@@ -45,7 +46,7 @@ def study_flow(
     ):
         show_link("mlflow-run", "Open this study in MLflow", run_page(job.workspace, run_id))
         cells = sorted(study.cells, key=lambda cell: _batch(cell, study.cells))
-        outcomes = _fan_out(job, cells, run_id) if pooled else run_cells(job, cells, run_id)
+        outcomes = (_fan_out if pooled else run_cells)(job, cells, study.name, run_id)
         by_key = {cell.key: outcome for cell, outcome in zip(cells, outcomes, strict=True)}
         return summarize(job, study, by_key, run_id)
 
@@ -57,7 +58,9 @@ def _batch(cell: StudyCell, among: list[StudyCell]) -> tuple[int, int, int]:
     return model, dataset, cell.settings.seed
 
 
-def run_cells(job: Job, cells: list[StudyCell], parent_run_id: str) -> list[CellOutcome]:
+def run_cells(
+    job: Job, cells: list[StudyCell], study: str, parent_run_id: str
+) -> list[CellOutcome]:
     """Each cell as a subflow that shares `job`'s open models. One that fails stops no other."""
 
     # Inside this function, because Prefect would store a job that was a flow's parameter.
@@ -69,7 +72,7 @@ def run_cells(job: Job, cells: list[StudyCell], parent_run_id: str) -> list[Cell
                 f"{settings.method} needs {{{{examples}}}} in {settings.prompt}. Add it."
             )
         data = serialize(own, ingest(own))
-        return select_and_record(own, data, started, study_run_id=parent_run_id, title=title)
+        return select_and_record(own, data, started, cell=CellOfStudy(study, parent_run_id, title))
 
     outcomes, loaded = [], model_identity(cells[0].settings)
     for number, cell in enumerate(cells, 1):
@@ -88,10 +91,10 @@ def run_cells(job: Job, cells: list[StudyCell], parent_run_id: str) -> list[Cell
     return outcomes
 
 
-def _fan_out(job: Job, cells: list[StudyCell], run_id: str) -> list[CellOutcome]:
+def _fan_out(job: Job, cells: list[StudyCell], study: str, run_id: str) -> list[CellOutcome]:
     """Each batch is one run on the GPU pool, which whichever worker is free takes."""
     batches = [list(batch) for _, batch in groupby(cells, lambda cell: _batch(cell, cells))]
-    handoffs = [Handoff(run_cells, job, (batch, run_id)) for batch in batches]
+    handoffs = [Handoff(run_cells, job, (batch, study, run_id)) for batch in batches]
     runs = [
         handoff.pool_run(f"of {cell.dataset}, {cell.model}, seed {cell.settings.seed}")
         for handoff, (cell, *_) in zip(handoffs, batches, strict=True)

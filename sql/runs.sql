@@ -1,6 +1,15 @@
 -- records -> runs, and the schema in which view.sql shows the last run alone.
 CREATE TABLE runs AS
-SELECT * REPLACE (finished::TIMESTAMP AS finished, settings::JSON AS settings)
+SELECT
+    run_id, source, method, model, model_revision, data_digest, settings::JSON AS settings, "out",
+    prompts_scored, tokens_computed, seconds, finished::TIMESTAMP AS finished,
+    study::VARCHAR AS study,
+    study_run_id::VARCHAR AS study_run_id,
+    coalesce(title::VARCHAR, method || ' on ' || parse_filename(source)) AS title,
+    try_cast(settings::JSON ->> 'seed' AS BIGINT) AS seed,
+    (settings::JSON ->> 'k')::INTEGER AS k,
+    verdict::VARCHAR AS verdict,
+    gap_verdict::VARCHAR AS gap_verdict
 FROM records ORDER BY finished;
 
 CREATE SCHEMA latest;

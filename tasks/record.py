@@ -15,6 +15,7 @@ from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register
 from fairjudge.connectors.tracking.runs import log_model, log_run
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.pipeline.job import Job
+from fairjudge.pipeline.records import CellOfStudy
 from fairjudge.pipeline.result import Outcome, candidates_of, classifier_from, result_of
 from fairjudge.pipeline.run_entries import catalog_entry, mlflow_metrics, mlflow_params
 from fairjudge.report.documents import MethodFigures, Result
@@ -28,7 +29,7 @@ RUN_FILES = (
 
 
 @stage
-def record(job: Job, outcome: Outcome, *, registered: bool = True) -> Path:
+def record(job: Job, outcome: Outcome, cell: CellOfStudy | None = None) -> Path:
     """Returns the path of `result.json`, which is written after the other files."""
     settings, workspace, run_id = job.settings, job.workspace, outcome.run_id
     out = settings.out or workspace.runs / run_id
@@ -44,11 +45,11 @@ def record(job: Job, outcome: Outcome, *, registered: bool = True) -> Path:
             classifier.write(folder)
             write_text(folder / "prompt.txt", prompt)
             log_model(workspace, run_id, folder / CLASSIFIER_FILE, OVERRIDES)
-            if registered and len(prompt) > LONGEST_PROMPT:
+            if not cell and len(prompt) > LONGEST_PROMPT:
                 result["warnings"].append(
                     "The prompt is too long for MLflow's registry, so it is not there."
                 )
-            elif registered:
+            elif not cell:
                 result["registry"] = asdict(register(workspace, job.name, prompt, run_id))
         write_text(folder / "report.html", render(result, prompt, classifier.label_words))
         write_json(folder / "demonstrations.json", result["demonstrations"])
@@ -56,7 +57,7 @@ def record(job: Job, outcome: Outcome, *, registered: bool = True) -> Path:
         shutil.copyfile(workspace.path_of(predictions), folder / "predictions.parquet")
         write_json(folder / "result.json", result)
         move_into(out, folder, RUN_FILES)
-        publish(workspace, catalog_entry(result), _tables(job, outcome, demonstrations))
+        publish(workspace, catalog_entry(result, cell), _tables(job, outcome, demonstrations))
         log_run(
             workspace,
             run_id,

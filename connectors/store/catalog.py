@@ -21,6 +21,7 @@ from fairjudge.connectors.store.sql import connect, literal, statement
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.progress import say
 
+_LATER_KEYS = ("study", "study_run_id", "title", "verdict", "gap_verdict")
 _RECORDS = "[0-9a-f]" * 32 + ".json"
 
 
@@ -72,9 +73,32 @@ def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
         paths[table["name"]].add(table["path"])
 
     with replacing(workspace.catalog) as partial, connect(partial) as connection:
-        connection.register("records", pa.Table.from_pylist([r["run"] for r in records]))
+        connection.register(
+            "records", pa.Table.from_pylist([_with_all_keys(r["run"]) for r in records])
+        )
         connection.from_arrow(pa.Table.from_pylist(made)).create("run_tables")
         connection.execute(statement("runs"))
         for name, files in paths.items():
             listed = "[" + ", ".join(literal(glob.escape(file)) for file in sorted(files)) + "]"
             connection.execute(statement("view").format(name=f'"{name}"', files=listed))
+        if "metrics" in paths:
+            connection.execute(statement("study_cells"))
+
+
+def _with_all_keys(run: dict[str, Any]) -> dict[str, Any]:
+    """What an earlier release did not record is taken from the files that it wrote."""
+    known = dict.fromkeys(_LATER_KEYS) | run
+    if "verdict" in run:
+        return known
+    out = Path(run["out"])
+    result = read_json_if_whole(out / "result.json")
+    if result and result["mlflow_run_id"] == run["run_id"]:
+        known["verdict"] = result["verdict"]["level"]
+        known["gap_verdict"] = result["confirmation"] and result["confirmation"]["verdict"]
+    if out.parent.name == "cells" and (study := read_json_if_whole(out.parents[1] / "study.json")):
+        known["study"] = study["name"]
+        for cell in study["cells"]:
+            if cell["mlflow_run_id"] == run["run_id"]:
+                known["study_run_id"] = study["mlflow_run_id"]
+                known["title"] = "{method} on {dataset}, {model}, k={k}, seed {seed}".format(**cell)
+    return known

@@ -121,6 +121,12 @@ class Job:
     def title(self) -> str:
         return title_of(self.settings)
 
+    @property
+    def long_title(self) -> str:
+        """With what most often differs between two runs."""
+        own = self.settings
+        return f"{self.title}, {Path(own.model or '').name}, k={own.k}, seed {own.seed}"
+
     def model_to_train(self, method: Method) -> LocalModel:
         """The local model whose weights `method` needs."""
         assert method.weights_setting

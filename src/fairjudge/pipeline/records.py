@@ -69,6 +69,15 @@ class Measured:
     cost: Cost
 
 
+@dataclass(frozen=True)
+class CellOfStudy:
+    """What a run is, within its study."""
+
+    study: str
+    study_run_id: str
+    title: str
+
+
 class Note(BaseModel):
     """Users' workspaces hold these, so a new field needs a default."""
 

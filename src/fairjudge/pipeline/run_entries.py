@@ -4,11 +4,17 @@ import json
 from collections.abc import Iterator
 
 from fairjudge.connectors.tracking.runs import metric_part
+from fairjudge.pipeline.records import CellOfStudy
 from fairjudge.report.documents import Record, Result
 
 
-def catalog_entry(result: Result) -> Record:
+def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:
     return {
+        "study": cell and cell.study,
+        "study_run_id": cell and cell.study_run_id,
+        "title": cell and cell.title,
+        "verdict": result["verdict"]["level"],
+        "gap_verdict": result["confirmation"] and result["confirmation"]["verdict"],
         "run_id": result["mlflow_run_id"],
         "source": result["settings"]["source"],
         "method": result["settings"]["method"],
