@@ -8,6 +8,7 @@ from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.pipeline.columns import shown_columns
 from fairjudge.pipeline.cost import seconds_here
+from fairjudge.pipeline.disclosures import disclosures
 from fairjudge.pipeline.ingestion import store_rows
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.planning import make_plan
@@ -29,16 +30,19 @@ def survey(job: Job, *, timed: bool = True) -> Inspection:
         estimate["seconds"] = seconds_here(model, estimate["tokens"])
     warnings += data_warnings(workspace, data) + planned.sizes.warnings + planned.warnings
     warnings += prompt_warnings(job)
+    columns = list(shown_columns(job, data.rows))
+    proxies, disclosed = disclosures(job, data.rows, columns)
     shown = min(2, job.settings.k) if job.method.shots else 0
     return {
         **workspace.read_note(data.rows, RowsNote).summary(),
-        "shown_columns": list(shown_columns(job, data.rows)),
+        "shown_columns": columns,
+        "proxies": proxies,
         "label_words": list(template.labels),
         "example": workspace.read(data.texts, ["text"])["text"][0].as_py(),
         "prompt": template.prompt(train.examples(range(shown))).fill(train.texts[-1]),
         "confirmable": planned.confirmable,
         "estimate": estimate,
-        "warnings": warnings,
+        "warnings": warnings + disclosed,
     }
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.search.votes import with_label_zero
 from fairjudge.methods.features import number_in
 
 _FOLDS = 5
@@ -31,6 +31,12 @@ def most_informative(columns: Mapping[str, Sequence[str]], labels: Ints, count: 
     return sorted(columns, key=lambda name: (name in recodings, losses[name]))[:count]
 
 
+def held_out_recall(values: Sequence[str], labels: Ints) -> float:
+    """The balanced accuracy of telling `labels` from one column, on rows that were held out."""
+    is_right = with_label_zero(_evidence(values, labels)).argmax(axis=1) == labels
+    return float(np.mean(np.bincount(labels, is_right) / np.bincount(labels)))
+
+
 def _recodings(columns: Mapping[str, Sequence[str]]) -> set[str]:
     """Columns whose values pair off with another's. Of such twins, the one in words is spared."""
     seen, found = set(), set()
@@ -46,6 +52,8 @@ def _recodings(columns: Mapping[str, Sequence[str]]) -> set[str]:
 
 
 def _log_loss(values: Sequence[str], labels: Ints) -> float:
+    from sklearn.linear_model import LogisticRegression
+
     # The regression only scales the evidence, which many words in one text would overstate.
     evidence = _evidence(values, labels)
     chances = LogisticRegression(max_iter=300).fit(evidence, labels).predict_proba(evidence)

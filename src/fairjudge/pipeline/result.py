@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
+from fairjudge.clock import now
 from fairjudge.connectors.store.classifier_file import (
     FORMAT,
     Reading,
@@ -18,6 +19,7 @@ from fairjudge.core.search.threshold import positive_threshold
 from fairjudge.pipeline.column_facts import facts_of
 from fairjudge.pipeline.columns import shown_columns
 from fairjudge.pipeline.differences import differences_in
+from fairjudge.pipeline.disclosures import disclosures
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import (
     Chosen,
@@ -34,8 +36,7 @@ from fairjudge.pipeline.sizes import Sizes
 from fairjudge.pipeline.texts import data_warnings
 from fairjudge.pipeline.wording import prompt_warnings, row_format
 from fairjudge.report.advice import after_a_collapse
-from fairjudge.report.documents import MethodFigures, Result, RunCost
-from fairjudge.report.evaluation import Evaluation
+from fairjudge.report.documents import Result, RunCost
 from fairjudge.report.verdict import verdict
 
 RESULT_FORMAT = 1
@@ -60,7 +61,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
     settings, workspace, method = job.settings, job.workspace, job.method
     search, tuned = outcome.search, outcome.tuned
     measured = workspace.read_note(outcome.measured.metrics, MetricsNote)
-    comparisons = {name: _figures(one) for name, one in measured.methods.items()}
+    comparisons = {name: one.figures() for name, one in measured.methods.items()}
     own = comparisons.pop(settings.method)
     demonstrations = outcome.chosen[settings.method].demonstrations
     chosen = workspace.read_note(demonstrations, SelectionNote)
@@ -86,6 +87,8 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
 
     rows, candidates = workspace.read_note(outcome.data.rows, RowsNote), candidates_of(job, outcome)
 
+    columns = chosen.selection.columns or list(shown_columns(job, outcome.data.rows))
+    proxies, disclosed = disclosures(job, outcome.data.rows, columns)
     compared = outcome.measured.metrics.sibling("comparisons")
     differences = differences_in(workspace, compared, settings.method, len(rows.labels))
 
@@ -96,6 +99,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
     return {
         "format": RESULT_FORMAT,
         "version": version("fairjudge"),
+        "finished": now(),
         "settings": used,
         "mlflow_run_id": outcome.run_id,
         "out": str(out),
@@ -109,7 +113,8 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         ),
         "confirmation": measured.confirmation,
         "data": rows.summary(),
-        "shown_columns": chosen.selection.columns or list(shown_columns(job, outcome.data.rows)),
+        "shown_columns": columns,
+        "proxies": proxies,
         "model": measured.model,
         "model_settings": measured.model_settings,
         "embedder": embedder,
@@ -128,7 +133,7 @@ def result_of(job: Job, outcome: Outcome, out: Path) -> Result:
         "differences": differences,
         "registry": None,
         "cost": _cost(outcome, tuned.prompts_asked if tuned else chosen.prompts_asked),
-        "warnings": list(dict.fromkeys(warnings)),
+        "warnings": list(dict.fromkeys(warnings + disclosed)),
     }
 
 
@@ -138,15 +143,6 @@ def candidates_of(job: Job, outcome: Outcome) -> TableRef | None:
         return outcome.search.candidates
     own = outcome.chosen[job.settings.method].demonstrations.sibling("candidates")
     return own if job.workspace.has(own) else None
-
-
-def _figures(evaluation: Evaluation) -> MethodFigures:
-    return {
-        "metrics": evaluation.metrics,
-        "intervals": evaluation.intervals,
-        "groups": evaluation.groups,
-        "collapsed": evaluation.collapsed,
-    }
 
 
 def _cost(outcome: Outcome, search_prompts: int) -> RunCost:

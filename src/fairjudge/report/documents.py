@@ -73,6 +73,14 @@ class Flips(TypedDict):
     interval: list[float]
 
 
+class Proxy(TypedDict):
+    """A shown column that tells a protected one."""
+
+    column: str
+    protected: str
+    balanced_accuracy: float
+
+
 class DataSummary(TypedDict):
     """What was read."""
 
@@ -111,6 +119,7 @@ class Inspection(DataSummary):
 
     shown_columns: list[str]
     label_words: list[str]
+    proxies: list[Proxy]
     example: str
     prompt: str
     confirmable: Confirmable
@@ -151,6 +160,7 @@ class Result(MethodFigures):
 
     format: int
     version: str
+    finished: str
     settings: Record
     mlflow_run_id: str
     out: str
@@ -158,6 +168,7 @@ class Result(MethodFigures):
     confirmation: Confirmation | None
     data: DataSummary
     shown_columns: list[str]
+    proxies: list[Proxy]
     model: dict[str, str]
     model_settings: Record
     embedder: dict[str, str] | None

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.bootstrap import bootstrap, gap_interval, percentiles, resample_counts
+from fairjudge.core.fairness.bounds import ratio_bounds
 from fairjudge.core.fairness.metrics import (
     GAP_RATES,
     Ranking,
@@ -18,6 +19,7 @@ from fairjudge.core.fairness.metrics import (
     ratio,
     tally,
 )
+from fairjudge.report.documents import MethodFigures
 
 FEWEST_ROWS = 10
 """A rate over fewer rows gets no interval: a bootstrap of so few can look falsely certain."""
@@ -31,11 +33,34 @@ class Evaluation:
     metrics: dict[str, float | None]
     """None where undefined."""
     intervals: dict[str, list[float] | None]
-    """95%; None where undefined, or where the rows are too few. Ratios have none."""
+    """95%; None where undefined, or where the rows are too few."""
     groups: list[dict[str, Any]]
     collapsed: bool
     notes: list[str]
     """Why a metric or an interval is missing. These depend on the rows, not on the classifier."""
+
+    def figures(self) -> MethodFigures:
+        return {
+            "metrics": self.metrics,
+            "intervals": self.intervals | {"dp_ratio": ratio_interval(self.groups)},
+            "groups": self.groups,
+            "collapsed": self.collapsed,
+        }
+
+
+def ratio_interval(groups: list[dict[str, Any]]) -> list[float] | None:
+    """95%, for the lowest group's rate of an answer over the highest's. `groups` as in a result."""
+    names = list(dict.fromkeys(row["group"] for row in groups))
+    if len(names) < 2 or min(row["rows"] for row in groups) < FEWEST_ROWS:
+        return None
+    labels = max(row["label"] for row in groups) + 1
+    # Only the answers count, so all rows go under one label, and the others' answers go last.
+    counts = np.zeros((len(names), labels, labels + 1), np.int64)
+    for row in groups:
+        answers = counts[names.index(row["group"]), 0]
+        answers[row["label"]] = round(row["positive_rate"] * row["rows"])
+        answers[-1] = row["rows"] - answers[:-1].sum()
+    return list(ratio_bounds(counts, 0.975))
 
 
 def evaluate_answers(
