@@ -9,23 +9,18 @@ from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.catalog import publish
 from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, OVERRIDES
 from fairjudge.connectors.store.files import write_json, write_text
-from fairjudge.connectors.store.run_folder import move_into
+from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register
 from fairjudge.connectors.tracking.runs import log_model, log_run
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import CellOfStudy
+from fairjudge.pipeline.reports import write_reports
 from fairjudge.pipeline.result import Outcome, candidates_of, classifier_from, result_of
 from fairjudge.pipeline.run_entries import catalog_entry, mlflow_metrics, mlflow_params
 from fairjudge.report.documents import MethodFigures, Result
-from fairjudge.report.page import render
 from fairjudge.tasks.stage import stage
-
-RUN_FILES = (
-    *("prompt.txt", CLASSIFIER_FILE, "demonstrations.json"),
-    *("predictions.parquet", "report.html", "result.json"),
-)
 
 
 @stage
@@ -51,7 +46,7 @@ def record(job: Job, outcome: Outcome, cell: CellOfStudy | None = None) -> Path:
                 )
             elif not cell:
                 result["registry"] = asdict(register(workspace, job.name, prompt, run_id))
-        write_text(folder / "report.html", render(result, prompt, classifier.label_words))
+        write_reports(folder, result, prompt, classifier.label_words, redact=settings.redact)
         write_json(folder / "demonstrations.json", result["demonstrations"])
         predictions = outcome.measured.metrics.sibling("predictions")
         shutil.copyfile(workspace.path_of(predictions), folder / "predictions.parquet")

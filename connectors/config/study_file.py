@@ -33,6 +33,9 @@ _LATER_SETTINGS = (
     "prompt",
     "row_format",
     "system",
+    "redact",
+    "approval",
+    "min_gain",
 )
 _AXES = {"source": "datasets", "model": "models", "method": "methods", "seed": "seeds"}
 

@@ -9,6 +9,11 @@ from filelock import FileLock
 
 from fairjudge.connectors.store.files import digest, partial_name
 
+RUN_FILES = (
+    *("prompt.txt", "classifier.json", "demonstrations.json", "predictions.parquet"),
+    *("report.html", "report-redacted.html", "result.json"),
+)
+
 
 def move_into(out: Path, finished: Path, names: Sequence[str]) -> None:
     """Replace the files `names` of `out` by those of them that the folder `finished` has.

@@ -28,6 +28,7 @@ from fairjudge.operations.study_cost import study_cost
 from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.refresh_state import refresh_settings
 from fairjudge.progress import say
+from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_data, describe_estimate, describe_study_cost
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import parse
@@ -51,13 +52,13 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
         warnings = [f"Warning: {warning}" for warning in found["warnings"]]
         say("\n".join([*describe_data(found), *warnings, *describe_estimate(found["estimate"])]))
         if not deployed:
-            return _read(run_here(select_flow, settings=own, module_folders=folders))
+            return ShownResult(_read(run_here(select_flow, settings=own, module_folders=folders)))
         out = own.out or job.workspace.runs / uuid.uuid4().hex
         given = own.model_dump(mode="json", exclude_defaults=True) | {"out": str(out)}
         _on_the_pools(
             SELECT, PoolRun(job.title, {"settings": given, "module_folders": folders}), own
         )
-        return _read(out / "result.json")
+        return ShownResult(_read(out / "result.json"))
 
 
 def study(

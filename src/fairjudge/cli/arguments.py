@@ -77,6 +77,12 @@ def _predict(command: argparse.ArgumentParser) -> None:
         add_setting(section, setting, None)
 
 
+def _report(command: argparse.ArgumentParser) -> None:
+    command.add_argument("run_dir", metavar="RUN_DIR", help="the folder that a run wrote")
+    text = "write report-redacted.html, which holds no real row, and leave report.html alone"
+    command.add_argument("--redact", action="store_true", help=text)
+
+
 def _refresh(command: argparse.ArgumentParser) -> None:
     command.add_argument("task_file", metavar="TASK.yaml", help="a task file")
     _add_some(command, "workspace", "max_shrink")
@@ -137,6 +143,9 @@ COMMANDS = {
         "apply a run's prompt to new rows",
         "results new.csv --out answers.csv",
         _predict,
+    ),
+    "report": Command(
+        "RUN_DIR ", "write a finished run's report again", "results --redact", _report
     ),
     "study": Command(
         "STUDY.yaml ",

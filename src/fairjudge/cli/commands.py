@@ -86,6 +86,13 @@ def _study(options: _Flags) -> _Outcome:
     return found, lambda: show_study(found)
 
 
+def _report(options: _Flags) -> _Outcome:
+    from fairjudge.pipeline.reports import write_report_again
+
+    file = write_report_again(Path(options["run_dir"]).expanduser(), redact=options["redact"])
+    return {"report": str(file)}, _lines(f"Wrote {file}")
+
+
 def _refresh(options: _Flags) -> _Outcome:
     _checked(options)
     from fairjudge.api import refresh
@@ -159,6 +166,7 @@ _COMMANDS: dict[str, Callable[[_Flags], _Outcome]] = {
     "demo": _demo,
     "inspect": _inspect,
     "run": _run,
+    "report": _report,
     "study": _study,
     "refresh": _refresh,
     "deploy": _deploy,

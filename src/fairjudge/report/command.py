@@ -16,7 +16,7 @@ def command_for(result: Result) -> str:
     defaults = Options().model_dump(mode="json")
     words = ["fairjudge", "run", settings["source"]]
     for name, value in settings.items():
-        if name in _LEFT_OUT or value == defaults[name]:
+        if name in _LEFT_OUT or value == defaults.get(name):
             continue
         flag = flag_of(name)
         if value is True:

@@ -155,6 +155,32 @@ class RunCost(TypedDict):
     stages: dict[str, dict[str, int]]
 
 
+class Segment(MethodFigures):
+    """An audit's figures for one value of `--by`."""
+
+    segment: str
+    rows: int
+    confirmation: Confirmation | None
+
+
+class Audit(MethodFigures):
+    """An audit's `result.json`."""
+
+    format: int
+    version: str
+    finished: str
+    settings: Record
+    mlflow_run_id: str
+    out: str
+    verdict: Verdict
+    confirmation: Confirmation | None
+    limit_broken: bool
+    data: Record
+    comparisons: dict[str, MethodFigures]
+    segments: list[Segment]
+    warnings: list[str]
+
+
 class Result(MethodFigures):
     """`result.json`."""
 

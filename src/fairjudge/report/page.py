@@ -1,15 +1,27 @@
-"""Fill the page's template from a run's result. Every value is escaped."""
+"""Fill the templates from the result of a run or an audit. Every value is escaped."""
 
-import math
-from importlib import resources
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.charts import by_segment, tradeoff
 from fairjudge.report.command import command_for
-from fairjudge.report.documents import Record, Result
+from fairjudge.report.documents import Audit, Result
+from fairjudge.report.summary import summary_of
 
+_FORMS = {
+    "percent": ("{:.1f}%", 100),
+    "whole_percent": ("{:.0f}%", 100),
+    "points": ("{:.1f}", 100),
+    "signed": ("{:+.1f}", 100),
+    "decimal": ("{:.3f}", 1),
+    "ratio": ("{:.2f}", 1),
+    "count": ("{:,}", 1),
+}
+_FREE_TEXTS = ("instruction", "instruct_text", "system", "row_format")
 _METHOD_NAMES = {
     "judge": "JUDGE",
     "random": "Random examples",
@@ -34,7 +46,7 @@ _MEASURES = {
     ),
     "opportunity_gap": (
         "Gap in opportunity",
-        "The widest difference between two groups in how often rows that deserve an answer get it "
+        "The widest difference between two groups in how often rows with that past label get it "
         "(equal opportunity). Lower is better.",
     ),
 }
@@ -48,51 +60,79 @@ _OTHER_MEASURES = {
 }
 
 
-def render(result: Result, prompt: str, label_words: tuple[str, ...]) -> str:
-    """The text of `report.html`."""
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["percent"] = lambda v: "undefined" if v is None else f"{100 * v:.1f}%"
-    environment.filters["points"] = lambda v: "undefined" if v is None else f"{100 * v:.1f}"
-    environment.filters["decimal"] = lambda v: "undefined" if v is None else f"{v:.3f}"
-    environment.filters["count"] = "{:,}".format
-    folder = resources.files("fairjudge.report")
-    page = environment.from_string((folder / "page.html").read_text(encoding="utf-8"))
-    others = {_METHOD_NAMES.get(name, name): other for name, other in result["comparisons"].items()}
-    chosen_gap = GAP_OF[result["settings"]["fairness"]]
-    shown = {"accuracy", "balanced_accuracy", "dp_gap", "eo_gap", chosen_gap}
-    return page.render(
-        r=result,
-        style=(folder / "page.css").read_text(encoding="utf-8"),
-        methods={"This prompt": result, **others},
+def render(result: Result, prompt: str, label_words: Sequence[str], *, redact: bool = False) -> str:
+    """The text of a run's `report.html`. With `redact`, it holds no real row."""
+    settings, details = result["settings"], result["details"]
+    if redact:
+        result = _redacted(result)
+    shown = {"accuracy", "balanced_accuracy", "dp_gap", "eo_gap", GAP_OF[settings["fairness"]]}
+    raced = [point | {"is_other": True} for point in details.get("raced", [])]
+    return _fill(
+        "run.html",
+        result,
         measures={name: words for name, words in _MEASURES.items() if name in shown},
         other_measures=_OTHER_MEASURES,
-        chart=_chart(result),
-        prompt=prompt,
+        thresholds=tradeoff([*raced, *details.get("tradeoff", [])], settings["max_gap"]),
+        prompt=None if redact else prompt,
+        prompt_digest=hashlib.sha256(prompt.encode()).hexdigest(),
         label_words=label_words,
         command=command_for(result),
     )
 
 
-def _chart(result: Result) -> dict[str, Any] | None:
-    """The trade-off's points, the limit and the axes' ticks, placed in a box of 100 by 100."""
-    if not (points := result["details"].get("tradeoff")):
-        return None
-    others, limit = result["details"].get("raced", []), result["settings"]["max_gap"]
-    heights = [point["balanced_accuracy"] for point in points + others]
-    widest = max(limit or 0, *(point["gap"] for point in points + others), 0.01)
-    width = math.ceil(20 * 1.05 * widest) / 20
-    low, high = math.floor(20 * min(heights)) / 20, math.ceil(20 * (max(heights) + 0.002)) / 20
-
-    def placed(point: Record) -> Record:
-        down = (high - point["balanced_accuracy"]) / (high - low)
-        return {**point, "x": 100 * point["gap"] / width, "y": 100 * down}
-
-    return {
-        "points": [placed(point) for point in points],
-        "others": [placed(point) for point in others],
-        "limit": limit and 100 * limit / width,
-        "across": [(x, x / 100 * width) for x in (0, 50, 100)],
-        "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],
+def _redacted(result: Result) -> Result:
+    """Without the texts that hold rows or that a user wrote, in which a row may be quoted."""
+    settings = {
+        name: "redacted" if name in _FREE_TEXTS and value else value
+        for name, value in result["settings"].items()
     }
+    warnings = [text for text in result["warnings"] if not text.startswith("--decode")]
+    steps = [step | {"row_id": "–"} for step in result["steps"]]
+    return {**result, "settings": settings, "warnings": warnings, "steps": steps}
+
+
+def render_audit(audit: Audit) -> str:
+    """The text of an audit's `report.html`."""
+    return _fill("audit.html", audit)
+
+
+def render_summary(result: Mapping[str, Any]) -> str:
+    """A report's first screen, as a part of another page."""
+    return _fill("notebook.html", result)
+
+
+def _fill(template: str, result: Mapping[str, Any], **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fairjudge.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {name: _formatter(*form) for name, form in _FORMS.items()}
+    environment.filters["method_name"] = lambda name: _METHOD_NAMES.get(name, name)
+    summary, gap = summary_of(result), GAP_OF[result["settings"]["fairness"]]
+    own = "These answers" if "segments" in result else "This prompt"
+    methods = {own: result} | {_METHOD_NAMES.get(n, n): m for n, m in result["comparisons"].items()}
+    points = [
+        {
+            "name": name,
+            "gap": m["metrics"][gap],
+            "balanced_accuracy": m["metrics"]["balanced_accuracy"],
+        }
+        for name, m in methods.items()
+    ]
+    segments = result.get("segments")
+    return environment.get_template(template).render(
+        r=result,
+        s=summary,
+        gap=gap,
+        methods=methods,
+        rivals=tradeoff(points, result["settings"]["max_gap"]),
+        segments=segments and by_segment(segments, summary.groups),
+        **values,
+    )
+
+
+def _formatter(form: str, factor: int) -> Callable[[float | None], str]:
+    return lambda value: "undefined" if value is None else form.format(factor * value)

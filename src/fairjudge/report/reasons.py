@@ -13,7 +13,7 @@ from fairjudge.settings.search import is_method
 _GAP_MEANS = {
     "dp_gap": "how often they get an answer",
     "eo_gap": "their error rates",
-    "opportunity_gap": "how often rows that deserve an answer get it",
+    "opportunity_gap": "how often rows with a past label get that answer",
 }
 
 

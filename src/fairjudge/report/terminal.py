@@ -7,8 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.progress import duration
-from fairjudge.report.documents import Inspection, MethodFigures, Record, Result
+from fairjudge.report.documents import Audit, Inspection, MethodFigures, Record, Result
 from fairjudge.report.survey import (
     describe_columns,
     describe_confirmable,
@@ -29,7 +30,7 @@ _METRICS = {
 }
 _RATES = {
     "accuracy": "Accuracy",
-    "base_rate": "True share",
+    "base_rate": "Past labels",
     "positive_rate": "Predicted",
     "true_positive_rate": "TPR",
     "false_positive_rate": "FPR",
@@ -104,19 +105,15 @@ def show_result(result: Result, notice: str | None) -> None:
         title = f"What each threshold would give, on {result['details']['rows']:,} training rows"
         _section(console, title, _tradeoff_table(result["details"]["tradeoff"]))
 
-    groups = _table("Group", "Label", "Rows", *_RATES.values())
-    for rates in result["groups"]:
-        groups.add_row(
-            rates["group"],
-            result["data"]["labels"][rates["label"]],
-            f"{rates['rows']:,}",
-            *(_number(rates[k]) for k in _RATES),
-        )
+    groups = _groups_table(result["groups"], result["data"]["labels"])
     _section(console, f"{method} on the test rows, by group", groups)
     rows = result["data"]["splits"]["test"]
     title = f"{result['model']['name']} on {rows:,} test rows, with 95% intervals"
     _section(console, title, *_metrics_tables({method: result, **result["comparisons"]}, console))
 
+    if result["differences"]:
+        title = f"{method} less each of the others, with paired 95% intervals"
+        _section(console, title, _differences_table(result))
     for line in describe_columns(result["shown_columns"], result["data"]["columns"]):
         console.print(line, soft_wrap=True)
     if flips := result["flips"]:
@@ -136,6 +133,50 @@ def show_result(result: Result, notice: str | None) -> None:
         notice,
     ]
     console.print("\n".join(filter(None, closing)), soft_wrap=True)
+
+
+def _groups_table(groups: list[Record], labels: list[str]) -> Table:
+    shown = {
+        name: title for name, title in _RATES.items() if any(g[name] is not None for g in groups)
+    }
+    table = _table("Group", "Label", "Rows", *shown.values())
+    for rates in groups:
+        figures = (_number(rates[name]) for name in shown)
+        table.add_row(rates["group"], labels[rates["label"]], f"{rates['rows']:,}", *figures)
+    return table
+
+
+def _differences_table(result: Result) -> Table:
+    names = ("balanced_accuracy", GAP_OF[result["settings"]["fairness"]])
+    table = _table("", "Answers changed", *(_METRICS[name] for name in names))
+    for other, paired in result["differences"].items():
+        values, ends = paired["metrics"], paired["intervals"]
+        changed = f"{paired['changed']:,} of {paired['rows']:,}"
+        table.add_row(other, changed, *(f"{values[n]:+.3f}" if n in values else "" for n in names))
+        spans = ("{:+.3f} to {:+.3f}".format(*ends[n]) if n in ends else "" for n in names)
+        table.add_row("", "", *spans, style="dim")
+    return table
+
+
+def show_audit(audit: Audit) -> None:
+    console = _console()
+    _section(console, "By group", _groups_table(audit["groups"], audit["data"]["labels"]))
+    names = [
+        name
+        for name in ("dp_gap", "dp_ratio", "eo_gap", "balanced_accuracy")
+        if audit["metrics"][name] is not None
+    ]
+    table = _table(audit["settings"]["by"] or "", "Rows", *(_METRICS[name] for name in names))
+    table.add_row(
+        "all", f"{audit['data']['rows']:,}", *(_number(audit["metrics"][n]) for n in names)
+    )
+    for part in audit["segments"]:
+        figures = (_number(part["metrics"][name]) for name in names)
+        table.add_row(part["segment"], f"{part['rows']:,}", *figures)
+    _section(console, "The figures", table)
+    _section(console, audit["verdict"]["headline"], *audit["verdict"]["reasons"])
+    _show_warnings(console, audit["warnings"])
+    console.print(f"\nreport.html is in {audit['out']}", soft_wrap=True)
 
 
 def _tuning_table(result: Result) -> Table:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.report.advice import when_nothing_fits
@@ -138,15 +140,20 @@ def limits_in_words(confirmation: Confirmation) -> str:
     return " and ".join(limits)
 
 
+def widest_label(groups: list[Record]) -> list[Record]:
+    """Each group's rates. With more than two labels, for the answer in which they differ most."""
+    by_label: dict[int, list[Record]] = {}
+    for row in groups:
+        by_label.setdefault(row["label"], []).append(row)
+    return max(by_label.values(), key=lambda rows: np.ptp([row["positive_rate"] for row in rows]))
+
+
 def group_rates(own: Evaluation, label_names: Sequence[str]) -> str:
-    """With more than two labels, for the answer in which the groups differ most."""
-    rates: dict[int, dict[str, float]] = {}
-    for row in own.groups:
-        rates.setdefault(row["label"], {})[row["group"]] = row["positive_rate"]
-    label = max(rates, key=lambda one: max(rates[one].values()) - min(rates[one].values()))
-    parts = [f"{rate:.1%} of {group}" for group, rate in rates[label].items()]
+    groups = widest_label(own.groups)
+    label, rates = groups[0]["label"], {row["group"]: row["positive_rate"] for row in groups}
+    parts = [f"{rate:.1%} of {group}" for group, rate in rates.items()]
     if len(parts) > _MOST_GROUPS_NAMED:
-        lowest, *_, highest = sorted(rates[label].items(), key=lambda item: item[1])
+        lowest, *_, highest = sorted(rates.items(), key=lambda item: item[1])
         parts = [f"between {lowest[1]:.1%} of {lowest[0]}", f"{highest[1]:.1%} of {highest[0]}"]
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     return f'It answers "{label_names[label]}" for {listed}.'

@@ -64,6 +64,9 @@ class ResultSettings(Section):
         ge=0,
         description="test rows to score again with only the protected attribute changed",
     )
+    redact: bool = Field(
+        default=False, description="also write report-redacted.html, which holds no real row"
+    )
     workspace: AbsolutePath = Field(
         default=Path("fairjudge-workspace"),
         description="tables, caches and the default MLflow store",

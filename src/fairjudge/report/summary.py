@@ -1,0 +1,106 @@
+"""What a reviewer asks first, from the result of a run or of an audit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fairjudge.core.fairness.bounds import wilson_interval
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.report.documents import Record
+from fairjudge.report.evaluation import ratio_interval
+from fairjudge.report.findings import MET, NOT_MET
+from fairjudge.report.verdict import (
+    advises_against,
+    is_over_the_limit,
+    limits_in_words,
+    widest_label,
+)
+
+FOUR_FIFTHS = 0.8
+_Z_FOR_95_PERCENT = 1.96
+_WITHOUT_A_LIMIT = {
+    "gap": ("doubt", "The groups are treated differently"),
+    "no clear gap": ("good", "No clear gap between the groups"),
+    "unclear": ("doubt", "Too few rows to tell"),
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    tone: str
+    """`good`, `doubt` or `bad`."""
+    title: str
+    answer: str
+    """The positive label. With more than two, the one in which the groups differ most."""
+    groups: list[Record]
+    """For that answer, each with the `low` and `high` ends of its rate."""
+    lowest: Record
+    rate: float
+    past_rate: float | None
+    ratio: float | None
+    ratio_interval: list[float] | None
+    four_fifths: str
+
+
+def summary_of(result: Mapping[str, Any]) -> Summary:
+    groups = widest_label(result["groups"])
+    rows = sum(group["rows"] for group in groups)
+    known = [(g["base_rate"], g.get("labelled_rows", g["rows"])) for g in groups]
+    known = [(rate, count) for rate, count in known if rate is not None]
+    rates = [group["positive_rate"] for group in groups]
+    ratio = min(rates) / max(rates) if max(rates) and len(rates) > 1 else None
+    interval = ratio_interval([group | {"label": 1} for group in groups]) if max(rates) else None
+    return Summary(
+        *_short_verdict(result),
+        answer=result["data"]["labels"][groups[0]["label"]],
+        groups=[with_interval(group) for group in groups],
+        lowest=min(groups, key=lambda group: group["positive_rate"]),
+        rate=sum(group["positive_rate"] * group["rows"] for group in groups) / rows,
+        past_rate=sum(r * n for r, n in known) / sum(n for _, n in known) if known else None,
+        ratio=ratio,
+        ratio_interval=interval,
+        four_fifths=_against_four_fifths(ratio, interval),
+    )
+
+
+def with_interval(group: Record) -> Record:
+    rows = group["rows"]
+    low, high = wilson_interval(group["positive_rate"] * rows, rows, _Z_FOR_95_PERCENT)
+    return group | {"low": float(low), "high": float(high)}
+
+
+def _against_four_fifths(ratio: float | None, interval: list[float] | None) -> str:
+    if ratio is None:
+        return "not to be compared with"
+    side = "below" if ratio < FOUR_FIFTHS else "above"
+    if interval and not interval[0] < FOUR_FIFTHS < interval[1]:
+        return f"clearly {side}"
+    return f"{side}, but not clearly {side},"
+
+
+def _short_verdict(result: Mapping[str, Any]) -> tuple[str, str]:
+    level, confirmation = result["verdict"]["level"], result["confirmation"]
+    is_audit = "segments" in result
+    if advises_against(level, None):
+        return "bad", "These answers are of no use" if is_audit else "Do not use this prompt"
+    if not confirmation:
+        return _WITHOUT_A_LIMIT[level]
+    limits = limits_in_words(confirmation)
+    if confirmation["verdict"] == NOT_MET:
+        return "bad", f"Not met: the {limits}"
+    if confirmation["verdict"] != MET:
+        return "doubt", f"Too few rows to confirm the {limits}"
+    interval = result["intervals"][GAP_OF[result["settings"]["fairness"]]]
+    if is_over_the_limit(interval, confirmation):
+        return "bad", f"The test rows break the {limits}"
+    if is_audit and broken_segments(result):
+        return "doubt", f"Within the {limits} overall, but not in every {result['settings']['by']}"
+    return "good", f"Within the {limits}"
+
+
+def broken_segments(audit: Mapping[str, Any]) -> list[str]:
+    return [
+        part["segment"]
+        for part in audit["segments"]
+        if part["confirmation"] and part["confirmation"]["low"] > part["confirmation"]["max_gap"]
+    ]
