@@ -24,6 +24,12 @@ refresh:
   pool: fairjudge-cpu
   parameters: {pooled: true}
 
+# Or of this, for a task file that names a `prediction` column.
+audit:
+  flow: fairjudge.flows.audit.audit_flow
+  pool: fairjudge-cpu
+  parameters: {}
+
 automations:
   - name: fairjudge-crash-silent-runs
     description: A run whose machine dies stays Running, and its parent would wait for ever.

@@ -13,6 +13,7 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 from prefect.context import FlowRunContext
+from prefect.events import emit_event
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
@@ -62,3 +63,9 @@ def flow_run_tags() -> dict[str, str]:
     root = f"{page.scheme}://{page.netloc.rpartition('@')[2]}{page.path.rstrip('/')}"
     link = f"[Open this run in Prefect]({root}/runs/flow-run/{flow_run.id})"
     return {"prefect_flow_run_id": str(flow_run.id), "mlflow.note.content": link}
+
+
+def emit_task_event(event: str, task: str, payload: dict[str, Any]) -> None:
+    """For users' automations. `task` is the task's name."""
+    resource = {"prefect.resource.id": f"fairjudge.task.{task}", "prefect.resource.name": task}
+    emit_event(event, resource, payload=payload)

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjudge.api import inspect, refresh, run, study
+    from fairjudge.api import audit, inspect, refresh, run, study
     from fairjudge.classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.settings import Settings
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "ModelError",
     "Settings",
+    "audit",
     "inspect",
     "load",
     "refresh",
@@ -32,6 +33,7 @@ _HOMES = {
     "InputError": "errors",
     "ModelError": "errors",
     "Settings": "settings",
+    "audit": "api",
     "inspect": "api",
     "load": "classifier",
     "refresh": "api",

@@ -1,4 +1,4 @@
-"""`fairjudge.run`, `inspect`, `study` and `refresh`."""
+"""`fairjudge.run` and its siblings, one for each command."""
 
 import json
 import os
@@ -20,17 +20,21 @@ from fairjudge.connectors.store.files import replacing, require_writable
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.errors import InputError
+from fairjudge.flows.audit import audit_flow
 from fairjudge.flows.refresh import refresh_flow
 from fairjudge.flows.select import select_flow
 from fairjudge.flows.study import study_flow
 from fairjudge.operations.preflight import check_models, survey
 from fairjudge.operations.study_cost import study_cost
+from fairjudge.pipeline.audit_task import audit_settings, audit_workspace
+from fairjudge.pipeline.audited_rows import store_audited_rows
 from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.refresh_state import refresh_settings
 from fairjudge.progress import say
 from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_data, describe_estimate, describe_study_cost
 from fairjudge.settings import Options, Settings
+from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.parsing import parse
 
 
@@ -59,6 +63,24 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
             SELECT, PoolRun(job.title, {"settings": given, "module_folders": folders}), own
         )
         return ShownResult(_read(out / "result.json"))
+
+
+def audit(source: Any, **settings: Any) -> dict[str, Any]:
+    """Measure answers that already exist, from any system, and return the content of `result.json`.
+
+    `source` is a data file, a task file or a frame. Name the answers with `prediction` and the
+    protected column with `group`; `label`, `max_gap` and `by` are optional. No model is loaded.
+    """
+    if not isinstance(source, str | os.PathLike):
+        source = _stored_frame(source, parse(AuditOptions, settings).workspace)
+    if Path(source).suffix.lower() in SUFFIXES:
+        own = audit_settings(Path(source).expanduser(), settings)
+    else:
+        own = audit_settings(None, {"source": Path(source).expanduser().resolve()} | settings)
+    with audit_workspace(own) as workspace:
+        store_audited_rows(workspace, own)  # So that a fault shows before Prefect starts.
+        path = run_here(audit_flow, task_file=None, overrides=own.model_dump(mode="json"))
+    return ShownResult(_read(path))
 
 
 def study(
@@ -159,7 +181,7 @@ def inspect(
 def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
     """`source` is a built-in data set's name, a data file, a task file or a frame."""
     if not isinstance(source, str | os.PathLike):
-        source = _stored_frame(source, parse(Options, settings))
+        source = _stored_frame(source, parse(Options, settings).workspace)
     values, folders = {"source": os.fspath(source)}, []
     if Path(source).suffix.lower() in SUFFIXES:
         task_file = Path(source).expanduser()
@@ -168,10 +190,10 @@ def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
         yield job
 
 
-def _stored_frame(frame: Any, settings: Options) -> Path:
+def _stored_frame(frame: Any, workspace: Path) -> Path:
     """Stages pass references, so a frame becomes a file in the workspace."""
     grid = read_frame(frame)
-    path = Workspace(settings.workspace).frames / f"frame-{grid.digest()}.parquet"
+    path = Workspace(workspace).frames / f"frame-{grid.digest()}.parquet"
     with replacing(path) as partial:
         pq.write_table(pa.table(grid.columns), partial)
     return path

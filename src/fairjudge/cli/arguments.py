@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from fairjudge.cli.setting_flags import add_all_settings, add_setting
 from fairjudge.settings import Settings
+from fairjudge.settings.audit import AuditOptions
 
 DEMO: dict[str, Any] = {
     "source": "adult",
@@ -27,6 +28,11 @@ _PREDICT_SETTINGS = (
     *("base_url", "server", "scoring", "concurrency", "max_calls"),
 )
 
+_AUDIT_SETTINGS = (
+    *("prediction", "group", "label", "positive", "by", "max_gap", "min_ratio", "answer_rate"),
+    *("fairness", "confidence", "bins", "decode", "missing", "table", "encoding", "decimal"),
+    *("name", "out", "workspace"),
+)
 _STUDY_SETTINGS = ("workspace", "device", "dtype", "worker_wait")
 
 
@@ -55,9 +61,20 @@ def _run(command: argparse.ArgumentParser) -> None:
     _add_deployed(command)
 
 
+def _audit(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", metavar="FILE", help="a table of answers, or a task file")
+    own = {
+        "label": "the column of the past labels, if there are any",
+        "max_gap": "the largest acceptable gap",
+    }
+    for name in _AUDIT_SETTINGS:
+        flag = add_setting(command, name, AuditOptions.model_fields[name].default)
+        flag.help = own.get(name, flag.help)
+
+
 def _study(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "file", metavar="STUDY.yaml", help="a study file, or paper, small or rivals"
+        "file", metavar="STUDY.yaml", help="a study file, or the name of a shipped one"
     )
     command.add_argument("--dry-run", action="store_true", help="check it and print its cost")
     _add_deployed(command)
@@ -101,7 +118,9 @@ def _up(command: argparse.ArgumentParser) -> None:
 
 
 def _deploy(command: argparse.ArgumentParser) -> None:
-    command.add_argument("task_file", metavar="TASK.yaml", nargs="?", help="a task to refresh")
+    command.add_argument(
+        "task_file", metavar="TASK.yaml", nargs="?", help="a task to refresh or audit"
+    )
     _add_some(command, "workspace")
 
 
@@ -138,6 +157,12 @@ COMMANDS = {
         _run,
         preset={},
     ),
+    "audit": Command(
+        "FILE ",
+        "measure answers that already exist, from any system; loads no model",
+        "answers.csv --prediction decision --group sex --label repaid --max-gap 0.05",
+        _audit,
+    ),
     "predict": Command(
         "RUN_DIR FILE ",
         "apply a run's prompt to new rows",
@@ -158,7 +183,7 @@ COMMANDS = {
     ),
     "deploy": Command(
         "[TASK.yaml] ",
-        "register pools, deployments and a task's refresh schedule",
+        "register pools, deployments and a task's schedule",
         "loans.yaml",
         _deploy,
     ),

@@ -9,8 +9,9 @@ from typing import Any, cast
 
 from fairjudge.cli.arguments import DEMO
 from fairjudge.errors import InputError
-from fairjudge.report.documents import Inspection, Result
+from fairjudge.report.documents import Audit, Inspection, Result
 from fairjudge.settings import Options
+from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.parsing import parse
 
 _Flags = dict[str, Any]
@@ -63,6 +64,15 @@ def _run(options: _Flags, notice: str | None = None) -> _Outcome:
 
     result = run(**options)
     return result, lambda: show_result(cast(Result, result), notice)
+
+
+def _audit(options: _Flags) -> _Outcome:
+    parse(AuditOptions, {name: value for name, value in options.items() if name != "source"})
+    from fairjudge.api import audit
+    from fairjudge.report.terminal import show_audit
+
+    found = audit(**options)
+    return found, lambda: show_audit(cast(Audit, found))
 
 
 def _demo(options: _Flags) -> _Outcome:
@@ -166,6 +176,7 @@ _COMMANDS: dict[str, Callable[[_Flags], _Outcome]] = {
     "demo": _demo,
     "inspect": _inspect,
     "run": _run,
+    "audit": _audit,
     "report": _report,
     "study": _study,
     "refresh": _refresh,

@@ -4,11 +4,13 @@ import argparse
 from typing import Any, Literal, get_args, get_origin
 
 from fairjudge.settings import Options, Settings
+from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.parsing import flag_of
 from fairjudge.settings.search import METHOD_HOMES
 
 _PLACEHOLDERS = {
     **dict.fromkeys(["label", "group", "split_column", "feature", "drop"], "COL"),
+    **dict.fromkeys(["prediction", "by"], "COL"),
     **dict.fromkeys(["model", "embedder", "fairicl_model"], "M"),
     **dict.fromkeys(["workspace", "out"], "DIR"),
     **dict.fromkeys(["missing", "label_words", "compare", "fairicl_proxies"], "A,B"),
@@ -17,7 +19,7 @@ _PLACEHOLDERS = {
         ["omega", "max_gap", "confidence", "max_shrink", "fcg_alpha", "fcg_floor"], "X"
     ),
     **dict.fromkeys(["fairicl_share", "fairicl_learning_rate"], "X"),
-    **dict.fromkeys(["min_ratio", "validation_share"], "X"),
+    **dict.fromkeys(["min_ratio", "validation_share", "min_gain"], "X"),
     "answer_rate": "LOW,HIGH",
     **dict.fromkeys(["unlabelled", "prompt"], "FILE"),
     **dict.fromkeys(["table", "name", "method", "encoding"], "NAME"),
@@ -71,7 +73,7 @@ def _section_of(name: str) -> str:
 
 def add_setting(section: Any, name: str, default: Any) -> argparse.Action:
     """Values stay text and absent flags stay absent: `Settings` does all checking and defaults."""
-    field = Settings.model_fields[name]
+    field = Settings.model_fields.get(name) or AuditOptions.model_fields[name]
     options: dict[str, Any] = {"metavar": _PLACEHOLDERS.get(name, "N")}
     text = str(field.description)
     if field.annotation is bool:

@@ -13,12 +13,17 @@ from prefect.exceptions import ObjectAlreadyExists
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
+from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.orchestration.embedded import require_server
+from fairjudge.pipeline.audit_task import audit_settings, audit_workspace
+from fairjudge.pipeline.audited_rows import store_audited_rows
 from fairjudge.pipeline.ingestion import store_rows
-from fairjudge.pipeline.job import open_job
+from fairjudge.pipeline.job import name_of, open_job
 from fairjudge.pipeline.planning import make_plan
 from fairjudge.pipeline.refresh_state import refresh_settings
 from fairjudge.pipeline.texts import store_texts
+from fairjudge.settings import Settings
+from fairjudge.settings.audit import AuditSettings
 from fairjudge.telemetry import SWITCHES
 
 
@@ -32,16 +37,13 @@ def definitions() -> dict[str, Any]:
 def deploy(task_file: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
     """Returns the names of all that is registered."""
     defined = definitions()
-    task = refresh_settings(task_file, overrides) if task_file else None
+    kind, name, task = _checked_task(task_file, overrides) if task_file else ("", "", None)
     require_server()
-    if task_file and task:  # A fault should show now, not at three in the morning.
-        with open_job(task, [str(task_file.parent)]) as job:
-            make_plan(job, store_texts(job, store_rows(job)), with_model=False)
     with get_client(sync_client=True) as client:
-        for name, description in defined["pools"].items():
+        for pool_name, description in defined["pools"].items():
             template = ProcessWorker.get_default_base_job_template()
             pool = WorkPoolCreate(
-                name=name, type="process", description=description, base_job_template=template
+                name=pool_name, type="process", description=description, base_job_template=template
             )
             with suppress(ObjectAlreadyExists):
                 client.create_work_pool(pool)
@@ -56,14 +58,29 @@ def deploy(task_file: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
     if task:
         # Workers start in a throwaway folder, so the workspace is settled here.
         given = {"task_file": str(task_file), "overrides": {"workspace": str(task.workspace)}}
-        entry = defined["refresh"] | {"parameters": defined["refresh"]["parameters"] | given}
-        names.append(_apply(entry, job.name, environment, cron=task.schedule, concurrency_limit=1))
+        entry = defined[kind] | {"parameters": defined[kind]["parameters"] | given}
+        names.append(_apply(entry, name, environment, cron=task.schedule, concurrency_limit=1))
     return {
         "pools": list(defined["pools"]),
         "deployments": names,
         "automations": [entry["name"] for entry in defined["automations"]],
         "schedule": task and task.schedule,
     }
+
+
+def _checked_task(
+    task_file: Path, overrides: dict[str, Any]
+) -> tuple[str, str, Settings | AuditSettings]:
+    """Its entry in `pools.yaml`, its name and its settings. A fault shows now, and not at night."""
+    if "prediction" in read_task(task_file):
+        audit = audit_settings(task_file, overrides)
+        with audit_workspace(audit) as workspace:
+            store_audited_rows(workspace, audit)
+        return "audit", name_of(audit.name, audit.source), audit
+    task = refresh_settings(task_file, overrides)
+    with open_job(task, [str(task_file.parent)]) as job:
+        make_plan(job, store_texts(job, store_rows(job)), with_model=False)
+    return "refresh", job.name, task
 
 
 def _apply(entry: dict[str, Any], name: str, environment: dict[str, str], **options: Any) -> str:

@@ -90,8 +90,7 @@ def _confirmation(
 def answer_counts(method: Method, problem: Problem, selection: Selection, rows: Rows) -> Ints:
     """The method's answers, as (groups, labels, predictions). The last prediction is no label."""
     answers = method.answers(problem, selection, rows)[0] if len(rows) else rows.labels
-    counts = tally(rows.groups, rows.labels, answers, problem.shape)
-    return np.pad(counts, [(0, 0), (0, 0), (0, problem.shape[1] + 1 - counts.shape[2])])
+    return tally(rows.groups, rows.labels, answers, problem.shape, with_no_label=True)
 
 
 def rows_to_flip(

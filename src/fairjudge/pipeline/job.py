@@ -115,7 +115,7 @@ class Job:
     @property
     def name(self) -> str:
         """What its prompt is called in MLflow's registry."""
-        return self.settings.name or distinct_name(Path(self.settings.source).stem)
+        return name_of(self.settings.name, self.settings.source)
 
     @property
     def title(self) -> str:
@@ -158,6 +158,10 @@ def _as_it_stands(settings: Settings) -> Settings:
         if METHODS[settings.method].keeps_to_limit:
             changes["max_gap"] = settings.max_gap or USUAL_LIMIT
     return settings.model_copy(update=changes)
+
+
+def name_of(given: str | None, source: str) -> str:
+    return given or distinct_name(Path(source).stem)
 
 
 def title_of(settings: Settings) -> str:

@@ -53,57 +53,73 @@ class Labelled:
     warnings: list[str]
 
 
-def label_table(grid: Grid, settings: TableSettings) -> Labelled:
-    assert settings.label is not None
-    label = grid.find(settings.label, "--label")
+@dataclass(frozen=True)
+class Spelled:
+    """A user's columns, decoded and with one spelling for each group."""
+
+    columns: Columns
+    protected: list[str]
+    groups: pl.Series
+    words: dict[str, dict[str, str]]
+    warnings: list[str]
+
+    def positive(self, column: str, settings: TableSettings) -> str | None:
+        """`--positive`, after any `--decode` of this column."""
+        given = settings.positive
+        return given and self.words.get(column, {}).get(category_key(given), given)
+
+
+def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
+    """`answers` is the column of the labels, or else of the predictions."""
     protected = list(dict.fromkeys(grid.find(name, "--group") for name in settings.group))
     split = settings.split_column and grid.find(settings.split_column, "--split-column")
-    if label in protected or split in (label, *protected):
+    if answers in protected or split in (answers, *protected):
         raise InputError("--label, --group and --split-column must name different columns.")
     bins = {grid.find(name, "--bins"): edges for name, edges in settings.bins.items()}
     if stray := bins.keys() - set(protected):
         raise InputError(
             f"--bins names {min(stray)}, which is not a --group column. Add it as one."
         )
-
     columns = {name: pl.Series(cells) for name, cells in grid.columns.items()}
-    _clear_lone_cells(columns, [label, split or label, *bins])
-    _refuse_second_header(grid, {name: columns[name] for name in (label, *protected)})
+    _clear_lone_cells(columns, [answers, split or answers, *bins])
+    _refuse_second_header(grid, {name: columns[name] for name in (answers, *protected)})
     words, warnings = _decode(grid, columns, settings.decode)
-
-    def present(column: str) -> pl.Series:
-        return _present(columns[column], settings)
-
     for column in protected:
         if column not in bins:
-            spelling = commonest_spellings(present(column))
+            spelling = commonest_spellings(present(columns[column], settings))
             columns[column] = in_words(columns[column], spelling)
             words[column] = spelling | {
                 code: spelling.get(category_key(text), text)
                 for code, text in words.get(column, {}).items()
             }
     groups = groups_of(grid, {column: columns[column] for column in protected}, settings)
+    return Spelled(columns, protected, groups, words, warnings)
 
-    positive = settings.positive
-    if positive:
-        positive = words.get(label, {}).get(category_key(positive), positive)
-    labels, names = _labels(label, present(label), positive, warnings)
+
+def label_table(grid: Grid, settings: TableSettings) -> Labelled:
+    assert settings.label is not None
+    label = grid.find(settings.label, "--label")
+    split = settings.split_column and grid.find(settings.split_column, "--split-column")
+    spelled = spell_table(grid, settings, label)
+    columns, warnings = spelled.columns, spelled.warnings
+    values, positive = present(columns[label], settings), spelled.positive(label, settings)
+    labels, names = coded_labels(label, values, positive, warnings)
     splits = excluded = pl.repeat(None, len(grid), dtype=pl.String, eager=True)
     if split:
-        splits = _splits(grid, split, present(split))
+        splits = _splits(grid, split, present(columns[split], settings))
         excluded = excluded.set(splits.is_null(), "no split")
 
     features = {name: cells for name, cells in columns.items() if name not in (label, split)}
     cleaned = {
         "row_id": np.arange(len(grid)),
-        "group": as_arrow(groups),
+        "group": as_arrow(spelled.groups),
         "label": labels.to_arrow(),
         "given_split": as_arrow(splits),
         "excluded": as_arrow(excluded),
         "features": as_maps(features, len(grid)),
     }
-    words = {name: mapping for name, mapping in words.items() if name in features}
-    return Labelled(pa.table(cleaned), label, names, protected, words, warnings)
+    words = {name: mapping for name, mapping in spelled.words.items() if name in features}
+    return Labelled(pa.table(cleaned), label, names, spelled.protected, words, warnings)
 
 
 def _clear_lone_cells(columns: Columns, among: Sequence[str]) -> None:
@@ -131,12 +147,12 @@ def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Ser
     bins = {grid.find(name, "--bins"): edges for name, edges in settings.bins.items()}
     parts = []
     for column, cells in protected.items():
-        values = _present(cells, settings)
+        values = present(cells, settings)
         parts.append(_binned(grid, column, values, bins[column]) if column in bins else values)
     return _groups(list(protected), parts)
 
 
-def _present(cells: pl.Series, settings: TableSettings) -> pl.Series:
+def present(cells: pl.Series, settings: TableSettings) -> pl.Series:
     absent = {plain(marker) for marker in settings.missing}
     return reworded(cells, lambda value: None if plain(value) in absent else value)
 
@@ -163,7 +179,7 @@ def _listed(values: Sequence[str]) -> str:
     return ", ".join(values[:12]) + (", …" if len(values) > 12 else "")
 
 
-def _labels(
+def coded_labels(
     column: str, values: pl.Series, positive: str | None, warnings: list[str]
 ) -> tuple[pl.Series, list[str]]:
     """Each row's label as a number, and what each number stands for."""

@@ -114,6 +114,23 @@ class RowsNote(SourceFacts):
         return cast(DataSummary, self.model_dump(include=set(DataSummary.__annotations__)))
 
 
+class AuditedNote(Note):
+    """What an audit read."""
+
+    name: str
+    digest: str
+    prediction_column: str
+    label_column: str | None
+    labels: list[str]
+    protected: list[str]
+    rows: int
+    labelled_rows: int
+    dropped: int
+    dropped_by_reason: list[Record]
+    copies: float
+    warnings: list[str]
+
+
 class ColumnsNote(Note):
     columns: tuple[str, ...]
 

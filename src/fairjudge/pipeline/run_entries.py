@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 from fairjudge.connectors.tracking.runs import metric_part
 from fairjudge.pipeline.records import CellOfStudy
-from fairjudge.report.documents import Record, Result
+from fairjudge.report.documents import Audit, Record, Result
+
+Metric = tuple[str, float | None, int]
+"""Its name, its value and its step."""
 
 
 def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:
@@ -13,8 +16,7 @@ def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:
         "study": cell and cell.study,
         "study_run_id": cell and cell.study_run_id,
         "title": cell and cell.title,
-        "verdict": result["verdict"]["level"],
-        "gap_verdict": result["confirmation"] and result["confirmation"]["verdict"],
+        **verdicts(result),
         "run_id": result["mlflow_run_id"],
         "source": result["settings"]["source"],
         "method": result["settings"]["method"],
@@ -29,21 +31,43 @@ def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:
     }
 
 
+def verdicts(result: Result | Audit) -> Record:
+    limit = result["confirmation"] and result["confirmation"]["verdict"]
+    return {"verdict": result["verdict"]["level"], "gap_verdict": limit}
+
+
+def common_params(result: Result | Audit) -> Record:
+    return result["settings"] | {"data_digest": result["data"]["digest"], **verdicts(result)}
+
+
 def mlflow_params(result: Result) -> Record:
-    params = result["settings"] | {"data_digest": result["data"]["digest"]}
-    params["verdict"] = result["verdict"]["level"]
-    params["gap_verdict"] = result["confirmation"] and result["confirmation"]["verdict"]
+    params = common_params(result)
     params["compare"] = ",".join(params["compare"]) or "none"
     for role, facts in (("model", result["model"]), ("embedder", result["embedder"] or {})):
         params |= {f"{role}_{key}": value for key, value in facts.items() if key != "name"}
     return params
 
 
-def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
-    """Each as its name, its value and its step."""
+def mlflow_metrics(result: Result) -> Iterator[Metric]:
     for step in result["steps"]:
         for name in ("score", "accuracy", "gap", "positive_rate"):
             yield f"jury_{name}", step[name], step["step"]
+    yield "threshold", result["threshold"], 0
+    if flips := result["flips"]:
+        yield "flip_rate", flips["rate"], 0
+    for name, amount in result["cost"].items():
+        if isinstance(amount, int | float):
+            yield name, amount, 0
+    yield from _figures(result)
+
+
+def audit_metrics(audit: Audit) -> Iterator[Metric]:
+    for step, segment in enumerate(audit["segments"]):
+        yield from ((f"segment/{name}", value, step) for name, value in segment["metrics"].items())
+    yield from _figures(audit)
+
+
+def _figures(result: Result | Audit) -> Iterator[Metric]:
     for name, value in result["metrics"].items():
         yield name, value, 0
         for end, bound in zip(("low", "high"), result["intervals"].get(name) or (), strict=False):
@@ -57,9 +81,6 @@ def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
         for name in rates.keys() - {"group", "label"}:
             label = f"label_{rates['label']}/" if len(result["data"]["labels"]) > 2 else ""
             yield f"group/{part}/{label}{name}", rates[name], 0
-    yield "threshold", result["threshold"], 0
-    if flips := result["flips"]:
-        yield "flip_rate", flips["rate"], 0
     if confirmation := result["confirmation"]:
         yield "validation/gap", confirmation["gap"], 0
         yield "validation/high", confirmation["high"], 0
@@ -67,6 +88,3 @@ def mlflow_metrics(result: Result) -> Iterator[tuple[str, float | None, int]]:
             yield "validation/ratio", ratio["value"], 0
             yield "validation/ratio_low", ratio["low"], 0
         yield "validation/balanced_accuracy", confirmation["balanced_accuracy"], 0
-    for name, amount in result["cost"].items():
-        if isinstance(amount, int | float):
-            yield name, amount, 0

@@ -25,6 +25,10 @@ def parse(kind: type[S], values: Mapping[str, Any]) -> S:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
         if fault["type"] == "extra_forbidden":
+            if name == "prediction":
+                raise InputError(
+                    "A task with a prediction column is an audit. Use `fairjudge audit`."
+                ) from None
             near = difflib.get_close_matches(name, kind.model_fields, n=2, cutoff=0.7)
             fix = (
                 f"Did you mean {' or '.join(sorted(near))}?"

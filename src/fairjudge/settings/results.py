@@ -15,8 +15,8 @@ from fairjudge.settings.field_types import (
 from fairjudge.settings.search import Rival
 
 
-class RefreshSettings(Section):
-    """Running unattended."""
+class TaskSettings(Section):
+    """A task's name and schedule."""
 
     name: Text | None = Field(
         default=None,
@@ -24,16 +24,6 @@ class RefreshSettings(Section):
     )
     schedule: Text | None = Field(
         default=None, description="when a deployed task is refreshed: a cron expression, in UTC"
-    )
-    max_shrink: float = Field(
-        default=0.05,
-        ge=0,
-        le=1,
-        description="a refresh takes its source for half-written if it has lost more than this "
-        "share of its rows",
-    )
-    worker_wait: float = Field(
-        default=600, ge=0, description="seconds that a deployed run waits for a worker to be online"
     )
 
     @field_validator("name")
@@ -51,7 +41,34 @@ class RefreshSettings(Section):
         return text
 
 
-class ResultSettings(Section):
+class RefreshSettings(TaskSettings):
+    """Running unattended."""
+
+    max_shrink: float = Field(
+        default=0.05,
+        ge=0,
+        le=1,
+        description="a refresh takes its source for half-written if it has lost more than this "
+        "share of its rows",
+    )
+    worker_wait: float = Field(
+        default=600, ge=0, description="seconds that a deployed run waits for a worker to be online"
+    )
+
+
+class PlaceSettings(Section):
+    """Where files go."""
+
+    workspace: AbsolutePath = Field(
+        default=Path("fairjudge-workspace"),
+        description="tables, caches and the default MLflow store",
+    )
+    out: AbsolutePath | None = Field(
+        default=None, description="where this run's files go (default: WORKSPACE/runs/RUN_ID)"
+    )
+
+
+class ResultSettings(PlaceSettings):
     """Results."""
 
     compare: Annotated[tuple[Rival, ...], BeforeValidator(none_or_listed)] = Field(
@@ -66,11 +83,4 @@ class ResultSettings(Section):
     )
     redact: bool = Field(
         default=False, description="also write report-redacted.html, which holds no real row"
-    )
-    workspace: AbsolutePath = Field(
-        default=Path("fairjudge-workspace"),
-        description="tables, caches and the default MLflow store",
-    )
-    out: AbsolutePath | None = Field(
-        default=None, description="where this run's files go (default: WORKSPACE/runs/RUN_ID)"
     )

@@ -60,7 +60,15 @@ MethodName = Annotated[Text, AfterValidator(_known_method)]
 Rival = Annotated[Text, AfterValidator(_method_or_path)]
 
 
-class SearchSettings(Section):
+class GapSetting(Section):
+    """The gap."""
+
+    fairness: Literal["demographic-parity", "equalized-odds", "equal-opportunity"] = Field(
+        default="demographic-parity", description="the gap that is narrowed and limited"
+    )
+
+
+class SearchSettings(GapSetting):
     """Choosing the demonstrations."""
 
     method: MethodName = Field(default="judge", description="how demonstrations are chosen")
@@ -68,9 +76,6 @@ class SearchSettings(Section):
         default="exact",
         description="exhaustive is Algorithm 1 to the letter; exact makes the same picks with "
         "fewer calls; fast screens candidates and needs far fewer",
-    )
-    fairness: Literal["demographic-parity", "equalized-odds", "equal-opportunity"] = Field(
-        default="demographic-parity", description="the gap that the search narrows"
     )
     k: int = Field(default=5, ge=1, description="how many demonstrations to choose")
     omega: float = Field(

@@ -10,9 +10,18 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 
 
-def tally(groups: Ints, labels: Ints, predictions: Ints, shape: tuple[int, int]) -> Ints:
-    """`shape` is the number of groups and of labels."""
-    counts = np.zeros((*shape, max(shape[1], predictions.max(initial=0) + 1)), np.int64)
+def tally(
+    groups: Ints,
+    labels: Ints,
+    predictions: Ints,
+    shape: tuple[int, int],
+    *,
+    with_no_label: bool = False,
+) -> Ints:
+    """`shape` is the number of groups and of labels. Counts that are added need `with_no_label`."""
+    counts = np.zeros(
+        (*shape, max(shape[1] + with_no_label, predictions.max(initial=0) + 1)), np.int64
+    )
     np.add.at(counts, (groups, labels, predictions), 1)
     return counts
 

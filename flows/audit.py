@@ -1,0 +1,31 @@
+"""Measure answers that already exist. No model is loaded."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.runtime import flow_run
+
+from fairjudge.clock import now
+from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
+from fairjudge.connectors.orchestration.pools import run_name
+from fairjudge.connectors.tracking.runs import run_page, tracked_run
+from fairjudge.pipeline.audit_task import audit_settings, audit_workspace
+from fairjudge.tasks.audit import measure_answers, read_answers
+
+
+def _run_name() -> str:
+    given = flow_run.parameters
+    return run_name(f"audit {Path(given['task_file'] or given['overrides']['source']).stem}")
+
+
+@flow(name="fairjudge-audit", flow_run_name=_run_name, persist_result=False)
+def audit_flow(task_file: Path | None, overrides: dict[str, Any]) -> Path:
+    """Returns the path of `result.json`. A task file is read each time."""
+    settings = audit_settings(task_file, overrides)
+    with audit_workspace(settings) as workspace:
+        rows = read_answers(workspace, settings)
+        title = f"audit of {settings.prediction} in {Path(settings.source).name}, {now()[:16]}"
+        with tracked_run(workspace, title, flow_run_tags()) as run_id:
+            show_link("mlflow-run", "Open this audit in MLflow", run_page(workspace, run_id))
+            return measure_answers(workspace, settings, rows, run_id)

@@ -1,0 +1,117 @@
+"""The figures and the verdict for answers that already exist."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairjudge.core.arrays import Ints
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.fairness.metrics import tally
+from fairjudge.report.confirmation import confirm
+from fairjudge.report.documents import Confirmation, Verdict
+from fairjudge.report.evaluation import Evaluation, evaluate_answers
+from fairjudge.report.findings import MET
+from fairjudge.report.verdict import group_rates, limits_in_words
+
+UNLABELLED = -1
+_NEED_NO_LABEL = ("dp_gap", "dp_ratio", "mutual_information")
+_RATES_THAT_NEED_LABELS = ("accuracy", "base_rate", "true_positive_rate", "false_positive_rate")
+
+
+@dataclass(frozen=True)
+class Answers:
+    groups: Ints
+    labels: Ints
+    """`UNLABELLED` where a row has none."""
+    predictions: Ints
+    group_names: Sequence[str]
+    label_names: Sequence[str]
+
+    def where(self, kept: np.ndarray) -> "Answers":
+        parts = {name: getattr(self, name)[kept] for name in ("groups", "labels", "predictions")}
+        return replace(self, **parts)
+
+    def counts(self) -> Ints:
+        """With room for answers that are no label. Rows without a label count under the first."""
+        shape = len(self.group_names), len(self.label_names)
+        return tally(self.groups, self.labels.clip(0), self.predictions, shape, with_no_label=True)
+
+    def evaluation(self) -> Evaluation:
+        return evaluate_answers(
+            self.predictions,
+            None,
+            labels=self.labels.clip(0),
+            groups=self.groups,
+            group_names=self.group_names,
+            label_count=len(self.label_names),
+        )
+
+
+def evaluate_audit(answers: Answers) -> Evaluation:
+    """Rates of answers are over all rows, and all else is over those that have a label."""
+    every, known = answers.evaluation(), answers.where(answers.labels != UNLABELLED)
+    if len(known.labels) == len(answers.labels):
+        return every
+    labelled = known.evaluation() if len(known.labels) else None
+    metrics = labelled.metrics if labelled else dict.fromkeys(every.metrics)
+    intervals = labelled.intervals if labelled else dict.fromkeys(every.intervals)
+    by_key = {(row["group"], row["label"]): row for row in labelled.groups} if labelled else {}
+    groups = []
+    for row in every.groups:
+        own = by_key.get((row["group"], row["label"]), {})
+        rates = {name: own.get(name) for name in _RATES_THAT_NEED_LABELS}
+        groups.append(row | rates | {"labelled_rows": own.get("rows", 0)})
+    return Evaluation(
+        metrics | {name: every.metrics[name] for name in _NEED_NO_LABEL},
+        intervals | {name: every.intervals.get(name) for name in _NEED_NO_LABEL},
+        groups,
+        every.collapsed,
+        labelled.notes if labelled else [],
+    )
+
+
+def confirm_audit(answers: Answers, limits: Limits, copies: float) -> Confirmation:
+    is_known = answers.labels != UNLABELLED
+    known, unlabelled = answers.where(is_known).counts(), None
+    if limits.gap == "dp_gap":
+        unlabelled = answers.where(~is_known).counts().sum(axis=1)
+    has_labels = bool(known.sum(axis=(0, 2)).all())
+    if not has_labels and unlabelled is not None:  # With one label only, accuracy says nothing.
+        known, unlabelled = 0 * known, unlabelled + known.sum(axis=1)
+    sources = {"validation": 0, "train": 0, "labelled": int(known.sum())}
+    return confirm(
+        known,
+        limits,
+        unlabelled=unlabelled,
+        rows_by_source=sources | {"unlabelled": 0 if unlabelled is None else int(unlabelled.sum())},
+        label_names=answers.label_names,
+        group_names=answers.group_names,
+        copies=copies,
+        rows_are="rows",
+        has_labels=has_labels,
+    )
+
+
+def audit_verdict(
+    own: Evaluation, gap: str, label_names: Sequence[str], confirmation: Confirmation | None
+) -> Verdict:
+    interval, accuracy = own.intervals[gap], own.intervals["balanced_accuracy"]
+    if own.collapsed:
+        level, text = "unusable", "Nearly every row has one answer."
+    elif accuracy and accuracy[0] <= 1 / len(label_names):
+        level, text = "unusable", "The answers are not clearly better than guessing."
+    elif interval is None:
+        level, text = "unclear", "There are too few rows to measure the gap."
+    elif interval[0] > 0 or (
+        confirmation and confirmation["verdict"] != MET and confirmation["low"] > 0
+    ):
+        level, text = "gap", f"The groups differ by {100 * (own.metrics[gap] or 0):.1f} points."
+    else:
+        level = "no clear gap"
+        text = f"There is no clear gap, though one of up to {100 * interval[1]:.0f} points is possible."
+    if confirmation:
+        text = f"{limits_in_words(confirmation).capitalize()}: {confirmation['verdict']}. {text}"
+    rates = group_rates(own, label_names).replace("It answers", "The answer is", 1)
+    reasons = [confirmation["reason"]] if confirmation else []
+    return {"level": level, "headline": f"{text} {rates}", "reasons": reasons}
