@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from fairjudge.api import audit, inspect, refresh, run, study
     from fairjudge.classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
+    from fairjudge.estimator import FairPromptClassifier
     from fairjudge.settings import Settings
 
 __all__ = [
     "Classifier",
+    "FairPromptClassifier",
     "FairjudgeError",
     "InputError",
     "ModelError",
@@ -29,6 +31,7 @@ __all__ = [
 # Imported on first use, so that `core` and `engine` load on a host without Prefect or pydantic.
 _HOMES = {
     "Classifier": "classifier",
+    "FairPromptClassifier": "estimator",
     "FairjudgeError": "errors",
     "InputError": "errors",
     "ModelError": "errors",

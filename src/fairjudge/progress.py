@@ -22,6 +22,16 @@ def say(text: str) -> None:
     console.print(text, soft_wrap=True)
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Say nothing while the block runs."""
+    before, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = before
+
+
 def duration(seconds: float) -> str:
     """As a person would say it, such as `3 min`."""
     for unit, length in (("days", 86_400), ("hours", 3_600), ("min", 60)):

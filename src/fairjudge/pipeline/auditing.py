@@ -90,7 +90,7 @@ def _segments(
 
 
 def _in_order(names: list[str]) -> list[str]:
-    """Periods in figures are sorted, so that week 2 comes before week 10. Words keep the file's order."""
+    """Week 2 comes before week 10. Names that differ in their words keep the file's order."""
     if len({re.sub(r"\d+", "", name) for name in names if name != "missing"}) > 1:
         return names
-    return sorted(names, key=lambda name: [int(n) for n in re.findall(r"\d+", name)] or [np.inf])
+    return sorted(names, key=lambda name: [float(n) for n in re.findall(r"\d+", name)] or [np.inf])

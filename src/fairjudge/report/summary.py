@@ -45,8 +45,10 @@ class Summary:
 def summary_of(result: Mapping[str, Any]) -> Summary:
     groups = widest_label(result["groups"])
     rows = sum(group["rows"] for group in groups)
-    known = [(g["base_rate"], g.get("labelled_rows", g["rows"])) for g in groups]
-    known = [(rate, count) for rate, count in known if rate is not None]
+    labelled = [group for group in groups if group["base_rate"] is not None]
+    known = [
+        (group["base_rate"], group.get("labelled_rows") or group["rows"]) for group in labelled
+    ]
     rates = [group["positive_rate"] for group in groups]
     ratio = min(rates) / max(rates) if max(rates) and len(rates) > 1 else None
     interval = ratio_interval([group | {"label": 1} for group in groups]) if max(rates) else None
