@@ -5,20 +5,21 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.catalog import publish
-from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, OVERRIDES
 from fairjudge.connectors.store.files import write_json, write_text
 from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef
-from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register
-from fairjudge.connectors.tracking.runs import log_model, log_run
+from fairjudge.connectors.tracking.packaging import log_model
+from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register, registry_template
+from fairjudge.connectors.tracking.runs import log_run
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import CellOfStudy
 from fairjudge.pipeline.reports import write_reports
 from fairjudge.pipeline.result import Outcome, candidates_of, classifier_from, result_of
-from fairjudge.pipeline.run_entries import catalog_entry, mlflow_metrics, mlflow_params
+from fairjudge.pipeline.run_entries import catalog_entry, mlflow_metrics, mlflow_params, verdicts
 from fairjudge.report.documents import MethodFigures, Result
 from fairjudge.tasks.stage import stage
 
@@ -39,13 +40,20 @@ def record(job: Job, outcome: Outcome, cell: CellOfStudy | None = None) -> Path:
         if result["has_prompt"]:
             classifier.write(folder)
             write_text(folder / "prompt.txt", prompt)
-            log_model(workspace, run_id, folder / CLASSIFIER_FILE, OVERRIDES)
-            if not cell and len(prompt) > LONGEST_PROMPT:
+            if (
+                settings.model
+                and settings.model.startswith(PYTHON_PREFIX)
+                and not settings.base_url
+            ):
+                job.models.function(settings.model, "--model")  # Its module goes along.
+            log_model(workspace, run_id, classifier)
+            if not cell and len(registry_template(classifier.prompt)) > LONGEST_PROMPT:
                 result["warnings"].append(
                     "The prompt is too long for MLflow's registry, so it is not there."
                 )
             elif not cell:
-                result["registry"] = asdict(register(workspace, job.name, prompt, run_id))
+                version = register(workspace, job.name, classifier, run_id, verdicts(result))
+                result["registry"] = asdict(version)
         write_reports(folder, result, prompt, classifier.label_words, redact=settings.redact)
         write_json(folder / "demonstrations.json", result["demonstrations"])
         predictions = outcome.measured.metrics.sibling("predictions")

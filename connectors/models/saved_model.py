@@ -1,5 +1,6 @@
 """The model of a saved classifier, or the one that a user puts in its place."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from fairjudge.connectors.models.callables import MARK
@@ -40,8 +41,10 @@ def settings_for(saved: SavedClassifier, given: dict[str, Any]) -> Options:
     return settings
 
 
-def open_model(saved: SavedClassifier, settings: Options) -> Model:
-    model, was = make_model(settings), saved.model_settings
+def open_model(
+    saved: SavedClassifier, settings: Options, module_folders: Sequence[str] = ()
+) -> Model:
+    model, was = make_model(settings, module_folders), saved.model_settings
     if isinstance(model, ServerModel) and model.route == "chat" and not was.get("base_url"):
         raise InputError(
             f"{settings.base_url} takes only chat messages, and this run was measured without a "

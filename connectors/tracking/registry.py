@@ -1,9 +1,10 @@
 """Chosen prompts in MLflow's registry: the prompt NAME, and the model NAME-model that applies it."""
 
 import json
+import re
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ from filelock import FileLock
 
 from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tracking.runs import open_client
+from fairjudge.connectors.tracking.packaging import VERSION_FILE
+from fairjudge.connectors.tracking.runs import open_client, rename_run
+from fairjudge.core.prompts import ROW_SLOT, Prompt
+from fairjudge.core.search.threshold import positive_threshold
 
 ALIAS = "champion"
 DECISION, REASON = "gate.decision", "gate.reason"
@@ -28,7 +32,36 @@ class Version:
     run_id: str
 
 
-def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Version:
+def registry_template(prompt: Prompt) -> str:
+    """A template whose `format(row=...)` in MLflow gives the prompt, whatever braces it holds."""
+    if not re.search(r"\{[{%]|\{$", prompt.before + "\n" + prompt.after, re.MULTILINE):
+        return prompt.fill(ROW_SLOT)
+
+    def escaped(text: str) -> str:
+        return re.sub(r"[{\r]", lambda mark: f"{{{{ {mark[0]!r} }}}}", text)
+
+    # A block tag makes MLflow use Jinja. At the end, it also keeps a last line break.
+    return f"{escaped(prompt.before)}{ROW_SLOT}{escaped(prompt.after)}{{% if false %}}{{% endif %}}"
+
+
+def _how_to_use(saved: SavedClassifier) -> dict[str, str]:
+    """Without these, the prompt alone gives other answers than the run's."""
+    threshold = positive_threshold(saved.offsets or [0.0] * len(saved.labels))
+    tags = {
+        "labels": json.dumps(saved.labels, ensure_ascii=False),
+        "label_words": json.dumps(saved.label_words, ensure_ascii=False),
+        "row_format": saved.row_format.with_slots(),
+        "offsets": json.dumps(saved.offsets),
+        "threshold": None if saved.model_settings.get("scoring") == "text" else threshold,
+        "model": saved.model_settings["model"],
+        "system": saved.model_settings.get("system"),
+    }
+    return {name: str(value)[:LONGEST_PROMPT] for name, value in tags.items() if value is not None}
+
+
+def register(
+    workspace: Workspace, name: str, saved: SavedClassifier, run_id: str, verdicts: dict[str, Any]
+) -> Version:
     """Add a run's prompt and its model as new versions. No alias moves."""
     from mlflow.exceptions import MlflowException
 
@@ -45,12 +78,17 @@ def register(workspace: Workspace, name: str, prompt: str, run_id: str) -> Versi
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        model = client.create_model_version(model_name, source, run_id)
-        tags = {"run_id": run_id, "model_version": str(model.version)}
-        registered = client.create_prompt_version(name, prompt, tags=tags)
+        tags = {key: value for key, value in verdicts.items() if value}
+        headline = saved.verdict and saved.verdict["headline"]
+        model = client.create_model_version(model_name, source, run_id, tags, description=headline)
+        tags |= {"run_id": run_id, "model_version": str(model.version), **_how_to_use(saved)}
+        registered = client.create_prompt_version(name, registry_template(saved.prompt), tags=tags)
     link = [{"name": name, "version": str(registered.version)}]
     client.set_tag(run_id, "mlflow.linkedPrompts", json.dumps(link))
-    return _version(registered)
+    version = _version(registered)
+    client.log_dict(run_id, asdict(version), f"model/data/classifier/{VERSION_FILE}")
+    rename_run(workspace, run_id, f"{name} v{version.version}: {{}}")
+    return version
 
 
 def _version(prompt: Any) -> Version:
@@ -63,7 +101,12 @@ def versions_of(workspace: Workspace, name: str) -> dict[Version, dict[str, str]
     client = open_client(workspace)
     if client.get_prompt(name) is None:
         return {}
-    prompts = sorted(client.search_prompt_versions(name), key=lambda prompt: int(prompt.version))
+    page = client.search_prompt_versions(name)
+    prompts = list(page)
+    while page.token:
+        page = client.search_prompt_versions(name, page_token=page.token)
+        prompts += page
+    prompts.sort(key=lambda prompt: int(prompt.version))
     # A version that someone added by hand has no run and no model.
     return {_version(prompt): dict(prompt.tags) for prompt in prompts if "run_id" in prompt.tags}
 
@@ -80,6 +123,12 @@ def find_champion(workspace: Workspace, name: str) -> Version | None:
     return _version(prompt) if prompt else None
 
 
+def aliased_model_version(workspace: Workspace, name: str) -> int | None:
+    """The version of NAME-model that has the alias, and so is served."""
+    aliases = open_client(workspace).get_registered_model(f"{name}-model").aliases
+    return int(aliases[ALIAS]) if ALIAS in aliases else None
+
+
 def set_champion(workspace: Workspace, version: Version) -> None:
     """The prompt's alias decides who is champion; the model's follows it."""
     client = open_client(workspace)
@@ -88,10 +137,13 @@ def set_champion(workspace: Workspace, version: Version) -> None:
 
 
 def annotate(workspace: Workspace, version: Version, tags: dict[str, str]) -> None:
-    """Put tags on a version of the prompt."""
+    """Put tags on a version's prompt and on its model."""
     client = open_client(workspace)
     for key, value in tags.items():
         client.set_prompt_version_tag(version.name, version.version, key, value)
+        client.set_model_version_tag(
+            f"{version.name}-model", str(version.model_version), key, value
+        )
 
 
 def classifier_of(workspace: Workspace, version: Version) -> SavedClassifier:

@@ -3,13 +3,10 @@
 import logging
 import os
 import re
-import shutil
 import sqlite3
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -152,23 +149,10 @@ def log_run(
         client.log_artifact(run_id, str(file))
 
 
-def log_model(workspace: Workspace, run_id: str, classifier: Path, settings: Iterable[str]) -> None:
-    """Log the pyfunc model `runs:/RUN_ID/model`. `settings` are those that loading may replace."""
-    import mlflow.pyfunc
-
-    with tempfile.TemporaryDirectory() as temporary:
-        data, model = Path(temporary, "classifier"), Path(temporary, "model")
-        data.mkdir()
-        shutil.copy(classifier, data)
-        mlflow.pyfunc.save_model(
-            str(model),
-            loader_module="fairjudge.pyfunc",
-            data_path=str(data),
-            model_config=dict.fromkeys(settings),
-            # fairjudge itself is not listed: on PyPI that name would fetch nothing, or a stranger's.
-            pip_requirements=[line for line in requires("fairjudge") or [] if "extra" not in line],
-        )
-        open_client(workspace).log_artifacts(run_id, str(model), "model")
+def rename_run(workspace: Workspace, run_id: str, form: str) -> None:
+    """`{}` in `form` stands for the run's present name."""
+    client = open_client(workspace)
+    client.update_run(run_id, name=form.format(client.get_run(run_id).info.run_name))
 
 
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:

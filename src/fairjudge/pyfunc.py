@@ -1,12 +1,73 @@
 """The loader that the MLflow model of every run names. Stored models need it to stay here."""
 
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from fairjudge.classifier import Classifier
+from fairjudge.connectors.models.saved_model import open_model
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
+from fairjudge.connectors.store.files import read_json_if_whole
+from fairjudge.connectors.tracking.packaging import CODE_FOLDER, VERSION_FILE
+from fairjudge.errors import InputError
 
 __all__: list[str] = []
 
 
+class _Served(Classifier):
+    """Each reply also names the threshold and the version."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        super().__init__(folder, **settings)
+        self._identity: Mapping[str, Any] = read_json_if_whole(folder / VERSION_FILE) or {}
+        if str(self._settings.model).startswith(PYTHON_PREFIX):
+            # Now, so that a server that could never answer does not start.
+            code = str(folder / CODE_FOLDER)
+            sys.path.insert(0, code)
+            try:
+                self._model = open_model(self._saved, self._settings, [code])
+            finally:
+                sys.path.remove(code)
+
+    def predict(self, rows: Any) -> Any:
+        # A request's text must not name a file of the server's.
+        if isinstance(rows, np.ndarray):
+            raise InputError("Give each row as an object with its columns' names.")
+        answers = super().predict(rows)
+        named = {"threshold": self.threshold}
+        named |= {name: self._identity.get(name) for name in ("version", "run_id")}
+        if isinstance(answers, pl.DataFrame):
+            return answers.with_columns(**{name: pl.lit(value) for name, value in named.items()})
+        # JSON has null, but no NaN.
+        for name in answers.columns[answers.isna().any()]:
+            answers[name] = answers[name].astype(object).where(answers[name].notna(), None)
+        return answers.assign(**named)
+
+
+@cache
+def _leave_checks_to_us() -> None:
+    """MLflow would refuse the number 7 for a column of text, and drop a column named in capitals.
+
+    No signature avoids both and still lets a server take CSV. So for our models, and only for ours,
+    the rows go unchanged to `Classifier.predict`, which checks them itself.
+    """
+    import mlflow.pyfunc
+
+    enforce = mlflow.pyfunc._enforce_schema
+
+    def unless_ours(rows: Any, schema: Any, flavor: str | None = None) -> Any:
+        return rows if flavor == __name__ else enforce(rows, schema, flavor)
+
+    mlflow.pyfunc._enforce_schema = unless_ours
+
+
 def _load_pyfunc(data_path: str, model_config: dict[str, Any] | None = None) -> Classifier:
     """`model_config` takes the settings of `fairjudge.load`."""
-    return Classifier(data_path, **{k: v for k, v in (model_config or {}).items() if v is not None})
+    _leave_checks_to_us()
+    given = {name: value for name, value in (model_config or {}).items() if value is not None}
+    return _Served(Path(data_path), given)

@@ -1,0 +1,89 @@
+"""A run's classifier as an MLflow model, which `fairjudge.pyfunc` loads."""
+
+import json
+import tempfile
+import warnings
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+
+from fairjudge.connectors.models.module_files import copy_module
+from fairjudge.connectors.store.classifier_file import OVERRIDES, SavedClassifier
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tracking.runs import open_client
+
+CODE_FOLDER = "code"
+VERSION_FILE = "version.json"
+
+_OUTPUTS = {
+    "row_id": "long",
+    "prediction": "long",
+    "probability": "double",
+    "answer": "string",
+    "answer_note": "string",
+    "threshold": "double",
+    "version": "long",
+    "run_id": "string",
+}
+
+
+def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None:
+    """Log the pyfunc model `runs:/RUN_ID/model`."""
+    import mlflow.pyfunc
+
+    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="mlflow")
+        data, model = Path(temporary, "classifier"), Path(temporary, "model")
+        saved.write(data)
+        (data / VERSION_FILE).write_text(json.dumps({"run_id": run_id}))
+        copy_module(saved.model_settings["model"], data / CODE_FOLDER)
+        mlflow.pyfunc.save_model(
+            str(model),
+            loader_module="fairjudge.pyfunc",
+            data_path=str(data),
+            model_config=dict.fromkeys(OVERRIDES),
+            pip_requirements=_requirements(),
+            signature=_signature(saved),
+        )
+        _add_example(model, saved)
+        open_client(workspace).log_artifacts(run_id, str(model), "model")
+
+
+def _signature(saved: SavedClassifier) -> Any:
+    """Every input is text, so that a server keeps 01234 as written."""
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    inputs = [ColSpec("string", name, name in saved.row.columns) for name in saved.columns]
+    outputs = [ColSpec(kind, name, name == "row_id") for name, kind in _OUTPUTS.items()]
+    return ModelSignature(Schema(inputs), Schema(outputs))
+
+
+def _add_example(folder: Path, saved: SavedClassifier) -> None:
+    """Made up, so no real row. Given to `save_model`, it would be put to a second copy of the model."""
+    import pandas as pd
+    from mlflow.models import Model
+    from mlflow.models.utils import _save_example
+
+    row = {}
+    for name in saved.row.columns:
+        facts = saved.columns[name]
+        row[name] = (facts.groups or ["1000" if facts.has_only_numbers else "example"])[0]
+    description = Model.load(str(folder))
+    _save_example(description, pd.DataFrame([row]), str(folder))
+    description.save(str(folder / "MLmodel"))
+
+
+def _requirements() -> list[str]:
+    """As installed. fairjudge itself only by its repository: on PyPI that name is not ours."""
+    own = distribution("fairjudge")
+    needed = [Requirement(line) for line in own.requires or []]
+    lines = [
+        f"{one.name}=={version(one.name).partition('+')[0]}" for one in needed if not one.marker
+    ]
+    origin = json.loads(own.read_text("direct_url.json") or "{}")
+    if "vcs_info" in origin and "@" not in origin["url"]:
+        lines.append("fairjudge @ {vcs}+{url}@{commit_id}".format(**origin, **origin["vcs_info"]))
+    return lines
