@@ -2,12 +2,14 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
 
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.store.files import write_json
@@ -20,9 +22,15 @@ from fairjudge.connectors.tracking.registry import (
 from fairjudge.flows.select import select_and_record
 from fairjudge.pipeline.earlier_rows import keeping_splits
 from fairjudge.pipeline.handoff import ModelStages
-from fairjudge.pipeline.job import open_job
+from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.refresh_state import last_seen, refresh_settings, remember, state_file
+from fairjudge.pipeline.refresh_state import (
+    last_seen,
+    note_refresh,
+    refresh_settings,
+    remember,
+    state_file,
+)
 from fairjudge.pipeline.versions import challenger_in, require_usable, with_own_verdict
 from fairjudge.report.gate import objection_to
 from fairjudge.tasks.check_source import check_source
@@ -36,35 +44,48 @@ from fairjudge.tasks.serialize import serialize
     flow_run_name=lambda: run_name(f"refresh {Path(flow_run.parameters['task_file']).stem}"),
     persist_result=False,
 )
-def refresh_flow(
-    task_file: Path, overrides: dict[str, Any], pooled: bool = False
-) -> dict[str, Any]:
-    """Returns the decision: `unchanged`, `promoted` or `refused`. The task file is read each time."""
-    settings, started = refresh_settings(task_file, overrides), time.time()
+def refresh_flow(task_file: Path, overrides: dict[str, Any], pooled: bool = False) -> Any:
+    """Ends in a state that names the decision, and holds it. The task file is read each time."""
     with (
-        open_job(settings, [str(task_file.parent)]) as job,
+        open_job(refresh_settings(task_file, overrides), [str(task_file.parent)]) as job,
         FileLock(state_file(job).with_suffix(".lock")),
     ):
-        rows, seen = check_source(job)
-        # From the registry, so that a lost one is noticed.
-        gated = [v for v, tags in versions_of(job.workspace, job.name).items() if DECISION in tags]
-        if gated and (last := last_seen(job)) and last.fingerprint == seen.fingerprint:
-            reason = "Neither the content nor the settings have changed since the last refresh."
-            get_run_logger().info(reason)
-            return {"name": job.name, "decision": "unchanged", "reason": reason}
+        try:
+            outcome = _refresh(job, pooled)
+        except Exception as error:
+            with suppress(OSError):  # The first error is the one to report.
+                note_refresh(job, "failed", str(error))
+            raise
+        note_refresh(job, outcome["decision"], outcome["reason"])
+    name = outcome["decision"].capitalize()
+    if outcome["live_version"] is None:  # Nothing can be served, which must not look like success.
+        return Failed(name=f"{name}, no champion", message=outcome["reason"], data=outcome)
+    return Completed(name=name, message=outcome["reason"], data=outcome)
 
-        if champion := find_champion(job.workspace, job.name):
-            saved = classifier_of(job.workspace, champion)
-            require_usable(saved, job.name, job.workspace.read_note(rows, RowsNote))
-        earlier = [version.run_id for version in (champion, *gated[-1:]) if version]
-        data = serialize(job, keeping_splits(job, rows, earlier))
-        path = select_and_record(job, data, started, pooled=pooled)
-        result = json.loads(path.read_bytes())
-        versions = [challenger_in(result), *filter(None, [champion])]
-        figures = ModelStages(pooled)(contest, job, data, versions)
-        figures[0] = with_own_verdict(figures[0], result)
-        outcome = gate(job, versions, figures, objection_to(result))
-        decision = {"name": job.name, **outcome, "out": str(path.parent)}
-        write_json(path.with_name("gate.json"), decision)
-        remember(job, seen)
-        return decision
+
+def _refresh(job: Job, pooled: bool) -> dict[str, Any]:
+    started, (rows, seen) = time.time(), check_source(job)
+    champion = find_champion(job.workspace, job.name)
+    # From the registry, so that a lost one is noticed.
+    gated = [v for v, tags in versions_of(job.workspace, job.name).items() if DECISION in tags]
+    if gated and (last := last_seen(job)) and last.fingerprint == seen.fingerprint:
+        reason = "Neither the content nor the settings have changed since the last refresh."
+        reason += "" if champion else " There is still no champion."
+        get_run_logger().info(reason)
+        live = champion and champion.version
+        return {"name": job.name, "decision": "unchanged", "reason": reason, "live_version": live}
+    if champion:
+        saved = classifier_of(job.workspace, champion)
+        require_usable(saved, job.name, job.workspace.read_note(rows, RowsNote))
+    earlier = [version.run_id for version in (champion, *gated[-1:]) if version]
+    data = serialize(job, keeping_splits(job, rows, earlier))
+    path = select_and_record(job, data, started, pooled=pooled)
+    result = json.loads(path.read_bytes())
+    versions = [challenger_in(result), *filter(None, [champion])]
+    contested = ModelStages(pooled)(contest, job, data, versions)
+    contested.figures[0] = with_own_verdict(contested.figures[0], result)
+    outcome = gate(job, versions, contested, objection_to(result))
+    decision = {"name": job.name, **outcome, "out": str(path.parent)}
+    write_json(path.with_name("gate.json"), decision)
+    remember(job, seen)
+    return decision

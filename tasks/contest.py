@@ -6,7 +6,7 @@ from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.scoring import classify
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.problem import setup_for
-from fairjudge.pipeline.records import Data
+from fairjudge.pipeline.records import Contest, Data
 from fairjudge.progress import progress
 from fairjudge.report.confirmation import confirm, measure
 from fairjudge.report.documents import Confirmation, Figures
@@ -14,11 +14,12 @@ from fairjudge.tasks.stage import stage
 
 
 @stage
-def contest(job: Job, data: Data, versions: list[Version]) -> list[Confirmation | Figures]:
+def contest(job: Job, data: Data, versions: list[Version]) -> Contest:
     """Each version's figures on the current validation rows, under its own model and threshold."""
     workspace, setup = job.workspace, setup_for(job, data)
     rows = setup.validation
     found: list[Confirmation | Figures] = []
+    given = []
     for version in versions:
         saved = classifier_of(workspace, version)
         texts = [saved.row_format.text(values) for values in rows.features()]
@@ -34,9 +35,18 @@ def contest(job: Job, data: Data, versions: list[Version]) -> list[Confirmation 
             score.on_asked = bar.advance
             if texts:
                 answers, _ = classify(score, saved.prompt, texts, saved.offsets)
+        given.append(answers)
         counts = tally(rows.groups, rows.labels, answers, setup.shape)
         if job.has_limit:
-            found.append(confirm(counts, job.limits(setup), label_names=saved.labels))
+            found.append(
+                confirm(
+                    counts,
+                    job.limits(setup),
+                    label_names=saved.labels,
+                    group_names=rows.group_names,
+                    copies=data.copies,
+                )
+            )
         else:
             found.append(measure(counts, setup.gap))
-    return found
+    return Contest(found, int((given[0] != given[1]).sum()) if len(given) > 1 else None)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from filelock import FileLock
@@ -64,6 +64,9 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
                 worker.drain_all(timeout=_SETTLE_SECONDS, at_exit=False)
         if embedded:
             _finished[:] = [state.state_details.flow_run_id]
+        # A flow may choose a failed state to be noticed in the UI, and still have a result.
+        if isinstance(outcome := getattr(state.data, "result", None), dict):
+            return cast(R, outcome)
         # In a notebook an event loop is running, and Prefect would hand back a coroutine.
         result: R = state.result(_sync=True)
         return result

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjudge.api import audit, inspect, refresh, run, study
+    from fairjudge.api import audit, inspect, promote, refresh, rollback, run, status, study
     from fairjudge.classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.estimator import FairPromptClassifier
@@ -23,8 +23,11 @@ __all__ = [
     "audit",
     "inspect",
     "load",
+    "promote",
     "refresh",
+    "rollback",
     "run",
+    "status",
     "study",
 ]
 
@@ -39,8 +42,11 @@ _HOMES = {
     "audit": "api",
     "inspect": "api",
     "load": "classifier",
+    "promote": "api",
     "refresh": "api",
+    "rollback": "api",
     "run": "api",
+    "status": "api",
     "study": "api",
 }
 

@@ -24,6 +24,7 @@ from fairjudge.flows.audit import audit_flow
 from fairjudge.flows.refresh import refresh_flow
 from fairjudge.flows.select import select_flow
 from fairjudge.flows.study import study_flow
+from fairjudge.operations import releases
 from fairjudge.operations.preflight import check_models, survey
 from fairjudge.operations.study_cost import study_cost
 from fairjudge.pipeline.audit_task import audit_settings, audit_workspace
@@ -123,13 +124,46 @@ def study(
 def refresh(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
     """Rerun a task in this process if its source has changed, and put the result through the gate.
 
-    Returns `decision` (`unchanged`, `promoted` or `refused`), `reason` and both sides' figures.
+    Returns `decision` (`unchanged`, `promoted`, `waiting` or `refused`), `reason` and the figures.
     """
-    path = _path(task_file, "task").expanduser().resolve()
+    path = _task_path(task_file)
     overrides = refresh_settings(path, _named(settings)).model_dump(
         mode="json", include={*settings, "workspace"}
     )
-    return run_here(refresh_flow, task_file=path, overrides=overrides)
+    outcome: dict[str, Any] = run_here(refresh_flow, task_file=path, overrides=overrides)
+    return outcome
+
+
+def status(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+    """A task's `champion`, its `versions` with the gate's reasons, its `history` and `last_refresh`."""
+    return releases.status(_task_path(task_file), settings)
+
+
+def promote(
+    task_file: str | os.PathLike[str],
+    version: int,
+    *,
+    reason: str | None = None,
+    by: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Make `version` the champion, and end the hold of any rollback. `by` is by default the login."""
+    return releases.promote(_task_path(task_file), settings, version, reason, by)
+
+
+def rollback(
+    task_file: str | os.PathLike[str],
+    *,
+    reason: str | None = None,
+    by: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Go back to the champion before this one. No refresh promotes until the next `promote`."""
+    return releases.rollback(_task_path(task_file), settings, reason, by)
+
+
+def _task_path(task_file: Any) -> Path:
+    return _path(task_file, "task").expanduser().resolve()
 
 
 def _named(settings: dict[str, Any], deployed: bool = False) -> dict[str, Any]:

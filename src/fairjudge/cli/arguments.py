@@ -105,6 +105,22 @@ def _refresh(command: argparse.ArgumentParser) -> None:
     _add_some(command, "workspace", "max_shrink")
 
 
+def _status(command: argparse.ArgumentParser) -> None:
+    command.add_argument("task_file", metavar="TASK.yaml", help="a task file")
+    _add_some(command, "workspace")
+
+
+def _rollback(command: argparse.ArgumentParser) -> None:
+    _status(command)
+    command.add_argument("--reason", metavar="TEXT", help="why, for the record")
+    command.add_argument("--by", metavar="NAME", help="who, for the record (default: your login)")
+
+
+def _promote(command: argparse.ArgumentParser) -> None:
+    _rollback(command)
+    command.add_argument("version", metavar="VERSION", type=int, help="as `status` lists it")
+
+
 def _up(command: argparse.ArgumentParser) -> None:
     for flag, default, text in (
         ("--port", 4200, "Prefect's port"),
@@ -192,6 +208,24 @@ COMMANDS = {
         "rerun a task if its data has changed, and promote a better prompt",
         "loans.yaml",
         _refresh,
+    ),
+    "status": Command(
+        "TASK.yaml ",
+        "show a task's champion, its versions and its last refresh",
+        "loans.yaml",
+        _status,
+    ),
+    "promote": Command(
+        "TASK.yaml VERSION ",
+        "make a version the champion, and let refreshes promote again",
+        'loans.yaml 3 --reason "signed off by risk"',
+        _promote,
+    ),
+    "rollback": Command(
+        "TASK.yaml ",
+        "go back to the champion before; no refresh promotes until the next promote",
+        'loans.yaml --reason "too many complaints"',
+        _rollback,
     ),
     "disk": Command(
         "",

@@ -10,6 +10,7 @@ from typing import Any, cast
 from fairjudge.cli.arguments import DEMO
 from fairjudge.errors import InputError
 from fairjudge.report.documents import Audit, Inspection, Result
+from fairjudge.report.status import HOLD, describe_status
 from fairjudge.settings import Options
 from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.parsing import parse
@@ -112,6 +113,28 @@ def _refresh(options: _Flags) -> _Outcome:
     return found, _lines(f"{found['name']}: {found['decision']}. {found['reason']}", *where)
 
 
+def _status(options: _Flags) -> _Outcome:
+    from fairjudge.api import status
+
+    found = status(**options)
+    return found, _lines(*describe_status(found))
+
+
+def _promote(options: _Flags) -> _Outcome:
+    from fairjudge.api import promote
+
+    found = promote(**options)
+    return found, _lines(f"{found['name']}: version {found['version']} is the champion.")
+
+
+def _rollback(options: _Flags) -> _Outcome:
+    from fairjudge.api import rollback
+
+    found = rollback(**options)
+    back = f"{found['name']}: back from version {found['previous']} to {found['version']}."
+    return found, _lines(back, HOLD)
+
+
 def _deploy(options: _Flags) -> _Outcome:
     from fairjudge.operations.deploy import deploy
 
@@ -180,6 +203,9 @@ _COMMANDS: dict[str, Callable[[_Flags], _Outcome]] = {
     "report": _report,
     "study": _study,
     "refresh": _refresh,
+    "status": _status,
+    "promote": _promote,
+    "rollback": _rollback,
     "deploy": _deploy,
     "disk": _disk,
 }

@@ -14,7 +14,7 @@ from fairjudge.core.cost import Cost
 from fairjudge.core.prompts import Prompt
 from fairjudge.core.search.tuning import Trial
 from fairjudge.methods.problem import Selection
-from fairjudge.report.documents import Confirmation, DataSummary, Flips, Record
+from fairjudge.report.documents import Confirmation, DataSummary, Figures, Flips, Record
 from fairjudge.report.evaluation import Evaluation
 
 NO_LABEL = "no_label"
@@ -76,6 +76,15 @@ class CellOfStudy:
     study: str
     study_run_id: str
     title: str
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The challenger, and then the champion if there is one, on the same validation rows."""
+
+    figures: list[Confirmation | Figures]
+    changed: int | None
+    """How many of those rows they answer differently."""
 
 
 class Note(BaseModel):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from fairjudge.clock import now
 from fairjudge.connectors.config.names import distinct_name, plain_name
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.store.catalog import read_records
@@ -40,6 +41,16 @@ def last_seen(job: Job) -> Seen | None:
 def remember(job: Job, seen: Seen) -> None:
     """Record what this refresh saw, for `last_seen`."""
     write_json(state_file(job), asdict(seen))
+
+
+def last_refresh_file(paths: WorkspacePaths, name: str) -> Path:
+    return paths.refresh_states / "last" / f"{name}.json"
+
+
+def note_refresh(job: Job, decision: str, reason: str) -> None:
+    """For `fairjudge status`."""
+    noted = {"when": now(), "decision": decision, "reason": reason}
+    write_json(last_refresh_file(job.workspace, job.name), noted)
 
 
 def refresh_settings(task_file: Path, overrides: dict[str, Any]) -> Settings:

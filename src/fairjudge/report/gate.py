@@ -21,11 +21,13 @@ def _merit(figures: Figures, omega: float) -> float:
     return (1 - omega) * accuracy - omega * gap
 
 
-def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple[bool, str]:
+def decide(
+    challenger: Figures, champion: Figures | None, omega: float, min_gain: float = 0
+) -> tuple[bool, str]:
     """Whether to promote, and why.
 
     Under a limit, better means a higher balanced accuracy, or that the champion breaks the limit.
-    Without one, it means a higher (1 - ω) · balanced accuracy - ω · gap.
+    Without one, it means a higher (1 - ω) · balanced accuracy - ω · gap. Higher is by over `min_gain`.
     """
     if challenger["gap"] is None or challenger["balanced_accuracy"] is None:
         return False, "The validation rows lack a group or a label, so nothing can be judged."
@@ -42,6 +44,9 @@ def decide(challenger: Figures, champion: Figures | None, omega: float) -> tuple
         return True, f"The champion's gap of {champion['gap']:.3f} breaks the limit."
     measure, weight = ("balanced accuracy", 0) if _has_limit(challenger) else ("score", omega)
     new, old = _merit(challenger, weight), _merit(champion, weight)
+    if old < new <= old + min_gain:
+        gain = f"The challenger's {measure} of {new:.4f} is above the champion's {old:.4f}"
+        return False, f"{gain}, but by no more than min_gain, {min_gain:g}."
     side = "above" if new > old else "not above"
     return new > old, f"The challenger's {measure} of {new:.4f} is {side} the champion's {old:.4f}."
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -50,6 +50,16 @@ class RefreshSettings(TaskSettings):
         le=1,
         description="a refresh takes its source for half-written if it has lost more than this "
         "share of its rows",
+    )
+    approval: Literal["automatic", "manual"] = Field(
+        default="automatic",
+        description="manual leaves a challenger that passes the gate waiting for `fairjudge promote`",
+    )
+    min_gain: float = Field(
+        default=0.0,
+        ge=0,
+        lt=1,
+        description="by how much a challenger must beat the champion, as in 0.01",
     )
     worker_wait: float = Field(
         default=600, ge=0, description="seconds that a deployed run waits for a worker to be online"
