@@ -20,7 +20,7 @@ from fairjudge.connectors.store.files import (
     write_json,
 )
 from fairjudge.connectors.store.paths import WorkspacePaths
-from fairjudge.connectors.store.sql import connect
+from fairjudge.connectors.store.sql import shared_connection
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
 
@@ -114,7 +114,7 @@ class Workspace(WorkspacePaths):
         return matrix
 
     def write(self, table: TableRef, content: pa.Table) -> None:
-        with connect() as connection, replacing(self.path_of(table)) as partial:
+        with shared_connection() as connection, replacing(self.path_of(table)) as partial:
             connection.from_arrow(content).write_parquet(str(partial), row_group_size=20_480)
 
     def read_note(self, table: TableRef, kind: type[N]) -> N:

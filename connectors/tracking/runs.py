@@ -21,6 +21,7 @@ from fairjudge.errors import InputError
 _EXPERIMENT = "fairjudge"
 _LONGEST_PARAM = 6000
 _USUAL_UI = "http://127.0.0.1:5000"
+_blank_store = bytearray()
 
 
 def tracking_uri(workspace: Workspace) -> str:
@@ -43,10 +44,20 @@ def open_client(workspace: Workspace) -> Any:
                 unfinished.touch()
                 for part in (store, store.with_suffix(".db-journal")):
                     part.unlink(missing_ok=True)
-                MlflowClient(uri, uri).search_experiments()
+                _create_store(uri, store)
                 unfinished.unlink()
             _require_whole(store)
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+
+
+def _create_store(uri: str, store: Path) -> None:
+    """MLflow's migrations take seconds, so a process runs them once and then copies their result."""
+    from mlflow import MlflowClient
+
+    if _blank_store:
+        store.write_bytes(_blank_store)
+    MlflowClient(uri, uri).search_experiments()
+    _blank_store[:] = store.read_bytes()
 
 
 def _require_whole(store: Path) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -101,7 +102,8 @@ def render_summary(result: Mapping[str, Any]) -> str:
     return _fill("notebook.html", result)
 
 
-def _fill(template: str, result: Mapping[str, Any], **values: Any) -> str:
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fairjudge.report"),
         autoescape=True,
@@ -111,6 +113,10 @@ def _fill(template: str, result: Mapping[str, Any], **values: Any) -> str:
     )
     environment.filters |= {name: _formatter(*form) for name, form in _FORMS.items()}
     environment.filters["method_name"] = lambda name: _METHOD_NAMES.get(name, name)
+    return environment
+
+
+def _fill(template: str, result: Mapping[str, Any], **values: Any) -> str:
     summary, gap = summary_of(result), GAP_OF[result["settings"]["fairness"]]
     own = "These answers" if "segments" in result else "This prompt"
     methods = {own: result} | {_METHOD_NAMES.get(n, n): m for n, m in result["comparisons"].items()}
@@ -123,14 +129,18 @@ def _fill(template: str, result: Mapping[str, Any], **values: Any) -> str:
         for name, m in methods.items()
     ]
     segments = result.get("segments")
-    return environment.get_template(template).render(
-        r=result,
-        s=summary,
-        gap=gap,
-        methods=methods,
-        rivals=tradeoff(points, result["settings"]["max_gap"]),
-        segments=segments and by_segment(segments, summary.groups),
-        **values,
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            r=result,
+            s=summary,
+            gap=gap,
+            methods=methods,
+            rivals=tradeoff(points, result["settings"]["max_gap"]),
+            segments=segments and by_segment(segments, summary.groups),
+            **values,
+        )
     )
 
 
