@@ -1,6 +1,8 @@
 """`fairjudge.duckdb`: every finished run's tables under plain names."""
 
 import glob
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -68,11 +70,17 @@ def _rebuild(workspace: Workspace, records: list[dict[str, Any]]) -> None:
         for name, file in record["tables"].items()
         if is_whole_parquet(workspace.root / file)
     ]
+    # Elsewhere first, because DuckDB misplaces its log if a folder's name has a question mark.
+    with tempfile.TemporaryDirectory() as folder, replacing(workspace.catalog) as partial:
+        _write(Path(folder, "catalog"), records, made)
+        shutil.copyfile(Path(folder, "catalog"), partial)
+
+
+def _write(file: Path, records: list[dict[str, Any]], made: list[dict[str, str]]) -> None:
     paths = defaultdict(set)
     for table in made:
         paths[table["name"]].add(table["path"])
-
-    with replacing(workspace.catalog) as partial, connect(partial) as connection:
+    with connect(file) as connection:
         connection.register(
             "records", pa.Table.from_pylist([_with_all_keys(r["run"]) for r in records])
         )
