@@ -8,15 +8,11 @@ both sizes. Memory is the peak, sampled, of the command together with its Prefec
 
 import gzip
 import json
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
+from benchmarks.support.memory import measure
 from fairjudge.connectors.datasets.built_in import BUNDLED
 
 _FLAGS = (
@@ -37,20 +33,9 @@ def _enlarge(folder: Path, copies: int) -> None:
 
 
 def _measure(folder: Path) -> tuple[int, float, float]:
-    command = [sys.executable, "-m", "fairjudge", "run", "adult", *_FLAGS.split()]
-    command += ["--data", str(folder), "--workspace", str(folder / "workspace")]
-    start, peak = time.perf_counter(), 0
-    with (folder / "out.json").open("w") as out:
-        job = subprocess.Popen(command, stdout=out)
-        while job.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family = [psutil.Process(job.pid), *psutil.Process(job.pid).children()]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.1)
-    if job.returncode:
-        raise SystemExit(job.returncode)
-    rows = json.loads((folder / "out.json").read_text())["data"]["rows"]
-    return rows, time.perf_counter() - start, peak / 1e9
+    places = ["--data", folder, "--workspace", folder / "workspace"]
+    seconds, peak = measure(["run", "adult", *_FLAGS.split(), *places], folder / "out.json")
+    return json.loads((folder / "out.json").read_text())["data"]["rows"], seconds, peak
 
 
 if __name__ == "__main__":
