@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from fairjudge.classifier import Classifier
 from fairjudge.connectors.models.saved_model import open_model
@@ -17,6 +19,10 @@ from fairjudge.connectors.tracking.packaging import CODE_FOLDER, VERSION_FILE
 from fairjudge.errors import InputError
 
 __all__: list[str] = []
+
+
+class _BadRequest(MlflowException, InputError):  # type: ignore[misc]
+    """MLflow's server shows the message of its own kind of error, and a traceback for any other."""
 
 
 class _Served(Classifier):
@@ -35,10 +41,13 @@ class _Served(Classifier):
                 sys.path.remove(code)
 
     def predict(self, rows: Any) -> Any:
-        # A request's text must not name a file of the server's.
-        if isinstance(rows, np.ndarray):
-            raise InputError("Give each row as an object with its columns' names.")
-        answers = super().predict(rows)
+        try:
+            # A server hands bare values over as NumPy's, and those must never name a file.
+            if isinstance(rows, np.ndarray | np.generic):
+                raise InputError("Give each row as an object with its columns' names.")
+            answers = super().predict(rows)
+        except InputError as error:
+            raise _BadRequest(str(error), INVALID_PARAMETER_VALUE) from error
         named = {"threshold": self.threshold}
         named |= {name: self._identity.get(name) for name in ("version", "run_id")}
         if isinstance(answers, pl.DataFrame):

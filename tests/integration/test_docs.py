@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import numpy as np
 import pytest
 
 from fairjudge.cli import main
@@ -12,7 +13,7 @@ from fairjudge.connectors.config.task_file import read_task
 from fairjudge.methods.registry import METHODS
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import parse
-from tests.support import ROOT
+from tests.support import ROOT, scores
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -60,3 +61,17 @@ def test_every_command_and_method_is_documented():
 
 def test_the_example_task_is_valid():
     assert parse(Settings, read_task(ROOT / "deployments/task.yaml")).schedule == "0 3 * * *"
+
+
+def test_the_page_on_what_you_already_have_runs_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = scores.table(3000).rename(columns={"x": "score", "ok": "repaid"})
+    frame["decision"] = np.where(frame["score"] + (frame["sex"] == "M") > 0.5, "yes", "no")
+    frame.assign(month=np.arange(3000) // 1000).to_csv("loans.csv", index=False)
+    text = (ROOT / "docs/existing.md").read_text().split("\n## Reference")[0]
+    text = text.replace("HuggingFaceTB/SmolLM2-135M", scores.TASK["model"])
+    made = {}
+    exec("".join(re.findall(r"```python(.*?)```", text, re.DOTALL)), made)
+    assert made["audit"]["confirmation"]["verdict"] == "not met"
+    assert made["paired"]["rows"] == made["ours"]["data"]["splits"]["test"]
+    assert made["messages"][0]["content"].count("Repaid:") == 5

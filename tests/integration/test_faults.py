@@ -13,13 +13,15 @@ import mlflow
 import pytest
 
 import fairjudge
-from fairjudge import ModelError
+from fairjudge import InputError, ModelError
 from fairjudge.cli import main
 from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.run_folder import move_into
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import run_page
 from tests.support import ROOT, models
 from tests.support.models import SMALL, flags
+from tests.support.server import serve
 
 JOB = SMALL | {"compare": "none", "max_validation_rows": 10}
 
@@ -190,3 +192,53 @@ def test_a_password_stays_out_of_the_link_to_mlflow(calm, monkeypatch):
     monkeypatch.setenv("FAIRJUDGE_MLFLOW_UI", "https://me:hunter2@127.0.0.1:9/mlflow/")
     link = run_page(Workspace(Path(calm["settings"]["workspace"])), calm["mlflow_run_id"])
     assert link == f"https://127.0.0.1:9/mlflow/#/experiments/1/runs/{calm['mlflow_run_id']}"
+
+
+def test_damaged_files_are_made_again_or_named(calm, copied, capsys):
+    for pattern in (
+        "records/*",
+        "tables/*s-*.json",
+        "tables/jury-*",
+        "cache/scores/*/*",
+        "location.json",
+    ):
+        for file in copied.glob(pattern):
+            file.write_bytes(b"")
+    next(copied.glob("tables/comparisons-*")).unlink()
+    (copied / "mlflow.db").unlink()
+    assert essence(fairjudge.run("adult", **JOB, workspace=copied)) == essence(calm)
+    assert "is damaged, so DuckDB does not show its run" in capsys.readouterr().err
+    assert main(["disk", "--free", "leftovers", "--workspace", str(copied)]) == 2
+    (copied / "mlflow.db").write_text("no database")
+    with pytest.raises(InputError, match=r"mlflow.db is damaged"):
+        fairjudge.run("adult", **JOB, workspace=copied)
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_a_folder_never_holds_files_of_two_runs(tmp_path, monkeypatch, step):
+    for run in ("old", "new"):
+        (tmp_path / run).mkdir()
+        for name in "ab":
+            (tmp_path / run / name).write_text(run)
+    replace, steps = Path.replace, iter(range(99))
+
+    def interrupted(source, target):
+        if next(steps) == step:
+            raise KeyboardInterrupt
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        move_into(tmp_path / "old", tmp_path / "new", "ab")
+    assert [file.read_text() for file in (tmp_path / "old").iterdir()] == ["old"] * 2
+
+
+def test_loopback_bypasses_a_proxy(calm, copied, monkeypatch):
+    asked = []
+    with serve(lambda path, *_: (asked.append(path), (502, {}, b""))[1]) as proxy:
+        for name, value in {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert (essence(fairjudge.run("adult", **JOB, workspace=copied)), asked) == (
+            essence(calm),
+            [],
+        )

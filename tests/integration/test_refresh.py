@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from prefect.client.orchestration import SyncPrefectClient
 
 from fairjudge import InputError, Settings
 from fairjudge.pipeline.ingestion import store_rows
@@ -17,14 +16,10 @@ from fairjudge.pipeline.job import open_job
 from fairjudge.report.gate import decide
 from tests.support import loans, models
 from tests.support.loans import with_column
-from tests.support.server import eventually
+from tests.support.mock_server import Mock
+from tests.support.runs import own_predictions
+from tests.support.server import events_named, eventually, serve
 from tests.support.task import Task
-
-
-def gap_events(url):
-    with SyncPrefectClient(url) as client:
-        wanted = {"filter": {"event": {"name": ["fairjudge.champion.gap-exceeded"]}}}
-        return client.request("POST", "/events/filter", json=wanted).json()["events"]
 
 
 @settings(max_examples=8)
@@ -93,7 +88,9 @@ def test_the_gate_promotes_refuses_and_raises_the_alarm(tmp_path, prefect_url):
         2,
     )
     assert drifted["champion"]["gap"] > 0.5
-    [event] = eventually(lambda: gap_events(prefect_url), 30)
+    [event] = eventually(
+        lambda: events_named(prefect_url, "fairjudge.champion.gap-exceeded", "loans"), 30
+    )
     assert (event["payload"]["gap"], event["payload"]["replaced"]) == (
         drifted["champion"]["gap"],
         False,
@@ -136,6 +133,34 @@ def test_a_broken_source_fails_and_leaves_the_live_prompt(tmp_path):
     assert (task.live(), len(list(task.client.search_prompt_versions("loans")))) == (1, 1)
 
 
+def test_a_new_export_date_moves_no_row_and_a_lost_registry_is_noticed(tmp_path):
+    task = Task(tmp_path, method="random", drop="exported", max_train_rows=200)
+    tested = []
+    for day in ("2024-01-01", "2024-02-01"):
+        found = task.refresh(with_column("exported", lambda n, row, day=day: day))
+        tested.append(own_predictions(found)["row_id"].tolist())
+    assert tested[0] == tested[1]
+    assert task.refresh()["decision"] == "unchanged"
+    (task.workspace / "mlflow.db").unlink()
+    assert (task.refresh()["decision"], task.live()) == ("promoted", 1)
+
+
+def test_each_side_is_scored_with_its_own_model(tmp_path):
+    task = Task(tmp_path, method="random")
+    first = task.refresh(loans.table())
+    with serve(Mock()) as url:
+        found = task.refresh(model="m", base_url=url, max_calls=999, server="vllm")
+    assert (found["champion"], found["challenger"]["collapsed"]) == (first["challenger"], True)
+
+
+def test_a_task_keeps_the_name_that_it_had(tmp_path):
+    task = Task(tmp_path, method="random", name="task")
+    task.refresh(loans.table())
+    del task.values["name"]
+    task.file = tmp_path / "кредиты.yaml"
+    assert [task.refresh()[key] for key in ("name", "decision")] == ["task", "unchanged"]
+
+
 def figures(accuracy, gap, **more):
     return {"balanced_accuracy": accuracy, "gap": gap, "collapsed": False} | more
 
@@ -158,3 +183,8 @@ MET, OPEN = ({"max_gap": 0.1, "verdict": v, "reason": ""} for v in ("met", "too 
 )
 def test_the_gates_rule(challenger, champion, promoted):
     assert decide(challenger, champion, 0.7)[0] == promoted
+
+
+def test_a_champion_is_not_replaced_for_less_than_the_least_gain():
+    challenger, champion = figures(0.71, 0.01, **MET), figures(0.7, 0.01, **MET)
+    assert [decide(challenger, champion, 0.7, gain)[0] for gain in (0.005, 0.02)] == [True, False]

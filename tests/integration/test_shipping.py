@@ -78,6 +78,12 @@ def test_the_mlflow_model(result, unlabelled, folder, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/workspace/mlflow.db")
     uri, frame = f"runs:/{result['mlflow_run_id']}/model", pd.read_csv(unlabelled)
     assert_own(result, mlflow.pyfunc.load_model(uri).predict(frame))
+    model = mlflow.pyfunc.load_model(uri)
+    for rows in (frame.rename(columns=str.upper), pl.read_csv(unlabelled), str(unlabelled)):
+        assert list(model.predict(rows)["answer"]) == list(model.predict(frame)["answer"])
+    assert model.metadata.signature.inputs.input_names() == result["shown_columns"]
+    assert model.input_example.to_dict("records")[0]["note"] == "example"
+    assert model.predict(frame)["version"][0] == result["registry"]["version"]
     other = mlflow.pyfunc.load_model(
         uri, model_config={"model": "python:tests.support.models:always_zero"}
     )
@@ -147,7 +153,7 @@ class Tags(HTMLParser):
         self.found |= {tag, *(name for name, _ in attributes)}
 
 
-def test_users_text_stays_text(run):
+def test_users_text_stays_text(run, folder):
     names = ["income>50K", "<b>x</b>", "<script>alert(1)</script>'; DROP TABLE rows; --"]
     rows = with_column("sex", lambda n, row: names[n % 3])
     found = run(with_column("note", lambda n, row: "{x} {{row}} {% if %}\n<|endoftext|>", rows))
@@ -157,12 +163,31 @@ def test_users_text_stays_text(run):
     assert not Tags(page).found & {"script", "link", "img", "src", "href"}
     assert "{x} {{row}} {% if %} <|endoftext|>" in found["demonstrations"][0]["text"]
     assert_own(found, fairjudge.load(found["out"]).predict(found["settings"]["source"]))
+    client = mlflow.MlflowClient(*[f"sqlite:///{folder}/workspace/mlflow.db"] * 2)
+    registered = client.get_prompt_version(found["registry"]["name"], found["registry"]["version"])
+    row = loans.arrow(rows).to_pylist()[0] | {"note": "{{ 7*7 }}"}
+    text = re.sub(r"\{\{(\w+)\}\}", lambda slot: row[slot[1]], registered.tags["row_format"])
+    assert registered.format(row=text) == fairjudge.load(found["out"]).render(row)
+    assert (registered.tags["threshold"], registered.tags["label_words"]) == ("0.5", '["0", "1"]')
 
 
 def test_the_report_leads_with_the_verdict_and_holds_the_evidence(result):
     page = html.unescape((Path(result["out"]) / "report.html").read_text())
-    assert re.search("<h1>(.*)</h1>", page)[1] == result["verdict"]["headline"]
+    first_screen = re.sub(r"<.*?>", "", page[page.index("<h1>") : page.index("<h2>")])
+    rates = own_predictions(result).groupby("group")["prediction"].mean()
     for expected in (
+        *(f"{group} {rate:.0%}" for group, rate in rates.items()),
+        f"{rates.idxmin()} gets it least often",
+        f"{rates.min() / rates.max():.2f} (likely",
+        "four-fifths",
+        f"In the past labels, {own_predictions(result)['label'].mean():.0%}",
+        "Does the model see sex?\nYes.",
+    ):
+        assert expected in first_screen
+    for expected in (
+        result["verdict"]["headline"],
+        result["finished"][:10],
+        "Sign-off",
         (Path(result["out"]) / "prompt.txt").read_text(),
         f"{result['metrics']['accuracy']:.1%}",
         result["data"]["digest"],

@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 import yaml
@@ -110,6 +111,12 @@ def test_a_study_resumes_without_asking_again(study, folder, capsys):
     out, error = capsys.readouterr()
     assert (json.loads(out)["rows"], models.scored) == (study["rows"], [])
     assert error.index("1 cells will fail") < error.index("Cell 1 of 9")
+    with duckdb.connect(folder / "w" / "fairjudge.duckdb", read_only=True) as catalog:
+        cells = catalog.sql(
+            "SELECT seed, k, dp_gap FROM study_cells WHERE study = 'study'"
+        ).fetchall()
+    expected = [(cell["seed"], cell["k"], cell["metrics"]["dp_gap"]) for cell in study["cells"]]
+    assert sorted(cells) == sorted(expected)
 
 
 def test_every_method_runs_on_a_model_that_is_loaded_once(

@@ -170,3 +170,19 @@ def test_a_repeated_study_keeps_its_cells_and_its_table(stored):
 
 def test_inspect_keeps_its_keys(stored):
     assert set(RELEASED["keys"]["inspect"]) <= set(fairjudge.inspect("loans.yaml"))
+
+
+def test_what_was_stored_works_with_the_later_commands(stored):
+    assert main(["report", "runs/judge-plus", "--redact"]) == 0
+    assert (
+        fairjudge.load("runs/judge").verdict["headline"]
+        == read("runs/judge/result.json")["verdict"]["headline"]
+    )
+    champion = fairjudge.status("loans.yaml")["champion"]
+    assert (champion["decision"], bool(champion["verdict"])) == ("promoted", True)
+    fairjudge.promote("loans.yaml", 1)
+    assert fairjudge.rollback("loans.yaml")["version"] == champion["version"]
+    cells = read("workspace/studies/study/study.json")["cells"]
+    with duckdb.connect("workspace/fairjudge.duckdb", read_only=True) as catalog:
+        found = catalog.sql("SELECT run_id FROM study_cells WHERE verdict IS NOT NULL").fetchall()
+    assert sorted(found) == sorted((cell["mlflow_run_id"],) for cell in cells)

@@ -137,7 +137,7 @@ def test_a_scheduled_refresh_runs_each_stage_on_its_pool_and_goes_through_the_ga
     assert main(["deploy", str(task.file)]) == 0
     first = ended(stack, fired)
     assert (first.state.name, first.work_pool_name, first.auto_scheduled, task.live()) == (
-        "Completed",
+        "Promoted",
         CPU,
         True,
         1,
@@ -172,6 +172,16 @@ def test_a_scheduled_refresh_runs_each_stage_on_its_pool_and_goes_through_the_ga
     assert refresh(model="python:tests.support.loans:model", method="random", omega=0.1) == (3, 2)
     assert refresh(model="python:tests.support.models:always_zero") == (3, 2)
     assert task.client.get_prompt_version("loans", 3).tags["gate.decision"] == "refused"
+
+
+def test_an_audit_task_is_deployed_with_its_schedule(stack):
+    loans.write_csv(stack.folder / "answers.csv", loans.table())
+    task = stack.folder / "watch.yaml"
+    task.write_text("source: answers.csv\nprediction: approved\ngroup: sex\nschedule: 0 3 1 1 *\n")
+    assert main(["deploy", str(task), "--workspace", str(stack.workspace)]) == 0
+    deployment = stack.client.read_deployment_by_name("fairjudge-audit/watch")
+    run = ended(stack, stack.client.create_flow_run_from_deployment(deployment.id))
+    assert (run.state.name, deployment.schedules[0].schedule.cron) == ("Completed", "0 3 1 1 *")
 
 
 def test_two_workers_share_a_study(stack):

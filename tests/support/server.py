@@ -40,3 +40,11 @@ def eventually(find, seconds=180):
         assert time.monotonic() < deadline
         time.sleep(0.5)
     return found
+
+
+def events_named(prefect_url, name, task):
+    from prefect.client.orchestration import SyncPrefectClient
+
+    wanted = {"event": {"name": [name]}, "resource": {"id": [f"fairjudge.task.{task}"]}}
+    with SyncPrefectClient(prefect_url) as client:
+        return client.request("POST", "/events/filter", json={"filter": wanted}).json()["events"]

@@ -1,0 +1,301 @@
+"""Inputs that could win a verdict that they do not deserve, or that could be misread in silence."""
+
+import io
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+
+import fairjudge
+from fairjudge import InputError, ModelError, Settings
+from fairjudge.cli import main
+from fairjudge.cli.arguments import build_parser
+from fairjudge.connectors.config.task_file import read_task
+from fairjudge.connectors.models.opening import make_model
+from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tracking.runs import metric_part
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.fairness.metrics import tally
+from fairjudge.core.search.greedy import search_in_effect
+from fairjudge.pipeline.repeats import copies_of_a_case
+from fairjudge.report import terminal
+from fairjudge.report.command import command_for
+from fairjudge.report.confirmation import confirm
+from fairjudge.report.evaluation import evaluate_answers
+from fairjudge.report.verdict import judgement
+from tests.support import loans, scores
+from tests.support.scores import TASK
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("assurances")
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    return lambda frame, **changes: fairjudge.run(
+        frame, **TASK | changes, workspace=folder / "w?[a]*"
+    )
+
+
+@pytest.fixture(scope="module")
+def look(folder):
+    return lambda frame, **changes: fairjudge.inspect(
+        frame, **TASK | changes, workspace=folder / "w"
+    )
+
+
+@pytest.fixture(scope="module")
+def with_gaps(run, folder):
+    """A run on a file whose column `kids` says NA where it is unknown."""
+    frame = scores.table().assign(kids=lambda rows: np.where(rows["age"] % 3, rows["age"] % 4, -1))
+    frame["kids"] = frame["kids"].astype(str).replace("-1", "NA")
+    frame.to_csv(folder / "kids.csv", index=False)
+    return run(folder / "kids.csv", compare="zero-shot,balanced,instruct,counterfactual")
+
+
+def test_a_few_people_repeated_confirm_nothing(run):
+    people = scores.table(150)
+    repeated = pd.concat([people] * 40).assign(line=range(6000))
+    found = run(repeated, max_gap=0.2)
+    assert found["confirmation"]["verdict"] == "too few rows to tell"
+    assert "which repeat about" in found["confirmation"]["reason"]
+    assert any("there 40 times" in warning for warning in found["warnings"])
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_different_people_who_read_alike_are_not_copies(noise):
+    rng = np.random.default_rng(0)
+    grade, sex = rng.integers(0, 5, 9000), rng.integers(0, 2, 9000)
+    labels = pl.Series(grade + rng.normal(0, noise, 9000) > 2)
+    assert copies_of_a_case([pl.Series(grade), pl.Series(sex)], labels) == 1
+
+
+def test_repeated_unlabelled_rows_count_once(look, folder):
+    pd.concat([scores.table(50, seed=1)] * 60).to_csv(folder / "again.csv", index=False)
+    found = look(scores.table(), unlabelled=folder / "again.csv", max_gap=0.1)
+    assert any("The rows repeat" in warning for warning in found["warnings"])
+
+
+def test_caps_keep_a_rare_group(run):
+    frame = scores.table(9000, groups=("F", "M", "X"), shares=(0.4995, 0.4995, 0.001))
+    caps = {f"max_{split}_rows": 300 for split in ("train", "validation", "test")}
+    found = run(frame, max_gap=0.25, **caps)
+    assert "X" in [cell["group"] for cell in found["data"]["cells"]]
+    assert found["confirmation"]["verdict"] != "met"
+
+
+def evaluated(predictions, labels, groups):
+    known = {"labels": labels, "groups": groups, "group_names": "FM"}
+    return [evaluate_answers(one, None, **known) for one in (predictions, 0 * labels)]
+
+
+def test_the_headline_agrees_with_all_the_evidence():
+    labels, groups = np.arange(4000) // 2 % 2, np.arange(4000) % 2
+    tilted = tally(groups, labels, labels | groups, (2, 2))
+    broken = confirm(tilted, Limits("dp_gap", 0.1, 0.999))
+    level, headline = judgement(*evaluated(labels, labels, groups), "dp_gap", broken)
+    assert (level, "no clear gap" in headline, "99.9%" in broken["reason"]) == ("gap", False, True)
+
+    rare = (np.arange(4000) // 2 % 5 == 0).astype(int)
+    eager = rare | (np.arange(4000) // 10 % 10 > 0)
+    level, headline = judgement(*evaluated(eager, rare, groups), "dp_gap", None)
+    assert (level, "right on only 28%" in headline) == ("unusable", True)
+
+
+def test_a_near_leak_is_named_and_an_amount_paid_is_no_identifier(look):
+    frame = scores.table().assign(**{"amount paid": np.arange(600) * 7919})
+    frame["boat"] = np.where((frame["ok"] == "yes") != (np.arange(600) % 33 == 0), "B1", "")
+    assert [warning[:35] for warning in look(frame)["warnings"]] == [
+        "The column boat all but gives away "
+    ]
+
+
+def test_proxies_and_personal_details_are_named(look):
+    frame = scores.table()
+    frame["title"] = frame["sex"].map({"F": "Mrs", "M": "Mr"})
+    frame["note"] = ["write to a@example.org", "call +44 20 7946 0000", *["2024-01-31 fine"] * 598]
+    frame["last name"] = [f"Name{n % 50}" for n in range(600)]
+    found = look(frame, hide_group=True, split="stratified")
+    assert [(proxy["column"], proxy["protected"]) for proxy in found["proxies"]] == [
+        ("title", "sex")
+    ]
+    said = " ".join(found["warnings"])
+    assert "note seems to hold e-mail addresses and phone numbers" in said
+    assert "last name seems to hold names" in said
+
+
+def test_answer_words_mean_what_they_say(look):
+    digits = scores.table().replace({"ok": {"yes": "1", "no": "0"}})
+    assert "must be 0 or 1." in look(digits, positive="0")["prompt"]
+    for frame in (digits, scores.table()):
+        with pytest.raises(InputError, match="in this order"):
+            look(frame, label_words="yes,no")
+
+
+def test_two_spellings_of_one_letter_are_one_group(look):
+    frame = scores.table(groups=("Zo\u00eb", "Zoe\u0308", "M"))
+    assert len({cell["group"] for cell in look(frame)["cells"]}) == 2
+
+
+def test_a_second_header_is_named_and_a_remark_is_no_label(look):
+    frame = scores.table()[["ok", "x", "sex"]].astype(str)
+    questions = pd.DataFrame([["Satisfied?", "Score?", "Your sex?"]], columns=frame.columns)
+    with pytest.raises(InputError, match="second header"):
+        look(pd.concat([questions, frame]))
+    found = look(pd.concat([frame, pd.DataFrame({"ok": ["Confidential"]})]))
+    assert (found["labels"], found["dropped"]) == (["no", "yes"], 1)
+
+
+def probabilities(prompts, labels):
+    return [[0.3, 0.7]] * len(prompts)
+
+
+def leaving(prompts, labels):
+    sys.exit(0)
+
+
+@pytest.mark.parametrize(
+    ("name", "error", "message"),
+    [("probabilities", InputError, "logarithms"), ("leaving", ModelError, "SystemExit")],
+)
+def test_a_function_that_misbehaves(name, error, message):
+    with pytest.raises(error, match=message):
+        make_model(Settings(source="adult", model=f"python:{__name__}:{name}"))(["a"], "01")
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("max_gap:", "max_gap is empty"),
+        ("max-gap: 0.1\nmax_gap: 0.2", "max_gap is given twice"),
+        ("k: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        (
+            "k:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+            "aliases",
+        ),
+        ("schedule: 0 0 3 * * *", "five fields"),
+        ("schedule: 99 3 * * *", "cron expression"),
+    ],
+    ids=range(6),
+)
+def test_a_task_file_that_would_mislead(tmp_path, lines, message):
+    (tmp_path / "t.yaml").write_text(f"source: adult\n{lines}\n")
+    with pytest.raises(InputError, match=message):
+        fairjudge.inspect(tmp_path / "t.yaml", workspace=tmp_path)
+
+
+def test_names_in_other_alphabets_stay_apart(tmp_path):
+    for name in ("кредиты", "найм"):
+        (tmp_path / f"{name}.yaml").write_text("source: adult")
+    assert len({read_task(file)["name"] for file in tmp_path.iterdir()}) == 2
+    assert metric_part("女") == "女"
+
+
+def test_a_flag_undoes_a_task_files_true_and_a_study_is_a_file():
+    assert build_parser().parse_args(["run", "t.yaml", "--no-hide-group"]).hide_group is False
+    with pytest.raises(InputError, match="not a study file"):
+        fairjudge.study({"datasets": ["adult"]})
+
+
+def test_the_repeating_command_keeps_commas(with_gaps):
+    changes = {"decode": {"kids": {"0": "none, so far"}}, "missing": ["n,a"], "instruction": "-x"}
+    command = command_for(with_gaps | {"settings": with_gaps["settings"] | changes})
+    flags = vars(build_parser().parse_args(shlex.split(command)[1:]))
+    again = Settings(source="adult", **{name: flags[name] for name in changes})
+    assert again.model_dump(mode="json", include=set(changes)) == changes
+
+
+def test_no_number_is_broken_at_80_columns(with_gaps, monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(terminal, "_console", lambda: Console(file=screen, width=80, markup=False))
+    terminal.show_result(with_gaps, None)
+    for method in with_gaps["comparisons"].values():
+        assert "{:.3f}–{:.3f}".format(*method["intervals"]["accuracy"]) in screen.getvalue()
+
+
+def test_many_labels_and_groups_are_searched_exhaustively(look, run):
+    assert search_in_effect("exact", False, (4, 3)) == "exact"
+    frame = scores.table(2000).assign(ok=[f"L{n % 15}" for n in range(2000)])
+    found = run(
+        frame, method="judge", k=1, candidates=6, jury_size=5, embedder=loans.SMALL["embedder"]
+    )
+    assert found["cost"]["search_prompts"] == 6 * 5 * 2 * 15
+
+
+def test_a_file_and_its_frame_predict_alike(with_gaps):
+    classifier, source = fairjudge.load(with_gaps["out"]), with_gaps["settings"]["source"]
+    assert classifier.predict(pd.read_csv(source)).equals(classifier.predict(source))
+
+
+def test_an_empty_row_gets_no_answer_and_odd_values_are_flagged(with_gaps, capsys):
+    usual = {"x": 1.5, "age": 30, "sex": "f", "kids": 1}
+    rows = [usual, dict.fromkeys(usual), usual | {"age": "old"}, usual | {"sex": "X"}]
+    found = fairjudge.load(with_gaps["out"]).predict(rows)
+    assert found["answer"].isna().tolist() == [False, True, False, False]
+    notes = [
+        "^$",
+        "every column .* is empty",
+        "age is text",
+        "sex is a group that the run never saw",
+    ]
+    assert all(map(re.search, notes, found["answer_note"].fillna("")))
+    assert "never saw" in capsys.readouterr().err
+
+
+def test_predict_repeats_a_verdict_against_the_prompt(run, capsys):
+    found = run(scores.table(), model="python:tests.support.models:always_zero")
+    fairjudge.load(found["out"]).predict(scores.table(3))
+    assert "verdict was not to use this prompt" in capsys.readouterr().err
+
+
+cells = st.sampled_from(
+    ["", "", "1,3", "83,934", "1.125", ",94", "2.5", "NA", "Note", 'a "b"', "a\nb"]
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.tuples(cells, cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, look, folder, extra, separator):
+    def save(name, rows):
+        (folder / name).write_text(loans.delimited(rows, separator), newline="")
+        return folder / name
+
+    usual = [[str(n), "1", "1", "FM"[n % 2], ["no", "yes"][n // 2 % 2]] for n in range(40)]
+    odd = [[first or "7", *others, "", ""] for first, *others in extra]
+    rows = [["x", "age", "kids", "sex", "ok"], *usual, *odd]
+    path = save("odd.csv", rows)
+    found = look(path, decimal="point")
+    assert found["rows"] + found["dropped"] == len(rows) - 1
+    assert len(fairjudge.load(with_gaps["out"], decimal="point").predict(path)) == len(rows) - 1
+
+    def column(rows):
+        try:
+            return read_table(save("part.csv", rows), ["x"]).columns["x"].to_pylist()
+        except InputError as error:
+            assert "--decimal" in str(error)  # noqa: PT017
+            return None
+
+    among_others, alone = column(rows), column([[row[0], "z", "y"] for row in rows])
+    assert None in (among_others, alone) or among_others == alone
+
+
+def test_a_redacted_report_holds_no_real_row(run, with_gaps):
+    found = run(scores.table(), redact=True)
+    assert main(["report", with_gaps["out"], "--redact"]) == 0
+    for result in (found, with_gaps):
+        whole, redacted = (
+            Path(result["out"], f"report{end}.html").read_text() for end in ("", "-redacted")
+        )
+        rows = [row["text"] for row in result["demonstrations"]]
+        assert [(row in whole, row in redacted) for row in rows] == [(True, False)] * 2
+        assert result["data"]["digest"] in redacted
