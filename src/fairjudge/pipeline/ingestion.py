@@ -119,7 +119,12 @@ def _own_table(job: Job, tell: Callable[[str], None], kept_splits: Mapping[int, 
         reading=spelled,
     )
     table = _store(
-        job, facts, _TEST_SHARE, lambda sql: clean_table(sql, labelled.cleaned), kept_splits
+        job,
+        facts,
+        _TEST_SHARE,
+        lambda sql: clean_table(sql, labelled.cleaned),
+        kept_splits,
+        labelled.group_count,
     )
     _keep_rows_without_label(job, table, labelled.cleaned)
     return table
@@ -139,6 +144,7 @@ def _store(
     test_share: float,
     clean: Callable[[Connection], None],
     kept_splits: Mapping[int, str],
+    group_count: int = 0,
 ) -> TableRef:
     settings, known = job.settings, facts.model_dump(exclude_unset=True)
     caps = {name: getattr(settings, f"max_{name}_rows") for name in ("train", "validation", "test")}
@@ -152,11 +158,15 @@ def _store(
             )
         # Named only when set, so that tables from before this setting keep their names.
         task["validation_share"] = share
-    if facts.is_own_table and any(caps.values()):
-        task["caps_keep_groups"] = True  # Tables from before may have lost a rare one.
     if kept_splits:
         task["kept_splits"] = digest(kept_splits)
     table = TableRef.of("rows", _VERSION, known, caps, stable, task)
+    if job.workspace.has_with_note(table):
+        groups = {cell["group"] for cell in job.workspace.read_note(table, RowsNote).cells}
+        if len(groups) >= group_count:
+            return table
+        # The caps of an earlier release could lose a rare group.
+        table = TableRef.of("rows", table, "every group")
     if job.workspace.has_with_note(table):
         return table
     with connect() as connection:

@@ -52,6 +52,16 @@ class Labelled:
     """For each decoded or protected column, the text that stands for each `category_key`."""
     warnings: list[str]
 
+    @property
+    def group_count(self) -> int:
+        """Among the rows that can be used."""
+        rows = pl.DataFrame(self.cleaned.select(["group", "label", "excluded"]))
+        return (
+            rows.filter(pl.col("excluded").is_null())
+            .drop_nulls(["group", "label"])["group"]
+            .n_unique()
+        )
+
 
 @dataclass(frozen=True)
 class Spelled:
