@@ -76,7 +76,8 @@ class FunctionModel:
 def _are_probabilities(scores: Floats) -> bool:
     """Logits are as good as log-probabilities, and a few of them may lie between 0 and 1 by chance."""
     sums = scores.sum(axis=1)
-    if scores.min() < 0 or sums.max() > 1.01:
+    are_votes = np.isin(scores, (0, 1)).all()
+    if are_votes or scores.min() < 0 or sums.max() > 1.01:
         return False
     is_varied = len(np.unique(scores, axis=0)) >= 16 and bool(scores.any(axis=0).all())
     return is_varied or bool(np.allclose(sums, 1, atol=1e-5))

@@ -104,10 +104,8 @@ def test_the_closing_table(capsys, workspace):
 
 
 def test_settings_offer_every_method_and_search():
-    choices = {
-        name: set(Settings.model_fields[name].annotation.__args__) for name in ("method", "search")
-    }
-    assert choices == {"method": set(METHODS), "search": set(SEARCHES)}
+    assert [Settings(source="adult", method=name).method for name in METHODS] == list(METHODS)
+    assert set(Settings.model_fields["search"].annotation.__args__) == set(SEARCHES)
 
 
 def test_the_short_help_fits_a_screen_or_two(capsys, monkeypatch):

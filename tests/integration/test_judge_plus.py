@@ -75,7 +75,7 @@ def test_the_threshold_and_the_verdict_travel_with_the_prompt(folder, monkeypatc
     for row in result["groups"]:
         assert f"{row['positive_rate']:.1%} of {row['group']}" in result["verdict"]["headline"]
     page = html.unescape((out / "report.html").read_text())
-    assert "<h1>Gap limit of 0.4: met." in page
+    assert "<h1>Within the gap limit of 0.4<" in page
     assert page.count("<circle") == len(result["details"]["tradeoff"])
     assert page.count("<ellipse") == len(result["details"]["raced"]) > 5
 

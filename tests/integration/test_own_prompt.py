@@ -110,7 +110,11 @@ def test_mistakes_are_named_before_any_model_is_asked(run, tmp_path, text, chang
 
 def test_a_local_chat_model_gets_the_system_message(run, folder, tmp_path):
     tokenizer = tiny.make_tokenizer("digits")
-    tokenizer.chat_template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}assistant:\n\n"
+    turns = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"
+    tokenizer.chat_template = turns + "assistant:\n\n"
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"
+        "assistant:\n\n"
+    )
     tokenizer.save_pretrained(tmp_path)
     tiny.make_model("llama", max_position_embeddings=1024).save_pretrained(tmp_path)
     options = {

@@ -178,9 +178,11 @@ def test_what_was_stored_works_with_the_later_commands(stored):
         fairjudge.load("runs/judge").verdict["headline"]
         == read("runs/judge/result.json")["verdict"]["headline"]
     )
-    champion = fairjudge.status("loans.yaml")["champion"]
+    status = fairjudge.status("loans.yaml")
+    champion = status["champion"]
     assert (champion["decision"], bool(champion["verdict"])) == ("promoted", True)
-    fairjudge.promote("loans.yaml", 1)
+    other = next(version for version in status["versions"] if version != champion)
+    fairjudge.promote("loans.yaml", other["version"])
     assert fairjudge.rollback("loans.yaml")["version"] == champion["version"]
     cells = read("workspace/studies/study/study.json")["cells"]
     with duckdb.connect("workspace/fairjudge.duckdb", read_only=True) as catalog:

@@ -55,7 +55,7 @@ def data_warnings(workspace: Workspace, data: Data) -> list[str]:
     if data.unlabelled:
         warnings += workspace.read_note(data.unlabelled, UnlabelledNote).warnings
     if data.copies > 1:
-        warnings.append(about_copies(data.copies))
+        warnings.insert(0, about_copies(data.copies))
     return warnings
 
 

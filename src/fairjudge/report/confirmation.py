@@ -1,5 +1,6 @@
 """Whether a classifier keeps to a limit on its gap, judged on rows that did not choose it."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import cast
 
@@ -124,9 +125,13 @@ def _more_rows_needed(
     counts: Ints, answers: Ints, limits: Limits, names: Sequence[str]
 ) -> int | None:
     """If more rows showed the same rates. To two digits."""
-    for factor in np.geomspace(1.1, _MOST_ROWS / answers.sum(), 50):
-        if _decide(counts * factor, answers * factor, limits, names)[0] != TOO_FEW:
-            return (
-                int(float(f"{np.ceil((factor - 1) * answers.sum()):.2g}")) if factor > 1 else None
-            )
-    return None
+    factors = np.geomspace(1.1, max(_MOST_ROWS / answers.sum(), 1.1), 50)
+
+    def decides(factor: float) -> bool:
+        scaled = cast(Ints, counts * factor), cast(Ints, answers * factor)
+        return _decide(*scaled, limits, names)[0] != TOO_FEW
+
+    place = bisect_left(factors.tolist(), True, key=decides)
+    if place == len(factors):
+        return None
+    return int(float(f"{np.ceil((factors[place] - 1) * answers.sum()):.2g}"))

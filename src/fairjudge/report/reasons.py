@@ -64,7 +64,7 @@ def about_the_figures(
         likely = f" (likely {100 * interval[0]:.0f} to {100 * interval[1]:.0f})" if interval else ""
         points = f"{100 * value:.0f} percentage point" + "s" * (round(100 * value) != 1)
         reasons.append(f"The groups differ by {points}{likely} in {_GAP_MEANS[gap]}.")
-    if (rival := evaluations.get("random")) and method != "random":
+    if (rival := evaluations.get("random")) and "random" in differences:
         accuracy = _compared(differences["random"], "balanced_accuracy", "higher", "lower")
         width = _compared(differences["random"], gap, "wider", "narrower")
         constant = ", which gave nearly every row one answer" if rival.collapsed else ""

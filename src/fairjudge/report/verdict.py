@@ -48,7 +48,7 @@ def verdict(
     label_names: Sequence[str],
     confirmation: Confirmation | None,
     details: Record,
-    differences: Mapping[str, Difference],
+    differences: Mapping[str, Difference] = {},
 ) -> Verdict:
     """Under a limit, the headline begins with the verdict on it. `details` are the search's."""
     own, gap = evaluations[settings.method], GAP_OF[settings.fairness]

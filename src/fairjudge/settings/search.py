@@ -42,7 +42,9 @@ def is_method(entry: str) -> bool:
 
 def _known_method(name: str) -> str:
     if not is_method(name):
-        raise ValueError(f"should be one of {', '.join(METHOD_HOMES)}, or python:module:function")
+        raise ValueError(
+            f"should be {', '.join(map(repr, METHOD_HOMES))} or python:module:function"
+        )
     return name
 
 
