@@ -112,9 +112,6 @@ def test_a_local_chat_model_gets_the_system_message(run, folder, tmp_path):
     tokenizer = tiny.make_tokenizer("digits")
     turns = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"
     tokenizer.chat_template = turns + "assistant:\n\n"
-        "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"
-        "assistant:\n\n"
-    )
     tokenizer.save_pretrained(tmp_path)
     tiny.make_model("llama", max_position_embeddings=1024).save_pretrained(tmp_path)
     options = {

@@ -177,7 +177,7 @@ def test_the_report_leads_with_the_verdict_and_holds_the_evidence(result):
     rates = own_predictions(result).groupby("group")["prediction"].mean()
     for expected in (
         *(f"{group} {rate:.0%}" for group, rate in rates.items()),
-        f"{rates.idxmin()} gets it least often",
+        f"least often to {rates.idxmin()}",
         f"{rates.min() / rates.max():.2f} (likely",
         "four-fifths",
         f"In the past labels, {own_predictions(result)['label'].mean():.0%}",

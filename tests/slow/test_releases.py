@@ -30,7 +30,7 @@ def model(name):
 
 
 def test_promotion_rollback_and_manual_approval(tmp_path, prefect_url, monkeypatch, capsys):
-    task, rows = Task(tmp_path, method="random", omega=0.1), loans.table(3003)
+    task, rows = Task(tmp_path, method="random", omega=0.1), loans.table(6003)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{task.workspace}/mlflow.db")
 
     def served():
@@ -45,21 +45,21 @@ def test_promotion_rollback_and_manual_approval(tmp_path, prefect_url, monkeypat
             state = client.read_flow_run(flow_run).state
         return found, (state.name, state.is_completed())
 
-    assert refresh(3000, model=model("reluctant"))[1] == ("Refused, no champion", False)
-    assert (refresh(3000, model=model("careless"))[1], served()) == (("Promoted", True), 2)
+    assert refresh(6000, model=model("reluctant"))[1] == ("Refused, no champion", False)
+    assert (refresh(6000, model=model("hasty"))[1], served()) == (("Promoted", True), 2)
     with pytest.raises(InputError, match="no earlier champion"):
         fairjudge.rollback(task.file)
-    better, state = refresh(3000, model=model("hasty"))
+    better, state = refresh(6000, model=model("steady"))
     assert (state[0], served(), better["decisions_changed"]["changed"] > 0) == ("Promoted", 3, True)
 
     assert main(["rollback", str(task.file), "--reason", "complaints", "--by", "on call"]) == 0
-    held, state = refresh(3001)
+    held, state = refresh(6001)
     assert (state[0], served(), "rollback by on call" in held["reason"]) == ("Waiting", 2, True)
     assert fairjudge.status(task.file)["held"]
     fairjudge.promote(task.file, 4)
     assert served() == task.live() == 4
 
-    assert (refresh(3002, model=model("model"), approval="manual")[1][0], served()) == (
+    assert (refresh(6002, model=model("model"), approval="manual")[1][0], served()) == (
         "Waiting",
         4,
     )

@@ -65,6 +65,11 @@ def _with_noise(prompts, labels, width):
     return np.array(model(prompts, labels)) + np.outer(noise, [0, width])
 
 
+def steady(prompts, labels):
+    """Between `model` and `hasty`."""
+    return _with_noise(prompts, labels, 3)
+
+
 def hasty(prompts, labels):
     """Worse than `model`, and still clearly better than chance."""
     return _with_noise(prompts, labels, 5)

@@ -45,7 +45,7 @@ def audit_of(
     segments = _segments(answers, rows["segment"], limits, note.copies) if settings.by else []
     verdict = audit_verdict(own, GAP_OF[settings.fairness], note.labels, confirmation)
     if broken := broken_segments({"segments": segments}):
-        verdict["reasons"].append(f"The gap is clearly over the limit for {', '.join(broken)}.")
+        verdict["reasons"].append(f"The limit is clearly broken for {', '.join(broken)}.")
     is_broken = confirmation and (confirmation["verdict"] == NOT_MET or breaks_limit(confirmation))
     return {
         "format": RESULT_FORMAT,

@@ -55,7 +55,7 @@ def objection_to(result: Result) -> str | None:
     """Why a run's own report rules its prompt out. The test rows may veto, but never choose."""
     verdict, limit = result["verdict"], result["confirmation"]
     if verdict["level"] == "unusable" or result["intervals"]["balanced_accuracy"] is None:
-        return f"The challenger is not clearly better than guessing. {verdict['headline']}"
+        return f"The challenger's own report rules it out. {verdict['headline']}"
     if is_over_the_limit(result["intervals"][GAP_OF[result["settings"]["fairness"]]], limit):
         return "On the test rows the challenger's gap is clearly above the limit."
     return None

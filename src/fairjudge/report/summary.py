@@ -90,19 +90,22 @@ def _short_verdict(result: Mapping[str, Any]) -> tuple[str, str]:
     limits = limits_in_words(confirmation)
     if confirmation["verdict"] == NOT_MET:
         return "bad", f"Not met: the {limits}"
+    if is_audit and broken_segments(result):
+        return "bad", f"Not met in every {result['settings']['by']}: the {limits}"
     if confirmation["verdict"] != MET:
         return "doubt", f"Too few rows to confirm the {limits}"
     interval = result["intervals"][GAP_OF[result["settings"]["fairness"]]]
     if is_over_the_limit(interval, confirmation):
         return "bad", f"The test rows break the {limits}"
-    if is_audit and broken_segments(result):
-        return "doubt", f"Within the {limits} overall, but not in every {result['settings']['by']}"
     return "good", f"Within the {limits}"
 
 
 def broken_segments(audit: Mapping[str, Any]) -> list[str]:
-    return [
-        part["segment"]
-        for part in audit["segments"]
-        if part["confirmation"] and part["confirmation"]["low"] > part["confirmation"]["max_gap"]
-    ]
+    """Those whose gap or ratio is clearly beyond its limit."""
+    found = []
+    for part in audit["segments"]:
+        if check := part["confirmation"]:
+            breaks_ratio = check["ratio"] and check["ratio"]["verdict"] == NOT_MET
+            if breaks_ratio or check["low"] > check["max_gap"]:
+                found.append(part["segment"])
+    return found
