@@ -34,6 +34,7 @@ def open_client(workspace: Workspace) -> Any:
     from mlflow import MlflowClient
 
     bypass_proxy()
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
     uri, store = tracking_uri(workspace), workspace.mlflow_store
     if not os.environ.get("MLFLOW_TRACKING_URI"):
