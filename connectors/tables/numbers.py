@@ -1,6 +1,6 @@
 """Decimal commas, which are the one way in which a value is rewritten on reading.
 
-A column is rewritten on its own evidence alone. Other columns can only make us ask.
+Only a column's own values decide what number each stands for. Other columns can make us ask.
 """
 
 import re
@@ -36,13 +36,15 @@ def with_decimal_points(
     }
     if decimal == "comma":
         return _rewritten(grid, list(marked))
-    sure, doubtful = [], []
+    sure, grouped, doubtful = [], [], []
     for place, numbers in marked.items():
         commas = numbers.filter(pc.match_substring(numbers, ","))
         could_be_thousands = pc.all(pc.match_substring_regex(commas, _COULD_BE_THOUSANDS)).as_py()
         had_commas = plain(grid.names[place]) in (known or ())
         if len(commas) and (had_commas or not could_be_thousands):
             sure.append(place)
+        elif not len(commas) and _has_only_thousands_marks(numbers):
+            (sure if had_commas else grouped).append(place)
         elif known is None:
             doubtful.append(place)
         elif had_commas and separator != ",":
@@ -53,7 +55,7 @@ def with_decimal_points(
         if not has_points and (sure or ("," in value and separator != ",")):
             raise _ambiguous(grid.source, grid.names[place], value)
     if sure:
-        return _rewritten(grid, sure)
+        return _rewritten(grid, sorted(sure if has_points or known else sure + grouped))
     has_thousands = any("," in numbers[0].as_py() for numbers in marked.values())
     grid.decimal = "point" if decimal == "point" or has_points or has_thousands else None
     return grid
@@ -68,6 +70,12 @@ def _marked_numbers(cells: pa.Array) -> pa.Array:
         return numbers[:0]
     commas = numbers.filter(pc.match_substring(numbers, ","))
     return commas if len(commas) else numbers.filter(pc.match_substring_regex(numbers, _MARKED))
+
+
+def _has_only_thousands_marks(numbers: pa.Array) -> bool:
+    """As in 86 000 and 1.250.000, which are the same numbers with and without their marks."""
+    most_points = pc.max(pc.count_substring(numbers, ".")).as_py()
+    return bool(most_points != 1)
 
 
 def _ambiguous(source: str, name: str, value: str) -> InputError:
