@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -97,6 +98,7 @@ def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
     for column in protected:
         if column not in bins:
             spelling = commonest_spellings(present(columns[column], settings))
+            warnings += _near_twins(column, spelling)
             columns[column] = in_words(columns[column], spelling)
             words[column] = spelling | {
                 code: spelling.get(category_key(text), text)
@@ -130,6 +132,19 @@ def label_table(grid: Grid, settings: TableSettings) -> Labelled:
     }
     words = {name: mapping for name, mapping in spelled.words.items() if name in features}
     return Labelled(pa.table(cleaned), label, names, spelled.protected, words, warnings)
+
+
+def _near_twins(column: str, spelling: Mapping[str, str]) -> list[str]:
+    """Warnings of groups that differ only by a full stop, or by the width of their letters."""
+    first_of: dict[str, str] = {}
+    found = []
+    for key, name in spelling.items():
+        first = first_of.setdefault(unicodedata.normalize("NFKC", key).rstrip("."), name)
+        if first != name:
+            found.append(
+                f'{column} has the two groups "{first}" and "{name}". --decode can join them.'
+            )
+    return found
 
 
 def _clear_lone_cells(columns: Columns, among: Sequence[str]) -> None:
