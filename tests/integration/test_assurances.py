@@ -92,6 +92,7 @@ def test_caps_keep_a_rare_group(run):
     found = run(frame, max_gap=0.25, **caps)
     assert "X" in [cell["group"] for cell in found["data"]["cells"]]
     assert found["confirmation"]["verdict"] != "met"
+    assert "no clear gap" not in found["verdict"]["headline"]
 
 
 def evaluated(predictions, labels, groups):

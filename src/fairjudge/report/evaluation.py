@@ -24,6 +24,7 @@ from fairjudge.report.documents import MethodFigures
 FEWEST_ROWS = 10
 """A rate over fewer rows gets no interval: a bootstrap of so few can look falsely certain."""
 COLLAPSED_SHARE = 0.98
+_NO_ROWS = "has no test rows, so no gap takes it into account."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Evaluation:
     collapsed: bool
     notes: list[str]
     """Why a metric or an interval is missing. These depend on the rows, not on the classifier."""
+
+    @property
+    def lacks_a_group(self) -> bool:
+        return any(note.endswith(_NO_ROWS) for note in self.notes)
 
     def figures(self) -> MethodFigures:
         return {
@@ -77,9 +82,7 @@ def evaluate_answers(
     """
     present, groups = np.unique(groups, return_inverse=True)
     notes = [
-        f"Group {name} has no test rows, so no gap takes it into account."
-        for group, name in enumerate(group_names)
-        if group not in present
+        f"Group {name} {_NO_ROWS}" for group, name in enumerate(group_names) if group not in present
     ]
     group_names = [group_names[group] for group in present]
     shape = (len(group_names), label_count if probabilities is None else probabilities.shape[1])

@@ -122,8 +122,12 @@ def _about_the_gap(
         return "gap", f"{merit}, but it treats the groups differently."
     if interval is None:
         return "unclear", f"{merit}, but there are too few rows to measure its gap."
-    if confirmation and confirmation["verdict"] == NOT_MET:
+    if confirmation and (
+        confirmation["verdict"] == NOT_MET or (confirmation["gap"] or 0) > confirmation["max_gap"]
+    ):
         return "unclear", f"{merit}."
+    if own.lacks_a_group:
+        return "unclear", f"{merit}, but a group has no test rows on which to measure its gap."
     return "no clear gap", (
         f"{merit}. It shows no clear gap between the groups, though one of up to "
         f"{100 * interval[1]:.0f} points cannot be ruled out."
