@@ -58,6 +58,8 @@ def ratio_interval(groups: list[dict[str, Any]]) -> list[float] | None:
     names = list(dict.fromkeys(row["group"] for row in groups))
     if len(names) < 2 or min(row["rows"] for row in groups) < FEWEST_ROWS:
         return None
+    if not any(row["positive_rate"] for row in groups):
+        return None
     labels = max(row["label"] for row in groups) + 1
     # Only the answers count, so all rows go under one label, and the others' answers go last.
     counts = np.zeros((len(names), labels, labels + 1), np.int64)

@@ -51,7 +51,7 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
     ]
     rates = [group["positive_rate"] for group in groups]
     ratio = min(rates) / max(rates) if max(rates) and len(rates) > 1 else None
-    interval = ratio_interval([group | {"label": 1} for group in groups]) if max(rates) else None
+    interval = ratio_interval([group | {"label": 1} for group in groups])
     return Summary(
         *_short_verdict(result),
         answer=result["data"]["labels"][groups[0]["label"]],

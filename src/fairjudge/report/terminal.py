@@ -230,7 +230,7 @@ def _metrics_tables(methods: dict[str, MethodFigures], console: Console) -> list
     parts: list[dict[str, MethodFigures]] = []
     room = 0
     for name, figures in methods.items():
-        width = max(len(name), len("too few rows")) + 3
+        width = max(len(name), len("0.000–0.000")) + 3
         if width > room:
             parts.append({})
             room = console.width - max(map(len, _METRICS.values())) - 1
@@ -246,7 +246,7 @@ def _metrics_table(methods: dict[str, MethodFigures]) -> Table:
         if metric not in next(iter(methods.values()))["intervals"]:
             continue
         intervals = [m["intervals"][metric] for m in methods.values()]
-        shown = [f"{i[0]:.3f}–{i[1]:.3f}" if i else "too few rows" for i in intervals]
+        shown = [f"{i[0]:.3f}–{i[1]:.3f}" if i else "" for i in intervals]
         table.add_row("", *shown, style="dim")
     table.add_row("Collapsed", *("yes" if m["collapsed"] else "no" for m in methods.values()))
     return table
