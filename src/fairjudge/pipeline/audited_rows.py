@@ -9,13 +9,8 @@ from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.errors import InputError
-from fairjudge.pipeline.labelling import (
-    OBVIOUS_POSITIVES,
-    Spelled,
-    coded_labels,
-    present,
-    spell_table,
-)
+from fairjudge.pipeline.grouping import Spelled, present, spell_table
+from fairjudge.pipeline.labelling import OBVIOUS_POSITIVES, coded_labels
 from fairjudge.pipeline.records import AuditedNote
 from fairjudge.pipeline.repeats import copies_of_a_case
 from fairjudge.pipeline.spelling import category_key, commonest_spellings, distinct, in_words

@@ -11,8 +11,8 @@ from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.prompts import RowFormat
 from fairjudge.errors import InputError
+from fairjudge.pipeline.grouping import groups_of
 from fairjudge.pipeline.job import Job
-from fairjudge.pipeline.labelling import groups_of
 from fairjudge.pipeline.new_rows import NewRows, filled
 from fairjudge.pipeline.records import NO_LABEL, RowsNote, UnlabelledNote
 from fairjudge.pipeline.repeats import HEAVY, case_codes, mean_copies
