@@ -36,7 +36,9 @@ def with_decimal_points(
     }
     if decimal == "comma":
         return _rewritten(grid, list(marked))
-    sure, grouped, doubtful = [], [], []
+    sure: list[int] = []
+    grouped: list[int] = []
+    doubtful: list[int] = []
     for place, numbers in marked.items():
         commas = numbers.filter(pc.match_substring(numbers, ","))
         could_be_thousands = pc.all(pc.match_substring_regex(commas, _COULD_BE_THOUSANDS)).as_py()
