@@ -13,7 +13,7 @@ from fairjudge.errors import InputError
 HEADER_WITHIN = 50
 """Rows that are searched for the header."""
 
-_CHUNK_ROWS = 20_000
+_CHUNK_ROWS = 4_000
 _CHUNK_CHARACTERS = 2**24
 _LIKE_A_NOTE = re.compile(r"(total|source|note|exported|generated|printed)s?\b|[^:]+: ", re.I)
 
