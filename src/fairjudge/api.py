@@ -205,7 +205,7 @@ def inspect(
     with _job_for(source, _named(settings)) as job:
         found = survey(job)
         if write_task:
-            shown = {"feature": found["shown_columns"]}
+            shown = {} if job.settings.row_format else {"feature": found["shown_columns"]}
             write_task_file(Path(write_task).expanduser(), job.settings, shown)
             say(f"Wrote {write_task}")
         return dict(found)

@@ -108,6 +108,12 @@ def test_mistakes_are_named_before_any_model_is_asked(run, tmp_path, text, chang
         run(prompt=tmp_path / "p.txt", model="python:tests.support.models:raising", **changes)
 
 
+def test_a_written_task_file_keeps_the_wording(folder):
+    options = TASK | {"prompt": folder / "mine.txt", "row_format": ROW, "workspace": folder / "w"}
+    direct = fairjudge.inspect(FRAME, **options, write_task=folder / "task.yaml")
+    assert fairjudge.inspect(folder / "task.yaml")["prompt"] == direct["prompt"]
+
+
 def test_a_local_chat_model_gets_the_system_message(run, folder, tmp_path):
     tokenizer = tiny.make_tokenizer("digits")
     turns = "{% for m in messages %}{{ m.role }}: {{ m.content }}<|endoftext|>{% endfor %}"

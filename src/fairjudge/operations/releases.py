@@ -47,7 +47,7 @@ class _Task:
 
     def numbered(self, number: int) -> Version:
         for version in self.versions:
-            if version.version == number:
+            if str(version.version) == str(number):
                 return version
         known = ", ".join(str(version.version) for version in self.versions) or "none yet"
         raise InputError(f"{self.name} has no version {number}. Its versions are: {known}.")
