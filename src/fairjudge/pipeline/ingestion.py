@@ -160,7 +160,9 @@ def _store(
         task["validation_share"] = share
     if kept_splits:
         task["kept_splits"] = digest(kept_splits)
-    table = TableRef.of("rows", _VERSION, known, caps, stable, task)
+    # Which columns had decimal commas changes no row, and earlier tables are named without it.
+    named = facts.model_dump(exclude_unset=True, exclude={"reading": {"comma_columns"}})
+    table = TableRef.of("rows", _VERSION, named, caps, stable, task)
     if job.workspace.has_with_note(table):
         groups = {cell["group"] for cell in job.workspace.read_note(table, RowsNote).cells}
         if len(groups) >= group_count:
