@@ -57,7 +57,11 @@ def _create_store(uri: str, store: Path) -> None:
 
     if _blank_store:
         store.write_bytes(_blank_store)
-    MlflowClient(uri, uri).search_experiments()
+    client = MlflowClient(uri, uri)
+    # If this process had a store here before, MLflow's connections still lead to the deleted file.
+    for part in (client._tracking_client, client._get_registry_client()):
+        part.store.engine.dispose()
+    client.search_experiments()
     _blank_store[:] = store.read_bytes()
 
 
