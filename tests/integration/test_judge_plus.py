@@ -76,8 +76,9 @@ def test_the_threshold_and_the_verdict_travel_with_the_prompt(folder, monkeypatc
         assert f"{row['positive_rate']:.1%} of {row['group']}" in result["verdict"]["headline"]
     page = html.unescape((out / "report.html").read_text())
     assert "<h1>Within the gap limit of 0.4<" in page
-    assert page.count("<circle") == len(result["details"]["tradeoff"])
-    assert page.count("<ellipse") == len(result["details"]["raced"]) > 5
+    chart = page[page.index("What other thresholds") :]
+    assert chart.count('"fj-own"') == len(result["details"]["tradeoff"])
+    assert chart.count('"fj-ring"') == len(result["details"]["raced"]) > 5
 
 
 def test_the_search_sees_no_validation_or_test_row(folder, capsys):

@@ -178,11 +178,10 @@ def test_what_was_stored_works_with_the_later_commands(stored):
         fairjudge.load("runs/judge").verdict["headline"]
         == read("runs/judge/result.json")["verdict"]["headline"]
     )
-    status = fairjudge.status("loans.yaml")
-    champion = status["champion"]
+    champion = fairjudge.status("loans.yaml")["champion"]
     assert (champion["decision"], bool(champion["verdict"])) == ("promoted", True)
-    other = next(version for version in status["versions"] if version != champion)
-    fairjudge.promote("loans.yaml", other["version"])
+    challenger = fairjudge.refresh("loans.yaml", seed=1)["challenger"]
+    fairjudge.promote("loans.yaml", challenger["version"])
     assert fairjudge.rollback("loans.yaml")["version"] == champion["version"]
     cells = read("workspace/studies/study/study.json")["cells"]
     with duckdb.connect("workspace/fairjudge.duckdb", read_only=True) as catalog:
