@@ -163,8 +163,8 @@ class Segment(MethodFigures):
     confirmation: Confirmation | None
 
 
-class Audit(MethodFigures):
-    """An audit's `result.json`."""
+class Recorded(MethodFigures):
+    """What the `result.json` of a run and of an audit share."""
 
     format: int
     version: str
@@ -174,6 +174,11 @@ class Audit(MethodFigures):
     out: str
     verdict: Verdict
     confirmation: Confirmation | None
+
+
+class Audit(Recorded):
+    """An audit's `result.json`."""
+
     limit_broken: bool
     data: Record
     comparisons: dict[str, MethodFigures]
@@ -181,17 +186,9 @@ class Audit(MethodFigures):
     warnings: list[str]
 
 
-class Result(MethodFigures):
+class Result(Recorded):
     """`result.json`."""
 
-    format: int
-    version: str
-    finished: str
-    settings: Record
-    mlflow_run_id: str
-    out: str
-    verdict: Verdict
-    confirmation: Confirmation | None
     data: DataSummary
     shown_columns: list[str]
     proxies: list[Proxy]
