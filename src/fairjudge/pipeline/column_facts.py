@@ -7,10 +7,7 @@ from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.pipeline.columns import column_named
 from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.row_texts import Columns, feature_columns
-
-EMPTY = "missing"
-"""What a prompt shows for an empty cell."""
+from fairjudge.pipeline.row_texts import EMPTY, Columns, feature_columns
 
 # pandas reads each of these as an empty cell, so a file and its frame must be treated alike.
 _BLANK_WORDS = [

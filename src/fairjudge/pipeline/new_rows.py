@@ -12,7 +12,7 @@ from fairjudge.connectors.store.classifier_file import Reading
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.styles import restyle
-from fairjudge.pipeline.row_texts import Columns
+from fairjudge.pipeline.row_texts import EMPTY, Columns
 from fairjudge.pipeline.spelling import in_words, reworded
 from fairjudge.settings.data import TableSettings
 
@@ -64,4 +64,4 @@ class NewRows:
 
 
 def filled(columns: Columns) -> Columns:
-    return {name: cells.fill_null("missing") for name, cells in columns.items()}
+    return {name: cells.fill_null(EMPTY) for name, cells in columns.items()}

@@ -9,6 +9,9 @@ import pyarrow.compute as pc
 
 from fairjudge.core.prompts import COMPACT_SEPARATOR, RowFormat
 
+EMPTY = "missing"
+"""What a prompt shows for an empty cell."""
+
 Columns = dict[str, pl.Series]
 """By users' names. No frame, because Polars would take a name such as `*` for a pattern."""
 
@@ -50,6 +53,6 @@ def as_maps(columns: Columns, rows: int) -> pa.Array:
     """For each row, a map from column to value."""
     width = len(columns)
     by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
-    values = as_arrow(pl.concat(columns.values()).fill_null("missing").gather(by_row))
+    values = as_arrow(pl.concat(columns.values()).fill_null(EMPTY).gather(by_row))
     names = pa.array(list(columns)).take(np.tile(np.arange(width), rows))
     return pa.MapArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, names, values)
