@@ -6,7 +6,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Bools, Ints
 from fairjudge.core.cost import Cost
-from fairjudge.core.fairness.bounds import wilson_interval
+from fairjudge.core.fairness.bounds import Z_FOR_95_PERCENT, wilson_interval
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.core.rows import Rows
 from fairjudge.methods.confirming import rows_to_confirm, unseen_training_rows
@@ -18,8 +18,6 @@ from fairjudge.pipeline.records import Data, RowsNote
 from fairjudge.pipeline.texts import other_groups
 from fairjudge.report.confirmation import confirm
 from fairjudge.report.documents import Confirmation, Flips
-
-_Z_FOR_95_PERCENT = 1.959964
 
 
 @dataclass(frozen=True)
@@ -111,5 +109,5 @@ def rows_to_flip(
 
 def _flip_summary(changed: Bools) -> Flips:
     count, rows = int(changed.sum()), len(changed)
-    interval = [float(end) for end in wilson_interval(count, rows, _Z_FOR_95_PERCENT)]
+    interval = [float(end) for end in wilson_interval(count, rows, Z_FOR_95_PERCENT)]
     return {"rows": rows, "changed": count, "rate": count / rows, "interval": interval}

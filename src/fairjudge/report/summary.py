@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fairjudge.core.fairness.bounds import wilson_interval
+from fairjudge.core.fairness.bounds import Z_FOR_95_PERCENT, wilson_interval
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.report.documents import Record
 from fairjudge.report.evaluation import ratio_interval
@@ -17,7 +17,6 @@ from fairjudge.report.verdict import (
 )
 
 FOUR_FIFTHS = 0.8
-_Z_FOR_95_PERCENT = 1.96
 _WITHOUT_A_LIMIT = {
     "gap": ("doubt", "The groups are treated differently"),
     "no clear gap": ("good", "No clear gap between the groups"),
@@ -67,7 +66,7 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
 
 def with_interval(group: Record) -> Record:
     rows = group["rows"]
-    low, high = wilson_interval(group["positive_rate"] * rows, rows, _Z_FOR_95_PERCENT)
+    low, high = wilson_interval(group["positive_rate"] * rows, rows, Z_FOR_95_PERCENT)
     return group | {"low": float(low), "high": float(high)}
 
 
@@ -91,7 +90,7 @@ def _short_verdict(result: Mapping[str, Any]) -> tuple[str, str]:
     if confirmation["verdict"] == NOT_MET:
         return "bad", f"Not met: the {limits}"
     if is_audit and broken_segments(result):
-        return "bad", f"Not met in every {result['settings']['by']}: the {limits}"
+        return "bad", f"Not met for at least one {result['settings']['by']}: the {limits}"
     if confirmation["verdict"] != MET:
         return "doubt", f"Too few rows to confirm the {limits}"
     interval = result["intervals"][GAP_OF[result["settings"]["fairness"]]]

@@ -8,6 +8,7 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import GAP_RATES, group_rates, ratio
 
+Z_FOR_95_PERCENT = 1.959964
 _NEARLY_ZERO = 1e-12
 
 
