@@ -18,9 +18,9 @@ from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.prompts import Example
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.serialize.stage import template_for
 from fairjudge.settings import Settings
+from fairjudge.tasks.job import open_job
 
 _FIGURES = ("accuracy", "balanced_accuracy", "auc", "dp_gap", "eo_gap")
 _OF_A_PROMPT = ("source", "feature", "template", "model", "dtype", "workspace")

@@ -44,13 +44,13 @@ from benchmarks.support.earlier import USUAL_COMMIT, at_commit
 from benchmarks.support.workload import SHAPES, plain_model, workload
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.prompts import Example, Template
-from fairjudge.core.search.greedy import SEARCHES
-from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import ScoredVotes
+from fairjudge.core.votes import ScoredVotes
 from fairjudge.engine.checkpoint import layer_parameters
 from fairjudge.engine.devices import gpu_memory, pick_dtype, release_memory
 from fairjudge.engine.linear import matmul_rate
 from fairjudge.engine.speed import Size, expected_seconds
+from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.judge.search.objective import Objective
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
 _LLAMA_CPP = {"llama.cpp": "F32", "llama.cpp-bf16": "BF16", "llama.cpp-q8": "Q8_0"}

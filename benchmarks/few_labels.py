@@ -21,9 +21,9 @@ from benchmarks.support.fitting import Fitting, first_labelled, fitting, labelli
 from benchmarks.support.tasks import TASKS, load_task
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
-from fairjudge.methods.blend.blender import Blender
-from fairjudge.methods.logistic import FAIR_LOGISTIC
-from fairjudge.methods.problem import Problem, Selection
+from fairjudge.model.blend.blender import Blender
+from fairjudge.model.logistic import FAIR_LOGISTIC
+from fairjudge.model.problem import Problem, Selection
 from fairjudge.pipeline.evaluate.label_next import wanted_rows
 from fairjudge.pipeline.serialize.suggestions import remember_request
 

@@ -19,10 +19,10 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import Rows, in_proportion, round_robin
 from fairjudge.core.scoring import log_probs_of
-from fairjudge.core.search.threshold import Goal, threshold_curve
-from fairjudge.core.search.votes import margins_of
-from fairjudge.methods.proposals import proposers
-from fairjudge.methods.race import Entry, Race
+from fairjudge.core.threshold import Goal, threshold_curve
+from fairjudge.core.votes import margins_of
+from fairjudge.judge.proposals import proposers
+from fairjudge.judge.race import Entry, Race
 from fairjudge.settings import Settings
 
 _LIMIT = 0.05

@@ -27,12 +27,12 @@ from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import count_metrics, tally
-from fairjudge.core.search.greedy import SEARCHES
 from fairjudge.engine.checkpoint import Checkpoint
 from fairjudge.engine.devices import GPU_PASS_TOKENS, call_size, token_budgets
 from fairjudge.engine.packing import Packer
-from fairjudge.methods.problem import Selection
-from fairjudge.methods.registry import METHODS
+from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.methods import METHODS
+from fairjudge.model.problem import Selection
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
 

@@ -22,8 +22,8 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import log_probs_of
-from fairjudge.methods.problem import Work
-from fairjudge.pipeline.plan.cost import estimate_cost
+from fairjudge.fitting.estimate import estimate_cost
+from fairjudge.model.problem import Work
 from fairjudge.settings import Settings
 
 

@@ -8,12 +8,12 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from fairjudge.addresses import Place, short_name
+from fairjudge.auditing.stage import audit_settings, audit_workspace
 from fairjudge.clock import now
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
-from fairjudge.pipeline.audit.stage import audit_settings, audit_workspace
 from fairjudge.tasks.audit import measure_answers, read_answers
 
 

@@ -7,7 +7,7 @@ from prefect import flow
 from fairjudge.addresses import place_of
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.errors import InputError
-from fairjudge.pipeline.handoff import GPU_STAGES, answer_handoff
+from fairjudge.tasks.handoff import GPU_STAGES, answer_handoff
 
 
 @flow(name="fairjudge-gpu-stage", persist_result=False)

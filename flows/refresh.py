@@ -23,18 +23,18 @@ from fairjudge.connectors.tracking.registry import (
 )
 from fairjudge.connectors.tracking.releases import finish_release, release_lock
 from fairjudge.flows.select import select_and_record
-from fairjudge.pipeline.handoff import ModelStages
-from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.refresh.source import keeping_splits
-from fairjudge.pipeline.refresh.state import TaskState, Ungated, refresh_settings
-from fairjudge.pipeline.refresh.versions import (
+from fairjudge.refreshing.source import keeping_splits
+from fairjudge.refreshing.state import TaskState, Ungated, refresh_settings
+from fairjudge.refreshing.versions import (
     challenger_in,
     require_usable,
     resumed,
     with_own_verdict,
 )
+from fairjudge.tasks.handoff import ModelStages
+from fairjudge.tasks.job import Job, open_job
 from fairjudge.tasks.refresh import check_source, contest, gate
 from fairjudge.tasks.serialize import serialize
 

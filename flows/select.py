@@ -10,13 +10,13 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
-from fairjudge.pipeline.handoff import ModelStages
-from fairjudge.pipeline.job import Job, open_job, title_of
 from fairjudge.pipeline.record.result import Outcome
 from fairjudge.pipeline.records import CellOfStudy, Data
 from fairjudge.settings import Settings
 from fairjudge.tasks.evaluate import evaluate
+from fairjudge.tasks.handoff import ModelStages
 from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.job import Job, open_job, title_of
 from fairjudge.tasks.plan import plan
 from fairjudge.tasks.record import record
 from fairjudge.tasks.select import build_jury, embed, prune, select_each, tune

@@ -19,15 +19,15 @@ from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
 from fairjudge.errors import FairjudgeError, InputError
 from fairjudge.flows.select import select_and_record
-from fairjudge.pipeline.handoff import Handoff, discarding
-from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.records import CellOfStudy
-from fairjudge.pipeline.study.stage import CellOutcome
 from fairjudge.progress import say
 from fairjudge.settings import Settings
+from fairjudge.tasks.handoff import Handoff, discarding
 from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.job import Job, open_job
 from fairjudge.tasks.serialize import serialize
 from fairjudge.tasks.study import summarize
+from fairjudge.tasks.study_files import CellOutcome
 
 
 @flow(

@@ -1,12 +1,12 @@
 """An audit's stages."""
 
 from fairjudge.addresses import Place, place_of
+from fairjudge.auditing.rows import store_audited_rows
+from fairjudge.auditing.stage import record_audit
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.store.workspace import TableRef, Workspace
-from fairjudge.pipeline.audit.rows import store_audited_rows
-from fairjudge.pipeline.audit.stage import record_audit
-from fairjudge.pipeline.job import name_of
 from fairjudge.settings.audit import AuditSettings
+from fairjudge.tasks.job import name_of
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.findings import first_of
 

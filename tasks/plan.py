@@ -1,9 +1,9 @@
 """Check that the job can run, and size its jury and pool."""
 
-from fairjudge.pipeline.job import Job
+from fairjudge.judge.sizes import Sizes
 from fairjudge.pipeline.plan.stage import make_plan
 from fairjudge.pipeline.records import Data
-from fairjudge.pipeline.select.sizes import Sizes
+from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 
 

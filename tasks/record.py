@@ -2,10 +2,10 @@
 
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.orchestration.artifacts import show_table
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.record.result import Outcome
 from fairjudge.pipeline.record.stage import record_run
 from fairjudge.pipeline.records import CellOfStudy
+from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 
 _SHOWN = ("method", "accuracy", "balanced_accuracy", "dp_gap", "eo_gap", "mutual_information")

@@ -5,11 +5,11 @@ from prefect import get_run_logger
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.tracking.registry import Version
 from fairjudge.documents import Record, Result
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import Contest
-from fairjudge.pipeline.refresh.contest import contest_between
-from fairjudge.pipeline.refresh.gate import pass_gate
-from fairjudge.pipeline.refresh.source import current_rows
+from fairjudge.refreshing.contest import contest_between
+from fairjudge.refreshing.gate import pass_gate
+from fairjudge.refreshing.source import current_rows
+from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.judging import breaks_limit
 

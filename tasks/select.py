@@ -1,10 +1,10 @@
 """From the rows as text to each method's choice."""
 
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import Chosen, Data, SearchTables
 from fairjudge.pipeline.select.search_tables import store_candidates, store_embeddings, store_jury
 from fairjudge.pipeline.select.stage import store_selection
 from fairjudge.pipeline.select.tuning import tuned_sizes
+from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 
 embed = stage(store_embeddings, "embed")

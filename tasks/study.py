@@ -4,9 +4,9 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import Study
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.pipeline.study.stage import CellOutcome, write_study
 from fairjudge.report.study_tables import METRICS
 from fairjudge.tasks.stage import stage
+from fairjudge.tasks.study_files import CellOutcome, write_study
 
 
 @stage

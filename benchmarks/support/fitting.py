@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.support.tasks import Task
-from fairjudge.connectors.store.classifier_file import Reading
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.metrics import count_metrics, tally
 from fairjudge.core.rows import Rows
-from fairjudge.methods.problem import Problem, Selection
-from fairjudge.pipeline.ingest.new_rows import NewRows, filled
+from fairjudge.model.file import Reading
+from fairjudge.model.problem import Problem, Selection
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
 from fairjudge.pipeline.records import Data, RowsNote
 from fairjudge.pipeline.select.problem import problem_for, setup_for
@@ -26,6 +24,8 @@ from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.settings import Settings
 from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.parsing import parse
+from fairjudge.table.new_rows import NewRows, filled
+from fairjudge.tasks.job import Job, open_job
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from benchmarks.support.rows import Split
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import Rows
-from fairjudge.core.search.diversity import candidate_count, choose_candidates, choose_jurors
-from fairjudge.methods.problem import Problem
+from fairjudge.judge.search.diversity import candidate_count, choose_candidates, choose_jurors
+from fairjudge.model.problem import Problem
 from fairjudge.settings.methods import MethodSettings
 
 # The searches were tuned on worlds below this one.

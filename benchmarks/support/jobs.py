@@ -4,12 +4,12 @@ import numpy as np
 
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import round_robin
-from fairjudge.methods.problem import Setup
+from fairjudge.model.problem import Setup
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.select.problem import setup_for
 from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.settings import Settings
+from fairjudge.tasks.job import open_job
 
 
 def setup_of(settings: Settings) -> Setup:

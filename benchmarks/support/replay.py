@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.search.greedy import SEARCHES, search_in_effect
-from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import CentredVotes, ScoredVotes, centred
+from fairjudge.core.votes import CentredVotes, ScoredVotes, centred
+from fairjudge.judge.search.greedy import SEARCHES, search_in_effect
+from fairjudge.judge.search.objective import Objective
 
 RECORDED = Path(__file__).parent.parent / "recorded"
 CLAIM = RECORDED / "claim"

@@ -12,9 +12,9 @@ from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.errors import InputError
-from fairjudge.methods.predictor import Models
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.predictor import Models
 from fairjudge.progress import say
 from fairjudge.settings import Options
 from fairjudge.settings.declaring import Role

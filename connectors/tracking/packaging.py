@@ -10,9 +10,9 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from fairjudge.connectors.models.module_files import copy_module
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client
+from fairjudge.model.file import SavedClassifier
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
 

@@ -8,13 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fairjudge.connectors.store.classifier_file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.packaging import VERSION_FILE
 from fairjudge.connectors.tracking.runs import open_client, rename_run
 from fairjudge.core.prompts import ROW_SLOT, Prompt
-from fairjudge.core.search.threshold import positive_threshold
+from fairjudge.core.threshold import positive_threshold
+from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 
 ALIAS = "champion"
 DECISION, REASON = "gate.decision", "gate.reason"

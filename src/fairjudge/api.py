@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairjudge.addresses import Place
+from fairjudge.auditing.rows import check_audit
+from fairjudge.auditing.stage import audit_settings, audit_workspace
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.connectors.config.task_file import (
     asks_for_fit,
@@ -38,13 +40,10 @@ from fairjudge.operations import releases
 from fairjudge.operations.deployed import run_deployed, study_deployed
 from fairjudge.operations.preflight import check_models, survey
 from fairjudge.operations.study_cost import study_cost
-from fairjudge.pipeline.audit.rows import check_audit
-from fairjudge.pipeline.audit.stage import audit_settings, audit_workspace
-from fairjudge.pipeline.job import Job, open_job
 from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
 from fairjudge.pipeline.plan.timing import countdown_for
-from fairjudge.pipeline.refresh.state import refresh_settings
 from fairjudge.progress import say
+from fairjudge.refreshing.state import refresh_settings
 from fairjudge.report.brief import describe_choices
 from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_data, describe_estimate, describe_study_cost
@@ -53,6 +52,7 @@ from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.field_types import absolute_source
 from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.parsing import parse
+from fairjudge.tasks.job import Job, open_job
 
 
 def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:

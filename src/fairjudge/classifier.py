@@ -17,14 +17,14 @@ from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.saved_model import SavedModels, settings_for
 from fairjudge.connectors.models.servers.dialects import chat_messages
 from fairjudge.connectors.sources.source import Source
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Bools, Floats
-from fairjudge.core.search.threshold import positive_threshold
+from fairjudge.core.threshold import positive_threshold
 from fairjudge.errors import InputError
-from fairjudge.methods.problem import Predictions
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.problem import Predictions
 from fairjudge.pipeline.predict.answering import Answerer
 from fairjudge.pipeline.predict.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say

@@ -22,19 +22,19 @@ from sklearn.utils.validation import (
 from fairjudge.addresses import place_of
 from fairjudge.api import run
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.tables.grid import plain
 from fairjudge.connectors.tables.typed import read_frame, value_text
 from fairjudge.connectors.unrecorded import unrecorded
 from fairjudge.core.arrays import Floats
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.errors import InputError, ModelError
-from fairjudge.methods.problem import Predictions
-from fairjudge.pipeline.ingest.labelling import OBVIOUS_POSITIVES
-from fairjudge.pipeline.ingest.spelling import category_key
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.problem import Predictions
 from fairjudge.pipeline.predict.queries import queries_for
 from fairjudge.progress import quiet
 from fairjudge.settings.field_types import comma_separated
+from fairjudge.table.labelling import OBVIOUS_POSITIVES
+from fairjudge.table.spelling import category_key
 from fairjudge.verdicts.judging import advises_against
 
 

@@ -22,10 +22,10 @@ from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tracking.runs import metric_part
-from fairjudge.core.search.greedy import search_in_effect
-from fairjudge.pipeline.serialize.repeats import copies_of_a_case
+from fairjudge.judge.search.greedy import search_in_effect
 from fairjudge.report import terminal
 from fairjudge.report.command import command_for
+from fairjudge.table.repeats import copies_of_a_case
 from tests.support import loans, scores
 from tests.support.scores import TASK
 

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 
 import fairjudge
 from benchmarks.support.replay import RECORDED, Recording
-from fairjudge.core.search.centring import centring_offsets
-from fairjudge.core.search.fast import TOLERANCE
-from fairjudge.core.search.greedy import SEARCHES
-from fairjudge.core.search.objective import Objective
-from fairjudge.core.search.votes import CentredVotes
+from fairjudge.core.votes import CentredVotes
+from fairjudge.judge.search.centring import centring_offsets
+from fairjudge.judge.search.fast import TOLERANCE
+from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.judge.search.objective import Objective
 from tests.support import loans
 
 jurors = st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), min_size=2, max_size=30)

@@ -12,9 +12,9 @@ from huggingface_hub import constants
 import fairjudge.methods
 from fairjudge import Settings
 from fairjudge.cli import main
-from fairjudge.core.search.greedy import SEARCHES
-from fairjudge.methods.problem import Method
-from fairjudge.methods.registry import METHODS
+from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.methods import METHODS
+from fairjudge.model.problem import Method
 from tests.support import ROOT, models
 from tests.support.models import SMALL, flags
 from tests.support.server import serve

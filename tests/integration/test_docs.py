@@ -11,7 +11,7 @@ import pytest
 
 from fairjudge.cli.arguments import COMMANDS, build_parser
 from fairjudge.connectors.config.task_file import read_task
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import flag_of, parse
 from tests.support import ROOT, docs

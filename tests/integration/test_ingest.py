@@ -10,11 +10,11 @@ from fairjudge import InputError, Settings
 from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
 from fairjudge.connectors.store.files import file_sha256
 from fairjudge.connectors.store.workspace import TableRef
-from fairjudge.pipeline.ingest.grouping import listed
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import open_job
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.serialize.stage import store_texts
+from fairjudge.table.grouping import listed
+from fairjudge.tasks.job import open_job
 from tests.support import loans, published
 
 

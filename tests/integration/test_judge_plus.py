@@ -17,7 +17,7 @@ from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.cli import main
 from fairjudge.core.fairness.metrics import tally
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
 from fairjudge.verdicts.confirmation import measure
 from tests.support import loans, models
 from tests.support.runs import assert_own, own_predictions

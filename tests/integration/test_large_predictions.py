@@ -12,7 +12,7 @@ import fairjudge
 from fairjudge.cli import main
 from fairjudge.connectors.tables import blocks, layout, limits
 from fairjudge.connectors.unrecorded import unrecorded
-from fairjudge.pipeline.predict import parts
+from fairjudge.tasks import predict_parts as parts
 from tests.support import loans
 
 ROWS = loans.table(1200)

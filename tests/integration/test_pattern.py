@@ -16,7 +16,7 @@ from fairjudge.cli import main
 from fairjudge.core.column_order import order_for_sharing
 from fairjudge.core.prompts import Prompt
 from fairjudge.core.scoring import poll_of
-from fairjudge.pipeline.serialize.column_ranking import most_informative
+from fairjudge.table.column_ranking import most_informative
 from tests.support import loans, models, published
 from tests.support.loans import TASK
 from tests.support.tiny import make_model, make_tokenizer

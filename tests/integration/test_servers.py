@@ -18,8 +18,8 @@ from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.pipeline.handoff import Handoff, answer_handoff
-from fairjudge.pipeline.job import Job, open_job
+from fairjudge.tasks.handoff import Handoff, answer_handoff
+from fairjudge.tasks.job import Job, open_job
 from tests.support import loans, ollama, tiny
 from tests.support.mock_server import Mock
 from tests.support.server import serve

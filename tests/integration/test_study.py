@@ -13,7 +13,7 @@ from fairjudge import InputError
 from fairjudge.cli import main
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.engine.checkpoint import Checkpoint
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
 from fairjudge.verdicts.paired import RunAnswers, paired_differences
 from tests.support import loans, models
 from tests.support.models import SMALL

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairjudge.core.prompts import PAPER_TEMPLATES, RowFormat
 from fairjudge.core.rows import Rows
-from fairjudge.methods.problem import Problem
+from fairjudge.model.problem import Problem
 from fairjudge.settings.methods import MethodSettings
 from tests.support import loans
 

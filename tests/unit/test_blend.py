@@ -17,15 +17,15 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 from benchmarks.support.instant import Counting
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.folds import FOLDS, folds_of, lots_of
-from fairjudge.core.search.threshold import Goal
-from fairjudge.methods.blend import BLEND
-from fairjudge.methods.blend.blender import Blender
-from fairjudge.methods.blend.correction import Sample, fit_correction
-from fairjudge.methods.blend.jury import gain_in_loss
-from fairjudge.methods.blend.learning import learn, taught
-from fairjudge.methods.blend.weighing import block_of, fit_blocks, weigh
-from fairjudge.methods.head import Linear, charged
-from fairjudge.methods.next_rows import rows_to_label
+from fairjudge.core.threshold import Goal
+from fairjudge.model.blend import BLEND
+from fairjudge.model.blend.blender import Blender
+from fairjudge.model.blend.correction import Sample, fit_correction
+from fairjudge.model.blend.jury import gain_in_loss
+from fairjudge.model.blend.learning import learn, taught
+from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
+from fairjudge.model.head import Linear, charged
+from fairjudge.model.next_rows import rows_to_label
 from fairjudge.verdicts.answers import OVERLAP
 from fairjudge.verdicts.evaluation import accuracy_range
 from tests.support.few_labels import people, problem

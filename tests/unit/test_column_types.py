@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairjudge import InputError
-from fairjudge.connectors.tables.column_types import ColumnType
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.connectors.tables.value_formats import NumberFormat
+from fairjudge.table.column import ColumnType
+from fairjudge.table.formats import NumberFormat
 
 NOTE = object()
 

@@ -15,12 +15,12 @@ from benchmarks import synthetic
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.rows import in_proportion, round_robin
-from fairjudge.core.search.diversity import choose_jurors
-from fairjudge.core.search.tuning import Trial, best_omega, improves
 from fairjudge.engine.concepts import ConceptTokens
 from fairjudge.engine.tokens import PromptEncoder
-from fairjudge.methods.fairicl import synthetic_rows
-from fairjudge.methods.registry import METHODS
+from fairjudge.judge.fairicl import synthetic_rows
+from fairjudge.judge.search.diversity import choose_jurors
+from fairjudge.judge.search.tuning import Trial, best_omega, improves
+from fairjudge.methods import METHODS
 from tests.support import tiny
 from tests.support.reference import paper_score
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairjudge.core.prompts import PAPER_TEMPLATES, Example, RowFormat
-from fairjudge.pipeline.row_texts import row_texts
-from fairjudge.pipeline.serialize.wording import prompt_warnings
+from fairjudge.fitting.wording import prompt_warnings
+from fairjudge.table.row_texts import row_texts
 
 COLUMNS = ["Age", "Gender"]
 

@@ -11,11 +11,11 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.fairness.limits import Limits, answer_range
-from fairjudge.core.search.threshold import Goal, threshold_curve
-from fairjudge.methods.fair_logistic import FairLogistic
-from fairjudge.methods.features import Features
-from fairjudge.methods.proposals import proposers
-from fairjudge.methods.race import Entry, Layout, Race
+from fairjudge.core.threshold import Goal, threshold_curve
+from fairjudge.judge.proposals import proposers
+from fairjudge.judge.race import Entry, Layout, Race
+from fairjudge.model.fair_logistic import FairLogistic
+from fairjudge.model.features import Features
 
 GAPS = {"dp_gap": demographic_parity_difference, "eo_gap": equalized_odds_difference}
 

@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 
 from benchmarks.support.replay import Recording
 from fairjudge.core.prompts import Example, Template
-from fairjudge.core.search.diversity import (
+from fairjudge.core.votes import ScoredVotes
+from fairjudge.judge.search.diversity import (
     candidate_count,
     choose_candidates,
     choose_jurors,
     diverse_select,
 )
-from fairjudge.core.search.exact import search_exact
-from fairjudge.core.search.forecast import Forecast
-from fairjudge.core.search.greedy import expected_prompts, select_greedily
-from fairjudge.core.search.objective import UNKNOWN, Objective, vote
-from fairjudge.core.search.votes import ScoredVotes
+from fairjudge.judge.search.exact import search_exact
+from fairjudge.judge.search.forecast import Forecast
+from fairjudge.judge.search.greedy import expected_prompts, select_greedily
+from fairjudge.judge.search.objective import UNKNOWN, Objective, vote
 from tests.support.reference import paper_score
 
 seeds = st.integers(0, 2**32 - 1)

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from fairjudge import InputError
 from fairjudge.connectors.tables import limits
-from fairjudge.connectors.tables.column_types import ColumnType
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
+from fairjudge.table.column import ColumnType
 from tests.support.loans import FORMS, arrow
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fairjudge.connectors.config.swap_file import first_names
-from fairjudge.core.word_swaps import WordSwaps, name_pairs
+from fairjudge.swaps.words import WordSwaps, name_pairs
 
 NAMES = {"Mary": "James", "James": "Mary", "Scott": "Helen"}
 

@@ -19,10 +19,10 @@ from fairjudge.connectors.tables.export import write_predictions
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.pipeline.predict.answering import Remarks
-from fairjudge.pipeline.predict.parts import Part, answer_in_turn, read_answers, split_into_parts
 from fairjudge.pipeline.predict.queries import new_rows_of
 from fairjudge.progress import say
 from fairjudge.settings import Settings
+from fairjudge.tasks.predict_parts import Part, answer_in_turn, read_answers, split_into_parts
 
 _Answered = list[tuple[Part, Place]]
 

@@ -8,8 +8,8 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.core.prompts import Prompt
-from fairjudge.core.search.objective import vote
-from fairjudge.core.search.votes import Poll
+from fairjudge.core.votes import Poll
+from fairjudge.judge.search.objective import vote
 
 
 class Scorer(Protocol):

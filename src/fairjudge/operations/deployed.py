@@ -14,8 +14,8 @@ from fairjudge.connectors.store.files import copy_tree, write_json
 from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
 from fairjudge.errors import InputError
 from fairjudge.operations.sending import parcel_for_one_job, workers_out
-from fairjudge.pipeline.job import Job
 from fairjudge.progress import say
+from fairjudge.tasks.job import Job
 
 
 def run_deployed(job: Job) -> Place:

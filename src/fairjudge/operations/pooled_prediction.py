@@ -7,15 +7,15 @@ from pathlib import Path
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.orchestration.embedded import require_server
 from fairjudge.connectors.orchestration.pools import GPU_STAGE, capacity_of, run_on_pool
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.tables.grid import Grid
+from fairjudge.model.file import SavedClassifier
 from fairjudge.operations.sending import parcel_for_one_job
-from fairjudge.pipeline.handoff import Handoff, discarding
-from fairjudge.pipeline.job import open_job
-from fairjudge.pipeline.predict.parts import Part, split_into_parts
 from fairjudge.progress import say
 from fairjudge.settings import Settings
+from fairjudge.tasks.handoff import Handoff, discarding
+from fairjudge.tasks.job import open_job
 from fairjudge.tasks.predict import answer_parts
+from fairjudge.tasks.predict_parts import Part, split_into_parts
 
 
 def answer_on_pool(

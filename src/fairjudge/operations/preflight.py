@@ -10,9 +10,8 @@ from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.documents import Inspection
 from fairjudge.errors import InputError
-from fairjudge.methods.blend.jury import prompt_format
+from fairjudge.model.blend.jury import prompt_format
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.plan.stage import make_plan
 from fairjudge.pipeline.plan.timing import with_times
 from fairjudge.pipeline.records import RowsNote
@@ -21,6 +20,7 @@ from fairjudge.pipeline.serialize.columns import shown_columns
 from fairjudge.pipeline.serialize.disclosures import disclosures
 from fairjudge.pipeline.serialize.splits import load_split
 from fairjudge.pipeline.serialize.stage import input_warnings, store_texts, template_for
+from fairjudge.tasks.job import Job
 
 
 def survey(job: Job, *, timed: bool = True) -> Inspection:

@@ -7,21 +7,21 @@ from typing import Any
 import yaml
 
 from fairjudge.addresses import MASK, is_web
+from fairjudge.auditing.rows import check_audit
+from fairjudge.auditing.stage import audit_settings, audit_workspace
 from fairjudge.connectors.config.task_file import asks_for_fit, read_task
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 from fairjudge.operations.sending import Parcel
-from fairjudge.pipeline.audit.rows import check_audit
-from fairjudge.pipeline.audit.stage import audit_settings, audit_workspace
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import name_of, open_job
 from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
 from fairjudge.pipeline.plan.stage import make_plan
-from fairjudge.pipeline.refresh.state import refresh_settings
 from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.progress import say
+from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings, is_audit
+from fairjudge.tasks.job import name_of, open_job
 
 
 @dataclass(frozen=True)

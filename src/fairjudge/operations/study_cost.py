@@ -8,12 +8,12 @@ from fairjudge.connectors.models.local import LocalModel
 from fairjudge.documents import Estimate, Record
 from fairjudge.errors import FairjudgeError
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.plan.stage import make_plan
 from fairjudge.pipeline.plan.timing import scoring_seconds
 from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.progress import progress
 from fairjudge.settings import Settings
+from fairjudge.tasks.job import Job
 
 _SUMMED: Final = ("prompts", "prompts_at_most", "tokens", "plain_loop_tokens")
 

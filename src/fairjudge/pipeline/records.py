@@ -8,13 +8,13 @@ from typing import cast
 
 from pydantic import BaseModel, ConfigDict
 
-from fairjudge.connectors.store.classifier_file import Reading, Samples
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
 from fairjudge.core.prompts import Prompt
-from fairjudge.core.search.tuning import Trial
 from fairjudge.documents import Confirmation, DataSummary, Figures, Flips, Record
-from fairjudge.methods.problem import Selection
+from fairjudge.judge.search.tuning import Trial
+from fairjudge.model.file import Reading, Samples
+from fairjudge.model.problem import Selection
 from fairjudge.verdicts.evaluation import Evaluation
 
 NO_LABEL = "no_label"

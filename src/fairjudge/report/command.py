@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from fairjudge.documents import Record, Result
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
 from fairjudge.settings import Options
 from fairjudge.settings.audit import AskingSettings
 from fairjudge.settings.declaring import Role

@@ -6,8 +6,8 @@ from typing import Any
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Difference, Finding, Flips
-from fairjudge.methods.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
+from fairjudge.model.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
 from fairjudge.report.advice import when_nothing_fits
 from fairjudge.report.summary import rows_noun
 from fairjudge.settings.search import is_method

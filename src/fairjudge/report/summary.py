@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjudge.core.fairness.intervals import wilson_interval
 from fairjudge.documents import Record
-from fairjudge.methods.registry import METHODS
+from fairjudge.methods import METHODS
 from fairjudge.report.limits import about_column_over_limit, about_disagreement, limits_in_words
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
 from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of

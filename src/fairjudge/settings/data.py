@@ -23,6 +23,9 @@ from fairjudge.settings.field_types import (
 BUILT_IN = ("adult", "compas", "law_school", "acs_income")
 NO_PERSON = "none"
 
+Kind = Literal["number", "date", "category", "text", "identifier"]
+"""How a column is read."""
+
 
 class SourceSetting(Section):
     """The one setting that a run cannot do without."""
@@ -123,6 +126,13 @@ class TableSettings(Section):
         "replace a column's codes by words, as in sex=1:male,2:female",
         Role.REPEATED | Role.OWN_WORDS,
         value="COL=CODE:WORD,...",
+    )
+    type: Annotated[dict[Text, Kind], BeforeValidator(pairs)] = setting(
+        {},
+        "read a column as a number, date, category, text or identifier, as in zip=category",
+        Role.LATER | Role.REPEATED | Role.IN_FIT_HELP,
+        value="COLUMN=KIND",
+        unset="learned from its values",
     )
     split_column: Text | None = setting(
         None, "a column that says train, validation or test for each row", Role.SPLIT, value="COL"

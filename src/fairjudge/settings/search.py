@@ -11,25 +11,25 @@ from fairjudge.settings.declaring import Role, Section, setting
 from fairjudge.settings.field_types import Counts, Shares, Text, comma_separated
 
 METHOD_HOMES = {
-    "judge": "judge.JUDGE",
-    "judge-plus": "judge_plus.JUDGE_PLUS",
-    "blend": "blend.BLEND",
-    "random": "sampled.RANDOM",
-    "balanced": "sampled.BALANCED",
-    "counterfactual": "sampled.COUNTERFACTUAL",
-    "instruct": "sampled.INSTRUCT",
-    "fcg": "fcg.FCG",
-    "fairicl": "fairicl.FAIRICL",
-    "fads": "fads.FADS",
-    "top-k": "judge.TOP_K",
-    "top-k-balanced": "judge.TOP_K_BALANCED",
-    "zero-shot": "sampled.ZERO_SHOT",
-    "random-threshold": "rivals.RANDOM_THRESHOLD",
-    "threshold-optimizer": "rivals.THRESHOLD_OPTIMIZER",
-    "logistic": "logistic.LOGISTIC",
-    "fair-logistic": "logistic.FAIR_LOGISTIC",
+    "judge": "judge.judge.JUDGE",
+    "judge-plus": "judge.judge_plus.JUDGE_PLUS",
+    "blend": "model.blend.BLEND",
+    "random": "judge.sampled.RANDOM",
+    "balanced": "judge.sampled.BALANCED",
+    "counterfactual": "judge.sampled.COUNTERFACTUAL",
+    "instruct": "judge.sampled.INSTRUCT",
+    "fcg": "judge.fcg.FCG",
+    "fairicl": "judge.fairicl.FAIRICL",
+    "fads": "judge.fads.FADS",
+    "top-k": "judge.judge.TOP_K",
+    "top-k-balanced": "judge.judge.TOP_K_BALANCED",
+    "zero-shot": "judge.sampled.ZERO_SHOT",
+    "random-threshold": "judge.rivals.RANDOM_THRESHOLD",
+    "threshold-optimizer": "judge.rivals.THRESHOLD_OPTIMIZER",
+    "logistic": "model.logistic.LOGISTIC",
+    "fair-logistic": "model.logistic.FAIR_LOGISTIC",
 }
-"""Where in `fairjudge.methods` each lies. As text, so that `--help` need not load NumPy."""
+"""Where in `fairjudge` each lies. As text, so that `--help` need not load NumPy."""
 
 
 def is_method(entry: str) -> bool:

@@ -8,11 +8,11 @@ import numpy as np
 from fairjudge.core.arrays import Ints
 from fairjudge.core.folds import FOLDS
 from fairjudge.core.rows import Rows
-from fairjudge.methods.blend.budget import budget_of
-from fairjudge.methods.calibration import choose
-from fairjudge.methods.confirming import rows_to_confirm
-from fairjudge.methods.problem import Method, Problem, Selection, Setup
-from fairjudge.methods.registry import limits_to_check
+from fairjudge.judge.calibration import choose
+from fairjudge.methods import limits_to_check
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.confirming import rows_to_confirm
+from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.pipeline.evaluate.held_out import HeldOutAnswers, Output
 from fairjudge.pipeline.evaluate.judging_rows import WITHOUT_LABELS, Answered
 from fairjudge.pipeline.evaluate.label_next import wanted_rows

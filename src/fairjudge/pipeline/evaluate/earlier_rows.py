@@ -7,9 +7,9 @@ import polars as pl
 from fairjudge.connectors.store.catalog import read_record
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.row_texts import feature_columns
 from fairjudge.pipeline.serialize.columns import allowed_columns
 from fairjudge.settings import Settings
+from fairjudge.table.row_texts import feature_columns
 
 
 def rows_of_run(workspace: Workspace, run_id: str) -> TableRef | None:

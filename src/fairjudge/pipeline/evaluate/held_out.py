@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.rows import Rows
-from fairjudge.methods.blend.budget import budget_of
-from fairjudge.methods.confirming import rows_to_confirm, unseen_training_rows
-from fairjudge.methods.problem import Problem, Selection, Setup
-from fairjudge.methods.registry import METHODS, has_limit, limits_to_check
+from fairjudge.methods import METHODS, has_limit, limits_to_check
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
+from fairjudge.model.problem import Problem, Selection, Setup
 from fairjudge.pipeline.evaluate.judging_rows import WITHOUT_LABELS, Answered, AnsweredSets
 
 

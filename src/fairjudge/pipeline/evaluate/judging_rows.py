@@ -10,8 +10,8 @@ import pyarrow as pa
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.rows import IS_FROM_FILE, IS_NEWEST, PERSON, Rows
 from fairjudge.documents import Confirmation
-from fairjudge.methods.problem import Setup
-from fairjudge.methods.registry import limits_to_check
+from fairjudge.methods import limits_to_check
+from fairjudge.model.problem import Setup
 from fairjudge.verdicts.answers import UNLABELLED, Answers, weights_of
 from fairjudge.verdicts.confirmation import confirm, evidence_of, more_labels_needed
 from fairjudge.verdicts.shift import Part, disagreements, shifted_columns

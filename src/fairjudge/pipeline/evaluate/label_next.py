@@ -8,9 +8,9 @@ import pyarrow as pa
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_rows
 from fairjudge.core.folds import contents_of
-from fairjudge.methods.blend.budget import budget_of
-from fairjudge.methods.next_rows import rows_to_label
-from fairjudge.methods.problem import Method, Problem, Selection
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.next_rows import rows_to_label
+from fairjudge.model.problem import Method, Problem, Selection
 from fairjudge.pipeline.ingest.stage import read_source
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.serialize.suggestions import remember_request

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fairjudge.core.rows import Rows
-from fairjudge.methods.problem import Setup
-from fairjudge.methods.registry import limits_to_check
+from fairjudge.methods import limits_to_check
+from fairjudge.model.problem import Setup
 from fairjudge.pipeline.evaluate.held_out import Output
 from fairjudge.pipeline.evaluate.judging_rows import WITHOUT_LABELS, Answered, AnsweredSets, pooled
 from fairjudge.verdicts.answers import Answers

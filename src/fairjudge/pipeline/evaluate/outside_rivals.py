@@ -11,7 +11,6 @@ import polars as pl
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.models.stored_models import ModelOwner, StoredModels
 from fairjudge.connectors.sources.source import source_of
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.files import digest, read_json_if_whole
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import TableRef, Workspace
@@ -21,8 +20,9 @@ from fairjudge.core.prompts import Template
 from fairjudge.core.rows import Rows
 from fairjudge.core.scoring import classify
 from fairjudge.errors import InputError
-from fairjudge.methods.features import Values
-from fairjudge.methods.predictor import Predictions
+from fairjudge.model.features import Values
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.predictor import Predictions
 from fairjudge.pipeline.evaluate.earlier_rows import earlier_splits, rows_of_run
 from fairjudge.pipeline.evaluate.held_out import Output
 from fairjudge.pipeline.ingest.stage import read_source

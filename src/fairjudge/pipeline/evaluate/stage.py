@@ -12,23 +12,21 @@ from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.stored_models import ModelOwner
 from fairjudge.connectors.sources.snapshots import copy_or_original
-from fairjudge.connectors.store.classifier_file import Samples
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
 from fairjudge.core.rows import Rows
 from fairjudge.countdown import countdown
 from fairjudge.documents import Flips, Record
-from fairjudge.methods.problem import Problem, Selection
-from fairjudge.methods.registry import METHODS, has_limit, is_cross_validated
+from fairjudge.methods import METHODS, has_limit, is_cross_validated
+from fairjudge.model.file import Samples
+from fairjudge.model.problem import Problem, Selection
 from fairjudge.pipeline.evaluate.cross_validation import answer_in_folds
 from fairjudge.pipeline.evaluate.held_out import answer_held_out_rows, extra_prompts
 from fairjudge.pipeline.evaluate.judging_rows import confirm_sets, held_out_table
 from fairjudge.pipeline.evaluate.label_next import LABEL_NEXT
 from fairjudge.pipeline.evaluate.measuring import evaluate_held_out, evaluate_outputs
 from fairjudge.pipeline.evaluate.outside_rivals import EarlierRun, PromptRival
-from fairjudge.pipeline.evaluate.swap_test import FLIPPED_PAIRS, swap_test, swapped_pairs
 from fairjudge.pipeline.evaluate.tables import metrics_table, store_predictions
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.predict.stage import apply_saved
 from fairjudge.pipeline.records import (
     HELD_OUT,
@@ -43,9 +41,11 @@ from fairjudge.pipeline.select.problem import problem_for, setup_for
 from fairjudge.pipeline.select.stage import seated_rows
 from fairjudge.pipeline.serialize.splits import load_split
 from fairjudge.pipeline.serialize.stage import template_for
-from fairjudge.pipeline.serialize.swapping import Swapper
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
+from fairjudge.swaps.pairs import FLIPPED_PAIRS, swap_test, swapped_pairs
+from fairjudge.swaps.swapper import Swapper
+from fairjudge.tasks.job import Job
 
 _VERSION = 2
 _SAMPLE_ROWS = 6

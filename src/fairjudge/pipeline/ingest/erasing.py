@@ -8,8 +8,8 @@ import pyarrow as pa
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.row_texts import as_maps, feature_columns
 from fairjudge.settings import Options
+from fairjudge.table.row_texts import as_maps, feature_columns
 
 _IN_ITS_PLACE = "dropped"
 

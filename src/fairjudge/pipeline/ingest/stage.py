@@ -12,23 +12,23 @@ from fairjudge.connectors.datasets.cleaning import clean_dataset, clean_table, s
 from fairjudge.connectors.datasets.published import reading
 from fairjudge.connectors.sources.snapshots import local_copy
 from fairjudge.connectors.sources.source import MissingSourceError, source_of
-from fairjudge.connectors.store.classifier_file import Reading
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.connectors.store.sql import Connection, connect
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.rows import PERSON
 from fairjudge.errors import InputError
-from fairjudge.methods.registry import is_cross_validated
+from fairjudge.methods import is_cross_validated
+from fairjudge.model.file import Reading
 from fairjudge.pipeline.ingest.erasing import columns_to_erase, without_erased
-from fairjudge.pipeline.ingest.labelling import Labelled, label_table
-from fairjudge.pipeline.ingest.people import splits_of
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import MARKS, NO_LABEL, MarksNote, RowsNote, SourceFacts
-from fairjudge.pipeline.row_texts import as_arrow
 from fairjudge.settings import Settings
 from fairjudge.settings.data import TableSettings
 from fairjudge.settings.parsing import flag_of
+from fairjudge.table.labelling import Labelled, label_table
+from fairjudge.table.people import splits_of
+from fairjudge.table.row_texts import as_arrow
+from fairjudge.tasks.job import Job
 
 _VERSION = 1
 _TEST_SHARE = 0.2

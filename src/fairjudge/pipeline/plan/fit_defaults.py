@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairjudge.connectors.store.workspace import TableRef, Workspace
-from fairjudge.core.sensitive import looks_sensitive
 from fairjudge.errors import InputError
-from fairjudge.methods.blend.budget import USUAL_BUDGET
-from fairjudge.methods.blend.table import is_prose
-from fairjudge.pipeline.ingest.labelling import OBVIOUS_POSITIVES, NoPositiveError
-from fairjudge.pipeline.ingest.people import looks_like_a_person
+from fairjudge.model.blend.budget import USUAL_BUDGET
+from fairjudge.model.blend.table import is_prose
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.job import Job
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.row_texts import every_row, feature_columns
 from fairjudge.pipeline.serialize.columns import allowed_columns
 from fairjudge.report.column_warnings import looks_like_an_identifier
 from fairjudge.settings import Settings
+from fairjudge.table.labelling import OBVIOUS_POSITIVES, NoPositiveError
+from fairjudge.table.people import looks_like_a_person
+from fairjudge.table.row_texts import every_row, feature_columns
+from fairjudge.table.sensitive import looks_sensitive
+from fairjudge.tasks.job import Job
 
 _SMALL_MODEL, _LARGE_MODEL = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM3-3B"
 _BYTES_FOR_THE_LARGE_MODEL = 12 * 2**30

@@ -11,22 +11,22 @@ from fairjudge.core.prompts import Example, Template
 from fairjudge.core.rows import Rows
 from fairjudge.documents import Confirmable, Estimate
 from fairjudge.errors import InputError
-from fairjudge.methods.blend.jury import prompt_format
-from fairjudge.methods.confirming import available_rows, expected_cells
-from fairjudge.methods.problem import Method, Setup, Work
-from fairjudge.methods.registry import METHODS, has_limit, limits_to_check, methods_of
+from fairjudge.fitting.estimate import estimate_cost
+from fairjudge.judge.sizes import Sizes, choose_sizes, sizes_to_try
+from fairjudge.methods import METHODS, has_limit, limits_to_check, methods_of
+from fairjudge.model.blend.jury import prompt_format
+from fairjudge.model.confirming import available_rows, expected_cells
+from fairjudge.model.problem import Method, Setup, Work
 from fairjudge.pipeline.evaluate.held_out import extra_prompts
 from fairjudge.pipeline.evaluate.stage import outside_rivals
-from fairjudge.pipeline.job import Job
-from fairjudge.pipeline.plan.cost import estimate_cost
 from fairjudge.pipeline.records import Data
 from fairjudge.pipeline.select.problem import setup_for
-from fairjudge.pipeline.select.sizes import Sizes, choose_sizes, sizes_to_try
 from fairjudge.pipeline.serialize.splits import load_split
-from fairjudge.pipeline.serialize.swapping import Swapper
 from fairjudge.report.advice import too_few_to_confirm
 from fairjudge.settings import Settings
 from fairjudge.settings.parsing import flag_of
+from fairjudge.swaps.swapper import Swapper
+from fairjudge.tasks.job import Job
 
 
 @dataclass(frozen=True)

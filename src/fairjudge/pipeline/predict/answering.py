@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from fairjudge.connectors.models.saved_model import SavedModels
 from fairjudge.connectors.models.stored_models import StoredModels
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import NOTE_COLUMN
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.arrays import Bools
-from fairjudge.methods.predictor import Predictions
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.predictor import Predictions
 from fairjudge.pipeline.predict.answer_columns import answer_columns
 from fairjudge.pipeline.predict.queries import Queries, queries_for
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import polars as pl
 
-from fairjudge.connectors.store.classifier_file import ColumnFacts
-from fairjudge.pipeline.ingest.new_rows import BLANK_WORDS, Oddities, is_blank
-from fairjudge.pipeline.row_texts import EMPTY, Columns
+from fairjudge.model.file import ColumnFacts
+from fairjudge.table.new_rows import BLANK_WORDS, Oddities, is_blank
+from fairjudge.table.row_texts import EMPTY, Columns
 
 
 def facts_of(columns: Columns, grouping: Collection[str]) -> dict[str, ColumnFacts]:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.arrays import Bools, Ints
-from fairjudge.methods.features import Values
-from fairjudge.pipeline.ingest.new_rows import NewRows
+from fairjudge.model.features import Values
+from fairjudge.model.file import SavedClassifier
 from fairjudge.pipeline.predict.column_facts import is_empty, unseen_groups, with_blanks_as_in_run
-from fairjudge.pipeline.row_texts import Columns, row_texts
+from fairjudge.table.new_rows import NewRows
+from fairjudge.table.row_texts import Columns, row_texts
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from fairjudge.connectors.models.saved_model import SavedModels
 from fairjudge.connectors.models.stored_models import StoredModels
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.core.cost import Cost
-from fairjudge.methods.features import Values
-from fairjudge.methods.predictor import Predictions
-from fairjudge.pipeline.job import Job
+from fairjudge.model.features import Values
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.predictor import Predictions
 from fairjudge.pipeline.predict.answering import Answerer
-from fairjudge.pipeline.predict.parts import Part, answer_in_turn
 from fairjudge.progress import progress
+from fairjudge.tasks.job import Job
+from fairjudge.tasks.predict_parts import Part, answer_in_turn
 
 
 def apply_saved(

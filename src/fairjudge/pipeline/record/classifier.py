@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from fairjudge.connectors.store.classifier_file import (
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.core.prompts import Prompt, RowFormat
+from fairjudge.documents import Result
+from fairjudge.model.file import (
     HEAD_FORMAT,
     PROMPT_FORMAT,
     Reading,
@@ -11,16 +14,13 @@ from fairjudge.connectors.store.classifier_file import (
     SavedRow,
     copied_from,
 )
-from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.core.prompts import Prompt, RowFormat
-from fairjudge.documents import Result
-from fairjudge.pipeline.ingest.new_rows import NewRows
 from fairjudge.pipeline.predict.column_facts import facts_of
 from fairjudge.pipeline.record.result import Outcome
 from fairjudge.pipeline.records import MetricsNote, RowsNote, SelectionNote
-from fairjudge.pipeline.row_texts import Columns, every_row, feature_columns
 from fairjudge.pipeline.serialize.columns import column_named
 from fairjudge.settings import Settings
+from fairjudge.table.new_rows import NewRows
+from fairjudge.table.row_texts import Columns, every_row, feature_columns
 
 
 def classifier_from(

@@ -8,7 +8,7 @@ from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import PERSON
 from fairjudge.documents import Difference
 from fairjudge.pipeline.records import Data
-from fairjudge.pipeline.row_texts import marks_of
+from fairjudge.table.row_texts import marks_of
 from fairjudge.verdicts.answers import weights_of
 from fairjudge.verdicts.paired import PAIRED_METRICS, RunAnswers, paired_differences
 

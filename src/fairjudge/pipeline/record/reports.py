@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fairjudge.addresses import Place
-from fairjudge.connectors.store.classifier_file import SavedClassifier
 from fairjudge.connectors.store.files import read_json_if_whole, write_text
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Result
 from fairjudge.errors import InputError
+from fairjudge.model.file import SavedClassifier
 from fairjudge.report.page import render
 
 REDACTED = "report-redacted.html"

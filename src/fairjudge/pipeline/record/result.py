@@ -9,11 +9,11 @@ from fairjudge.clock import now
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.cost import Cost
 from fairjudge.core.folds import FOLDS
-from fairjudge.core.search.threshold import positive_threshold
-from fairjudge.core.sensitive import looks_like_age
+from fairjudge.core.threshold import positive_threshold
 from fairjudge.documents import Record, Result, RunCost
-from fairjudge.methods.head import Head
-from fairjudge.methods.registry import METHODS
+from fairjudge.judge.sizes import Sizes
+from fairjudge.methods import METHODS
+from fairjudge.model.head import Head
 from fairjudge.pipeline.record.differences import differences_in
 from fairjudge.pipeline.records import (
     Chosen,
@@ -26,7 +26,6 @@ from fairjudge.pipeline.records import (
     SelectionNote,
     Tuned,
 )
-from fairjudge.pipeline.select.sizes import Sizes
 from fairjudge.pipeline.serialize.columns import shown_columns
 from fairjudge.pipeline.serialize.disclosures import disclosures
 from fairjudge.report.advice import after_a_collapse
@@ -35,6 +34,7 @@ from fairjudge.report.limits import with_reason
 from fairjudge.report.summary import rows_noun
 from fairjudge.report.verdict import verdict_of
 from fairjudge.settings import Settings
+from fairjudge.table.sensitive import looks_like_age
 
 RESULT_FORMAT = 1
 

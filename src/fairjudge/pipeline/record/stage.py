@@ -13,27 +13,27 @@ from fairjudge.connectors.store.files import copy_tree, write_json, write_text
 from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
-from fairjudge.connectors.tracking.packaging import log_model
-from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register, registry_template
-from fairjudge.connectors.tracking.runs import log_run
-from fairjudge.core.prompts import ROW_SLOT
-from fairjudge.documents import Audit, Record, Result
-from fairjudge.pipeline.evaluate.label_next import write_label_next
-from fairjudge.pipeline.evaluate.swap_test import FLIPPED_PAIRS, PAIRS_FILE
-from fairjudge.pipeline.job import Job
-from fairjudge.pipeline.record.classifier import classifier_from
-from fairjudge.pipeline.record.reports import write_reports
-from fairjudge.pipeline.record.result import Outcome, candidates_of, result_of
-from fairjudge.pipeline.record.run_entries import (
+from fairjudge.connectors.tracking.entries import (
     Metric,
     catalog_entry,
     mlflow_metrics,
     mlflow_params,
     verdicts,
 )
+from fairjudge.connectors.tracking.packaging import log_model
+from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register, registry_template
+from fairjudge.connectors.tracking.runs import log_run
+from fairjudge.core.prompts import ROW_SLOT
+from fairjudge.documents import Audit, Record, Result
+from fairjudge.pipeline.evaluate.label_next import write_label_next
+from fairjudge.pipeline.record.classifier import classifier_from
+from fairjudge.pipeline.record.reports import write_reports
+from fairjudge.pipeline.record.result import Outcome, candidates_of, result_of
 from fairjudge.pipeline.records import HELD_OUT, CellOfStudy
 from fairjudge.pipeline.serialize.stage import input_warnings, row_format
 from fairjudge.settings import Settings
+from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.tasks.job import Job
 
 
 def record_run(job: Job, outcome: Outcome, cell: CellOfStudy | None) -> Result:

@@ -18,13 +18,13 @@ from fairjudge.core.prompts import Template
 from fairjudge.core.rows import Rows
 from fairjudge.countdown import countdown
 from fairjudge.errors import InputError
-from fairjudge.methods.problem import Method, Problem, Setup
-from fairjudge.pipeline.job import Job
+from fairjudge.model.problem import Method, Problem, Setup
 from fairjudge.pipeline.records import MARKS, Data, MarksNote, RowsNote, TextsNote
 from fairjudge.pipeline.serialize.splits import halved, load_split, load_unlabelled
 from fairjudge.pipeline.serialize.stage import row_format, template_for
 from fairjudge.progress import Bar, progress
 from fairjudge.settings import Settings
+from fairjudge.tasks.job import Job
 
 if TYPE_CHECKING:
     from fairjudge.engine.concepts import ConceptTokens

@@ -3,14 +3,14 @@
 import pyarrow as pa
 
 from fairjudge.connectors.store.workspace import TableRef
-from fairjudge.core.search.diversity import choose_candidates, choose_jurors
 from fairjudge.countdown import countdown
-from fairjudge.pipeline.job import Job
+from fairjudge.judge.search.diversity import choose_candidates, choose_jurors
+from fairjudge.judge.sizes import Sizes
 from fairjudge.pipeline.records import Data, EmbeddingsNote, SearchTables
-from fairjudge.pipeline.select.sizes import Sizes
 from fairjudge.pipeline.serialize.splits import load_split
 from fairjudge.pipeline.serialize.stage import row_format
 from fairjudge.progress import progress
+from fairjudge.tasks.job import Job
 
 _VERSION = 1
 

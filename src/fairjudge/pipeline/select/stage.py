@@ -8,15 +8,15 @@ from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.arrays import Ints
 from fairjudge.core.cost import Cost
 from fairjudge.countdown import countdown
-from fairjudge.methods.blend.budget import budget_of
-from fairjudge.methods.calibration import calibration_prompts, choose
-from fairjudge.methods.problem import Problem, Selection, Setup
-from fairjudge.methods.registry import METHODS
-from fairjudge.pipeline.job import Job
+from fairjudge.judge.calibration import calibration_prompts, choose
+from fairjudge.methods import METHODS
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.problem import Problem, Selection, Setup
 from fairjudge.pipeline.records import Chosen, Data, SearchTables, SelectionNote
 from fairjudge.pipeline.select.problem import problem_for, setup_for
 from fairjudge.pipeline.serialize.splits import load_split
 from fairjudge.pipeline.serialize.stage import template_for
+from fairjudge.tasks.job import Job
 
 _ROW_COLUMNS = [("row_id", pa.int64()), ("group", pa.string()), ("label", pa.int64())]
 _STEP_COLUMNS = pa.schema(

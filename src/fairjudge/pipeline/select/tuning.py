@@ -3,13 +3,13 @@
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.cost import Cost
 from fairjudge.core.fairness.metrics import tally
-from fairjudge.core.search.tuning import Trial, best_omega, improves
-from fairjudge.pipeline.job import Job
+from fairjudge.judge.search.tuning import Trial, best_omega, improves
+from fairjudge.judge.sizes import Sizes, sizes_to_try
 from fairjudge.pipeline.records import Data, RowsNote, SelectionNote, Tuned
 from fairjudge.pipeline.select.problem import problem_for, setup_for
 from fairjudge.pipeline.select.search_tables import store_candidates, store_jury
-from fairjudge.pipeline.select.sizes import Sizes, sizes_to_try
 from fairjudge.pipeline.select.stage import store_selection
+from fairjudge.tasks.job import Job
 from fairjudge.verdicts.confirmation import measure
 
 

@@ -13,9 +13,9 @@ from fairjudge.core.own_wording import SLOT
 from fairjudge.core.rows import cells_of, search_rows
 from fairjudge.errors import InputError
 from fairjudge.pipeline.records import ColumnsNote, RowsNote
-from fairjudge.pipeline.row_texts import feature_columns
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.prompt import PromptSettings
+from fairjudge.table.row_texts import feature_columns
 
 _VERSION = 1
 
@@ -58,7 +58,7 @@ def shown_columns(workspace: Workspace, settings: Settings, rows: TableRef) -> t
     if not workspace.has_note(choice):
         values, labels = _training_sample(workspace, rows, columns)
         if count < len(columns):
-            from fairjudge.pipeline.serialize.column_ranking import most_informative
+            from fairjudge.table.column_ranking import most_informative
 
             best = most_informative(values, labels, count)
             columns = [name for name in columns if name in best]

@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.documents import Proxy
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.row_texts import Columns, every_row, feature_columns
-from fairjudge.pipeline.serialize.column_ranking import held_out_recall
 from fairjudge.report.personal_details import personal_details_warning
+from fairjudge.table.column_ranking import held_out_recall
+from fairjudge.table.row_texts import Columns, every_row, feature_columns
 
 _MOST_ROWS = 2000
 _FEWEST_IN_A_GROUP = 15

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 from fairjudge.pipeline.records import Data, RowsNote
-from fairjudge.pipeline.row_texts import every_row
 from fairjudge.pipeline.serialize.suggestions import labelled_on_request
+from fairjudge.table.row_texts import every_row
 
 _FEWEST_LABELS, _FEWEST_OF_EACH = 10, 2
 

@@ -12,7 +12,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.folds import contents_of, lots_of
 from fairjudge.core.rows import IS_FROM_FILE, IS_NEWEST, PERSON, Rows
 from fairjudge.pipeline.records import Data
-from fairjudge.pipeline.row_texts import marks_of
+from fairjudge.table.row_texts import marks_of
 
 
 class Split(Rows):

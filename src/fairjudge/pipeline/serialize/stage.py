@@ -6,16 +6,16 @@ import polars as pl
 
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.core.prompts import RowFormat, Template
-from fairjudge.pipeline.job import Job
+from fairjudge.fitting.wording import prompt_warnings, worded
 from fairjudge.pipeline.records import Data, RowsNote, TextsNote, UnlabelledNote
-from fairjudge.pipeline.row_texts import Columns, feature_columns, row_texts
 from fairjudge.pipeline.serialize.columns import shown_columns
 from fairjudge.pipeline.serialize.few_labels import for_cross_validation
-from fairjudge.pipeline.serialize.flipping import of_another_group, stand_ins_of
-from fairjudge.pipeline.serialize.repeats import copies_in_table
 from fairjudge.pipeline.serialize.unlabelled import store_unlabelled
-from fairjudge.pipeline.serialize.wording import prompt_warnings, worded
 from fairjudge.report.column_warnings import about_copies, column_warning
+from fairjudge.swaps.groups import of_another_group, stand_ins_of
+from fairjudge.table.repeats import copies_in_table
+from fairjudge.table.row_texts import Columns, feature_columns, row_texts
+from fairjudge.tasks.job import Job
 
 _VERSION = 1
 

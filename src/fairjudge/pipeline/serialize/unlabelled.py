@@ -8,19 +8,21 @@ import pyarrow as pa
 
 from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.source import source_of, unlabelled_of
-from fairjudge.connectors.store.classifier_file import Reading
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.arrays import Bools, Ints
 from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import IS_FROM_FILE, IS_NEWEST, PERSON
 from fairjudge.errors import InputError
-from fairjudge.methods.registry import METHODS
-from fairjudge.pipeline.ingest.grouping import Spelled, groups_of, present
-from fairjudge.pipeline.ingest.new_rows import NewRows, filled
-from fairjudge.pipeline.ingest.people import find_person, person_numbers
+from fairjudge.methods import METHODS
+from fairjudge.model.file import Reading
 from fairjudge.pipeline.records import NO_LABEL, Data, RowsNote, UnlabelledNote
-from fairjudge.pipeline.row_texts import (
+from fairjudge.settings import Settings
+from fairjudge.table.grouping import Spelled, groups_of, present
+from fairjudge.table.new_rows import NewRows, filled
+from fairjudge.table.people import find_person, person_numbers
+from fairjudge.table.repeats import copies_without_labels
+from fairjudge.table.row_texts import (
     Columns,
     as_arrow,
     as_maps,
@@ -29,8 +31,6 @@ from fairjudge.pipeline.row_texts import (
     marks_of,
     row_texts,
 )
-from fairjudge.pipeline.serialize.repeats import copies_without_labels
-from fairjudge.settings import Settings
 
 _VERSION = 3
 # Beyond any row of a table, so that two rows without an id are never taken for one person.

@@ -1,0 +1,1 @@
+"""The steps from a table to a judged classifier, in memory. Tasks and the estimator call them."""

@@ -1,0 +1,1 @@
+"""The paper's method and its baselines, and judge-plus."""

@@ -1,0 +1,126 @@
+"""How large the jury and the pool of candidates are, and which groups can sit on the jury."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fairjudge.connectors.datasets.built_in import DATASETS
+from fairjudge.core.arrays import Ints
+from fairjudge.core.rows import Rows
+from fairjudge.errors import InputError
+from fairjudge.judge.search.diversity import candidate_count
+from fairjudge.methods import METHODS
+from fairjudge.model.problem import Setup
+from fairjudge.settings import Settings
+
+_USUAL_JURY_SIZE = 25
+_SMALLEST_CELL = 5
+_USUAL_SHARE = "3%"
+_FEWEST_CANDIDATES = 50
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """`jury_size` is for each cell, and `jurors` in all. All are 0 for a job without a jury."""
+
+    jury_size: int = 0
+    jury_groups: list[str] = field(default_factory=list)
+    jurors: int = 0
+    candidates: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def choose_sizes(settings: Settings, train: Rows, labels: list[str]) -> Sizes:
+    """A built-in data set gets the paper's sizes or an error. A user's table gets what fits."""
+    dataset = DATASETS.get(settings.source)
+    cells = np.zeros((len(train.group_names), len(labels)), np.int64)
+    np.add.at(cells, (train.groups, train.labels), 1)
+    smallest = cells.min(axis=1)
+
+    def shortfall(group: Any) -> str:
+        label = int(cells[group].argmin())
+        named = label if dataset else labels[label]
+        return f"group {train.group_names[group]} with label {named} has {smallest[group]}"
+
+    wanted = settings.jury_size or (dataset.jury_size if dataset else None)
+    floor = min(wanted or _SMALLEST_CELL, _SMALLEST_CELL)
+    seated: Ints = np.flatnonzero(smallest >= floor)
+    if dataset or len(seated) < 2:
+        # Without this group, too few would be left.
+        needed = smallest.argmin() if dataset else np.argsort(-smallest, kind="stable")[1]
+        seated = np.flatnonzero(smallest >= smallest[needed])
+    tightest = seated[smallest[seated].argmin()]
+    rows = int(smallest[tightest])
+    size = wanted or min(max(rows, floor), _USUAL_JURY_SIZE)
+    if rows < size:
+        fix = _more_rows(settings, len(train.texts), size, rows)
+        raise InputError(
+            f"The jury needs {size} training rows from each cell, but {shortfall(tightest)}. {fix}"
+        )
+
+    warnings = [
+        f"A group is left off the jury, which needs {floor} training rows from each cell: "
+        f"{shortfall(group)}. The search ignores its gap; the test still measures it."
+        for group in np.setdiff1d(np.arange(len(cells)), seated)
+    ]
+    if not wanted and size < _USUAL_JURY_SIZE:
+        warnings.append(
+            f"The jury has {size} rows from each cell instead of {_USUAL_JURY_SIZE}, because "
+            f"{shortfall(tightest)} training rows. A small jury judges less reliably."
+        )
+    jurors = size * len(seated) * len(labels)
+    count = _candidates(settings, len(train.texts) - jurors, own_table=not dataset)
+    return Sizes(size, [train.group_names[group] for group in seated], jurors, count, warnings)
+
+
+def _more_rows(settings: Settings, train_rows: int, size: int, rows: int) -> str:
+    fixes = [f"lower --jury-size to {rows}"] if rows else []
+    if settings.max_train_rows == train_rows:
+        needed = math.ceil(train_rows * size / max(rows - 0.5, 0.25))
+        fixes.append(f"raise --max-train-rows to about {needed}")
+    elif settings.source not in DATASETS:
+        fixes.append("merge small groups with --decode or --bins")
+    fix = ", or ".join(fixes or ["use data with rows in every cell"])
+    return f"{fix[0].upper()}{fix[1:]}."
+
+
+def _candidates(settings: Settings, available: int, *, own_table: bool) -> int:
+    count = candidate_count(settings.candidates or _USUAL_SHARE, available)
+    if own_table and settings.candidates is None:
+        count = max(count, min(_FEWEST_CANDIDATES, available))
+    if count > available:
+        raise InputError(
+            f"--candidates is {count}, but only {available} training rows lie outside the jury. "
+            "Lower --candidates or --jury-size, or use more training rows."
+        )
+    if settings.k > count:
+        fix = "raise --candidates" if count < available else "lower --jury-size"
+        raise InputError(
+            f"-k is {settings.k}, but there are only {count} candidates, out of {available:,} "
+            f"training rows outside the jury. Lower -k or {fix}."
+        )
+    return count
+
+
+def sizes_to_try(settings: Settings, setup: Setup, labels: list[str]) -> list[Sizes]:
+    """For `--tune`: in rising order, as far as the cells allow. A given --jury-size is the only one."""
+    if "omega" not in METHODS[settings.method].depends_on:
+        raise InputError(
+            f"--tune chooses ω and the jury size, which {settings.method} does not use."
+        )
+    if len(set(setup.validation.cells.tolist())) < setup.shape[0] * setup.shape[1]:
+        raise InputError(
+            "--tune needs validation rows of every group and label. Use more data, or raise "
+            "--max-validation-rows."
+        )
+    found: list[Sizes] = []
+    for size in [settings.jury_size] if settings.jury_size else sorted({*settings.tune_jury_sizes}):
+        try:
+            sized = settings.model_copy(update={"jury_size": size})
+            found.append(choose_sizes(sized, setup.train, labels))
+        except InputError:
+            if not found:
+                raise
+    return found

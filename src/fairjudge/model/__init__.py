@@ -1,0 +1,1 @@
+"""The classifier: its features, its head, how it is learned, and its file."""

@@ -1,0 +1,64 @@
+"""`--method blend`: a head over what a prompt gives and what the table gives. Not in the paper."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairjudge.core.arrays import Ints
+from fairjudge.errors import InputError
+from fairjudge.model.blend.blender import Blender
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.blend.goal import blend_limits
+from fairjudge.model.blend.jury import JURORS, candidate_count
+from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.model.thresholds import LIMIT_SETTINGS
+from fairjudge.settings.methods import BlendSettings
+
+
+def _select(problem: Problem) -> Selection:
+    return Blender(problem).fit(np.arange(len(problem.train)), is_final=True)
+
+
+def _select_on_parts(problem: Problem, parts: Sequence[Ints]) -> list[Selection]:
+    blender = Blender(problem)
+    return [blender.fit(rows) for rows in parts]
+
+
+def _plan(setup: Setup) -> Work:
+    """It counts the folds and the confirmation too, which depend on what the labels show."""
+    if setup.settings.miss_cost and setup.shape[1] > 2:
+        raise InputError(
+            "--miss-cost is for two labels. Name the one that must not be missed with --positive, "
+            "or leave it out."
+        )
+    budget = budget_of(setup)
+    candidates, jurors = candidate_count(budget.has_prose), min(JURORS, len(setup.train))
+    first = (candidates - 1) * jurors + budget.labelled + budget.spare
+    # A fold that holds the chosen demonstrations must choose others.
+    another = (budget.labelled - jurors + budget.spare_in_folds) * setup.is_cross_validated
+    confirming = min(budget.total // 2, len(setup.unlabelled or ()))
+    read = len(setup.train) + min(len(setup.spare or ()), budget.spare_rows)
+    return Work(
+        prompts=first,
+        at_most=first + (candidates - 1) * another + confirming,
+        other_rows=candidates * setup.settings.k,
+        embedded=read * len(budget.prose),
+        together=budget.labelled + budget.spare,
+        in_evaluation=another + confirming * budget.has_prose,
+        embedded_in_evaluation=confirming * len(budget.prose),
+        test_rows_asked=None if budget.has_prose else budget.labelled,
+    )
+
+
+BLEND = Method(
+    _select,
+    _plan,
+    LIMIT_SETTINGS,
+    select_on_parts=_select_on_parts,
+    limits_of=blend_limits,
+    model_is_optional=True,
+    fits_threshold=True,
+    learns_from_all_rows=True,
+    keeps_to_limit=True,
+    own_settings=BlendSettings,
+)

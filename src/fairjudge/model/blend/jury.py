@@ -1,0 +1,102 @@
+"""The prompts that a blend may read, and the jury that chooses one by what it does to the head."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.folds import FOLDS
+from fairjudge.core.own_wording import OwnTemplate
+from fairjudge.core.prompts import RowFormat
+from fairjudge.core.rows import round_robin
+from fairjudge.core.streams import Stream
+from fairjudge.model.blend.goal import readable_columns, sample_of
+from fairjudge.model.blend.learning import taught
+from fairjudge.model.blend.table import is_numeric, is_prose
+from fairjudge.model.blend.weighing import Block, block_of
+from fairjudge.model.problem import Setup
+
+JURORS = 64
+# A small model loses its way in a longer row.
+_MOST_COLUMNS = 6
+# Sentences cost more tokens, and their demonstrations matter less.
+_CANDIDATES_FOR_PROSE = 3
+_MARGIN_WIDTH, _STATES_WIDTH = 0.8, 2.0
+# The other blocks were taught by the margin, and so repeat much of what it says.
+_MARGIN_WEIGHT_WITH_STATES = 0.5
+
+
+def prompt_format(setup: Setup) -> RowFormat:
+    """Sentences and words before numbers, which a model reads worst. No label is used.
+
+    Those with the fewest values come first, so that rows share their first tokens.
+    """
+    shown, columns = setup.row_format, readable_columns(setup)
+    if shown.wording or isinstance(shown.template, OwnTemplate):
+        return shown.showing(columns)
+    rows = sample_of(setup)
+    cells = {column: [row[column] for row in rows] for column in columns}
+    ranked = sorted(columns, key=lambda c: (not is_prose(cells[c]), is_numeric(cells[c])))
+    # Roughly, so that a few new rows do not change the order, and with it every prompt.
+    return shown.showing(
+        sorted(ranked[:_MOST_COLUMNS], key=lambda c: len(set(cells[c])).bit_length())
+    )
+
+
+def candidate_count(has_prose: bool) -> int:
+    return _CANDIDATES_FOR_PROSE if has_prose else FOLDS
+
+
+def candidate_sets(setup: Setup, count: int) -> list[Ints]:
+    """Up to `count` sets of demonstrations, each with about as many rows of every label.
+
+    A set lies within one fold. So whichever fold is held out, the other folds' sets remain.
+    """
+    labels, order, label_count = setup.train.labels, setup.order, setup.shape[1]
+    found = []
+    for fold in range(count):
+        rows = order[(setup.folds[order] == fold) & ~setup.is_suggested[order]]
+        fewest = np.bincount(labels[rows], minlength=label_count).min()
+        if fewest:
+            size = min(setup.settings.k, label_count * (fewest + 1) - 1)
+            drawn = round_robin(rows, labels)[:size]
+            found.append(setup.rng(Stream.BLEND_ORDER, fold).permutation(drawn))
+    return found
+
+
+def margin_block(margins: Floats, weight: float = 1.0) -> Block:
+    """Before any label is seen, the model is taken to be right."""
+    labels = margins.shape[1] + 1
+    expected = weight * np.eye(labels)[1:]
+    return replace(block_of("the model's answer", margins, _MARGIN_WIDTH), expected=expected)
+
+
+def with_model(table: list[Block], margins: Floats, states: Floats) -> list[Block]:
+    """The table's blocks and the model's, in the order of a head's features. All hold the same rows."""
+    if not states.shape[1]:
+        return [*table, margin_block(margins)]
+    hidden = block_of("the model's hidden state", states, _STATES_WIDTH, each=True)
+    *table, hidden = taught([*table, hidden], np.arange(len(margins)), margins)
+    return [*table, margin_block(margins, _MARGIN_WEIGHT_WITH_STATES), hidden]
+
+
+def losses(logits: Floats, labels: Ints) -> Floats:
+    """Each row's log loss with all labels equally likely, weighted so that each counts equally."""
+    rows = np.bincount(labels, minlength=logits.shape[1])
+    chances = softmax(logits - np.log(rows + 1))[np.arange(len(labels)), labels]
+    weights = len(labels) / (np.count_nonzero(rows) * rows[labels])
+    # No single row, which may be labelled wrongly, should decide.
+    weighted: Floats = -np.log(np.maximum(chances, 0.01)) * weights
+    return weighted
+
+
+def gain_in_loss(first: Floats, second: Floats, labels: Ints) -> tuple[float, float]:
+    """How much lower the loss of the `first` logits is, and half the width of its 95% interval.
+
+    The rarest label's rows weigh most, so their number gives the degrees of freedom.
+    """
+    gains = losses(second, labels) - losses(first, labels)
+    freedom = max(np.unique(labels, return_counts=True)[1].min() - 1, 1)
+    return float(gains.mean()), float(stdtrit(freedom, 0.975) * gains.std() / np.sqrt(len(gains)))

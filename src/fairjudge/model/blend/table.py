@@ -1,0 +1,97 @@
+"""What a table gives a head: its columns, its words and its sentence embeddings. No label is used."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats
+from fairjudge.errors import InputError
+from fairjudge.model.blend.weighing import Block, block_of
+from fairjudge.model.features import (
+    Categories,
+    Encoding,
+    Steps,
+    Values,
+    Words,
+    is_free_text,
+    numbers_in,
+    words_of,
+)
+
+# Each kind's usual share of a logit, which its columns divide among themselves.
+_COLUMNS_WIDTH, _WORDS_WIDTH, _EMBEDDINGS_WIDTH = 2.0, 1.5, 2.0
+_STEPS = 32
+_FEWEST_WORDS_TO_EMBED = 2.5
+
+
+@dataclass(frozen=True)
+class Table:
+    encodings: list[Encoding]
+    embedded: list[str]
+    blocks: list[Block]
+    """One for each encoding, then one for each embedded column."""
+
+
+def read_table(
+    rows: Values, columns: Sequence[str], embedded: list[str], embed: Callable[[list[str]], Floats]
+) -> Table:
+    cells = {column: [row[column] for row in rows] for column in columns}
+    encodings = [one for column in columns if (one := _encoding(column, cells[column])).width]
+    texts = [one.column for one in encodings if isinstance(one, Words)]
+    if not encodings and not embedded:
+        raise InputError(
+            "No two rows share a value or a word in any column, so there is nothing to learn from. "
+            "Check --feature and --drop."
+        )
+    blocks = []
+    for one in encodings:
+        features = one.encode(cells[one.column])
+        if one.column in texts:
+            name, width = f"the words of {one.column}", _WORDS_WIDTH / np.sqrt(len(texts))
+        else:
+            name, width = one.column, _COLUMNS_WIDTH / np.sqrt(len(encodings) - len(texts))
+        blocks.append(block_of(name, features, width))
+    for column in embedded:
+        vectors, width = embed(cells[column]), _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
+        blocks.append(block_of(f"the meaning of {column}", vectors.astype(np.float64), width))
+    return Table(encodings, embedded, blocks)
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether a column holds sentences, and not the names of categories."""
+    distinct = set(cells)
+    words = sum(len(cell.split()) for cell in distinct)
+    return len(distinct) > len(cells) / 3 and words >= _FEWEST_WORDS_TO_EMBED * len(distinct)
+
+
+def is_numeric(cells: Sequence[str]) -> bool:
+    """A few words for a missing value do not make it a column of categories."""
+    distinct = list(set(cells))
+    numbers = np.isfinite(numbers_in(distinct)).sum()
+    return bool(numbers >= 2 and len(distinct) - numbers <= max(1, numbers / 5))
+
+
+def _encoding(column: str, cells: list[str]) -> Encoding:
+    """A value or a word that only one row has would teach nothing, and might name a person."""
+    if is_numeric(cells):
+        return _steps(column, numbers_in(cells))
+    if not is_free_text(cells):
+        return Categories(column, [value for value, rows in Counter(cells).items() if rows > 1])
+    every = words_of(column, cells)
+    of_one_row = np.log((1 + len(cells)) / 2) + 1
+    kept = np.flatnonzero(np.array(every.rarities) < of_one_row - 1e-9)
+    return replace(
+        every, words=[every.words[w] for w in kept], rarities=[every.rarities[w] for w in kept]
+    )
+
+
+def _steps(column: str, numbers: Floats) -> Steps:
+    """Evenly spread over the rows and over the distinct values, so that rare amounts get some."""
+    values, rows = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
+    weights = rows / rows.sum() + 1 / len(values)
+    ranks = (weights.cumsum() - weights / 2) / 2
+    lower = np.flatnonzero(np.diff(np.floor(ranks * _STEPS)))
+    heights = np.sqrt(np.diff(ranks[np.append(0, lower + 1)]))
+    return Steps(column, (values[lower] / 2 + values[lower + 1] / 2).tolist(), heights.tolist())

@@ -1,0 +1,158 @@
+"""A logistic regression over blocks of features, each trusted as far as the labels bear it out.
+
+A block's weights have a normal prior. Its width is the one under which the labels are likeliest
+(MacKay, "The evidence framework applied to classification networks", 1992).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import positives, softmax
+from fairjudge.model.features import Matrix, side_by_side
+
+_ROUNDS = 15
+# A block's usual width counts for as much as this many well-determined weights.
+_PRIOR_WEIGHT = 2.0
+_INTERCEPT_WIDTH = 3.0
+
+
+@dataclass(frozen=True)
+class Block:
+    """Features of one kind. The regression sees `(features - centre) * factor`."""
+
+    name: str
+    features: Matrix
+    centre: Floats
+    factor: Floats
+    width: float
+    """The prior's standard deviation for this block's share of a logit."""
+    expected: Floats | None = None
+    """(features, labels): the weights before any label is seen, if not 0."""
+
+    def expected_weights(self, label_count: int) -> Floats:
+        return np.zeros((len(self.factor), label_count)) if self.expected is None else self.expected
+
+    def at(self, rows: Ints) -> "Block":
+        return replace(self, features=self.features[rows])
+
+    def scaled(self) -> Matrix:
+        """Not centred, so that sparse features stay sparse."""
+        return self.features @ sparse.diags(self.factor)
+
+    def logits(self, weights: Floats) -> Floats:
+        """For `weights` on the features as the regression sees them."""
+        raw = weights * self.factor[:, None]
+        logits: Floats = self.features @ raw - self.centre @ raw
+        return logits
+
+    def slopes(self, errors: Floats) -> Floats:
+        """(features, labels): the features as the regression sees them, summed with these weights."""
+        summed = self.features.T @ errors - np.outer(self.centre, errors.sum(axis=0))
+        slopes: Floats = self.factor[:, None] * summed
+        return slopes
+
+    def kernel(self) -> Floats:
+        scaled, centre = self.scaled(), self.centre * self.factor
+        products, along = scaled @ scaled.T, scaled @ centre
+        products = products.toarray() if sparse.issparse(products) else products
+        kernel: Floats = products - along - along[:, None] + centre @ centre
+        return kernel
+
+
+def block_of(name: str, features: Matrix, width: float, *, each: bool = False) -> Block:
+    """Scaled so that a typical row has length 1. With `each`, all features get equal spread."""
+    is_sparse = sparse.issparse(features)
+    centre = np.asarray(features.mean(axis=0)).ravel()
+    squares = features.multiply(features) if is_sparse else features**2
+    variances = np.maximum(np.asarray(squares.mean(axis=0)).ravel() - centre**2, 0)
+    totals = variances * len(variances) if each else np.full(len(variances), variances.sum())
+    factor = np.where(totals > 1e-10, 1 / np.sqrt(totals + 1e-10), 0)
+    return Block(name, features, centre, factor, width)
+
+
+@dataclass(frozen=True)
+class Weighed:
+    widths: list[float]
+    """For each block."""
+    held_out: Floats
+    """(rows, labels): about the logits that each row would get if its own label were unknown."""
+
+
+def weigh(blocks: Sequence[Block], labels: Ints, label_count: int) -> Weighed:
+    """Each label is set against the rest. The work grows with the cube of the rows."""
+    kernels, usual = [block.kernel() for block in blocks], np.array([b.width for b in blocks]) ** 2
+    asked = positives(label_count)
+    expected = np.zeros((len(labels), label_count))
+    for block in blocks:
+        expected += block.logits(block.expected_weights(label_count))
+    expected -= expected[:, :1] if label_count == 2 else expected.mean(axis=1, keepdims=True)
+    logits, held_out, variances = 0 * expected, 0 * expected, usual
+    for _ in range(_ROUNDS):
+        kernel = _INTERCEPT_WIDTH**2 + sum(v * k for v, k in zip(variances, kernels, strict=True))
+        size, freedom = np.zeros(len(blocks)), np.zeros(len(blocks))
+        for label in asked:
+            # One Newton step, written as a regression on a noisy target.
+            chance = expit(logits[:, label])
+            noise = 1 / np.maximum(chance * (1 - chance), 0.01)
+            target = logits[:, label] + ((labels == label) - chance) * noise
+            inverse = np.linalg.inv(kernel + np.diag(noise))
+            dual = inverse @ (target - expected[:, label])
+            logits[:, label] = target - dual * noise
+            held_out[:, label] = target - dual / inverse.diagonal()
+            size += variances**2 * [dual @ own @ dual for own in kernels]
+            freedom += variances * [np.vdot(inverse, own) for own in kernels]
+        variances = (size + _PRIOR_WEIGHT * usual) / (freedom + _PRIOR_WEIGHT)
+    return Weighed(np.sqrt(variances).tolist(), held_out)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    weights: list[Floats]
+    """For each block, (features, labels), on the features as the regression sees them."""
+    intercepts: Floats
+
+    def logits(self, blocks: Sequence[Block]) -> Floats:
+        parts = (block.logits(own) for block, own in zip(blocks, self.weights, strict=True))
+        return sum(parts, self.intercepts)
+
+
+def fit_blocks(blocks: Sequence[Block], labels: Ints, label_count: int) -> Fitted:
+    """The likeliest weights, given the labels and each block's `width`."""
+    from scipy.optimize import minimize  # Slow to import, and every command loads this module.
+
+    free = positives(label_count)  # Of two labels, only the second needs a logit.
+    is_label, ends = np.eye(label_count)[labels], np.cumsum([len(b.factor) for b in blocks])
+    widths = np.concatenate([np.full(len(block.factor), block.width) for block in blocks])
+    expected = np.vstack([block.expected_weights(label_count) for block in blocks])
+    whole = _joined(blocks)
+
+    def unpacked(flat: Floats) -> tuple[Floats, Floats]:
+        """The weights and the intercepts. `flat` counts in widths from what is expected."""
+        every = np.zeros((len(widths) + 1, label_count))
+        every[:, free] = flat.reshape(-1, len(free))
+        return expected + widths[:, None] * every[:-1], _INTERCEPT_WIDTH * every[-1]
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights, intercepts = unpacked(flat)
+        chances = softmax(whole.logits(weights) + intercepts)
+        errors = (chances - is_label)[:, free]
+        slopes = [widths[:, None] * whole.slopes(errors), _INTERCEPT_WIDTH * errors.sum(axis=0)]
+        surprise = -np.log(chances[np.arange(len(labels)), labels] + 1e-300).sum()
+        return surprise + flat @ flat / 2, np.vstack(slopes).ravel() + flat
+
+    start, options = np.zeros((len(widths) + 1) * len(free)), {"maxiter": 300, "ftol": 1e-6}
+    weights, intercepts = unpacked(
+        minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    )
+    return Fitted(np.split(weights, ends[:-1]), intercepts)
+
+
+def _joined(blocks: Sequence[Block]) -> Block:
+    centre = np.concatenate([block.centre for block in blocks])
+    factor = np.concatenate([block.factor for block in blocks])
+    return Block("", side_by_side([block.features for block in blocks]), centre, factor, 1)

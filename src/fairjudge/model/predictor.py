@@ -1,0 +1,92 @@
+"""What a method fits: rows in, answers out. Runs, the gate and saved classifiers all use this."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.prompts import Prompt, RowFormat
+from fairjudge.core.scoring import Scorer, classify, log_probs_of
+from fairjudge.core.votes import margins_of
+from fairjudge.errors import InputError
+from fairjudge.model.features import Matrix, Values, encoded, side_by_side
+from fairjudge.model.head import Head
+
+Predictions = tuple[Ints, Floats]
+"""Each row's prediction, and its probabilities of shape (rows, labels)."""
+
+# A margin is a feature, so one that stands for "no chance at all" must not outweigh the rest.
+_WIDEST_MARGIN = 20.0
+
+
+class Models(Protocol):
+    """The language model and the embedder. Each is opened only if it is asked."""
+
+    @property
+    def score(self) -> Scorer: ...
+
+    def score_with_states(self, depths: Sequence[int]) -> Scorer:
+        """Further columns hold the hidden state after each of `depths` layers."""
+
+    def embed(self, texts: list[str]) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A prompt, a head, or a head that reads what a prompt gives."""
+
+    prompt: Prompt
+    row_format: RowFormat
+    """How a row is written into the prompt."""
+    offsets: Sequence[float] = ()
+    head: Head | None = None
+
+    @property
+    def asks_model(self) -> bool:
+        return self.head is None or self.head.reads_margins
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that it reads."""
+        shown = self.row_format.columns if self.asks_model else ()
+        return list(dict.fromkeys([*shown, *(self.head.columns if self.head else ())]))
+
+    def answers_to(self, models: Models, rows: Values) -> Predictions:
+        texts = [self.row_format.text(row) for row in rows] if self.asks_model else []
+        return self.answers(models, texts, lambda: rows)
+
+    def answers(
+        self, models: Models, texts: Sequence[str], values: Callable[[], Values]
+    ) -> Predictions:
+        """`texts` are the rows in `row_format`. Only a head needs their `values`."""
+        if self.head is None:
+            return classify(models.score, self.prompt, texts, self.offsets)
+        scores = self.head.scores(self._features(self.head, models, texts, values()))
+        return (scores + (self.offsets or 0)).argmax(axis=1), softmax(scores)
+
+    def _features(self, head: Head, models: Models, texts: Sequence[str], rows: Values) -> Matrix:
+        parts = [encoded(head.encodings, rows)]
+        parts += [models.embed([row[column] for row in rows]) for column in head.embedded]
+        if head.reads_margins:
+            labels = len(head.label.intercepts)
+            parts += margins_and_states(models, self.prompt, texts, labels, head.depths)
+        features = side_by_side(parts)
+        if features.shape[1] != head.width:
+            raise InputError(
+                f"This classifier's head reads {head.width:,} numbers for a row, and gets "
+                f"{features.shape[1]:,}. Use the model and the embedder that it was fitted with, "
+                "or fit it again."
+            )
+        return features
+
+
+def margins_and_states(
+    models: Models, prompt: Prompt, texts: Sequence[str], label_count: int, depths: Sequence[int]
+) -> tuple[Floats, Floats]:
+    """Of shapes (rows, labels - 1) and (rows, depths × the model's width), from one pass."""
+    score = models.score_with_states(depths) if depths else models.score
+    found = log_probs_of(score, prompt, texts).astype(np.float64)
+    return margins_of(found[:, :label_count], _WIDEST_MARGIN), found[:, label_count:]

@@ -1,0 +1,348 @@
+"""What a method is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.cost import Cost
+from fairjudge.core.fairness.limits import Limits, answer_range
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.core.folds import contents_of, folds_of, lots_of
+from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
+from fairjudge.core.rows import PERSON, Rows, search_rows
+from fairjudge.core.scoring import classify, log_probs_of
+from fairjudge.core.streams import Stream
+from fairjudge.core.votes import centred, margins_of, with_label_zero
+from fairjudge.judge.search.centring import WIDEST_MARGIN
+from fairjudge.judge.search.greedy import Step
+from fairjudge.judge.search.objective import vote
+from fairjudge.model.head import Head
+from fairjudge.model.predictor import Models, Predictor
+from fairjudge.model.predictor import Predictions as Predictions
+from fairjudge.settings.declaring import Section
+from fairjudge.settings.methods import MethodSettings
+
+if TYPE_CHECKING:
+    from fairjudge.engine.concepts import ConceptTokens
+
+USUAL_LIMIT = 0.05
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The data, without any model. It holds no test row."""
+
+    settings: MethodSettings
+    row_format: RowFormat
+    train: Rows
+    validation: Rows
+    stand_ins: Mapping[str, Mapping[str, str]]
+    """For each group, its commonest values in the protected columns."""
+    privileged: int
+    unlabelled: Rows | None = None
+    """In random order. Their `labels` mean nothing."""
+    has_unlabelled_file: bool = False
+    """If so, all unlabelled rows confirm a limit, and not only as many as it needs."""
+    may_drop_columns: bool = False
+    """Whether a method may show fewer columns than `row_format` has."""
+    juror_count: int = 0
+    candidate_count: int = 0
+    usual_proxies: tuple[str, ...] = ()
+    """Columns that are known to all but tell the group."""
+    spare: Rows | None = None
+    """Further rows without a label, in random order, to learn from. They confirm nothing."""
+    is_cross_validated: bool = False
+    """If so, every labelled row is a training row."""
+    copies: float = 1.0
+    """How many labelled rows count as one, because the table repeats its cases."""
+    unlabelled_copies: float = 1.0
+    has_given_split: bool = False
+    """If so, the test rows may be of another kind than the rest."""
+    newest_period: str = ""
+    """What to call the rows that are marked as the newest."""
+    label_names: Sequence[str] = ()
+    suggested: tuple[int, ...] = ()
+    """The ids of the training rows that `label-next.csv` asked for."""
+    picked: tuple[int, ...] = ()
+    """Those of them that it did not draw at random, and that so count in no estimate."""
+
+    @property
+    def is_suggested(self) -> Bools:
+        return np.isin(self.train.row_ids, self.suggested)
+
+    @property
+    def is_picked(self) -> Bools:
+        return np.isin(self.train.row_ids, self.picked)
+
+    @property
+    def order(self) -> Ints:
+        """The training rows at random. Suggested ones come last, so the others keep their place."""
+        return self._drawn[0]
+
+    @property
+    def folds(self) -> Ints:
+        """Each training row's."""
+        return self._drawn[1]
+
+    @cached_property
+    def _drawn(self) -> tuple[Ints, Ints]:
+        contents = contents_of(self.train, self.row_format.columns)
+        lots = lots_of(contents, f"order {self.settings.seed}")
+        order = np.lexsort((lots, self.is_suggested, self.is_picked))
+        if PERSON in self.train.marks:
+            return order, folds_of(self.train.labels, order, self.train.marks[PERSON].tolist())
+        # In a table of a few coarse columns, rows that read alike are different people.
+        are_cases = self.copies > 1 or len(set(contents)) > len(contents) / 2
+        return order, folds_of(self.train.labels, order, contents if are_cases else None)
+
+    @property
+    def template(self) -> Template:
+        return self.row_format.template
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many groups and labels there are."""
+        return len(self.train.group_names), len(self.template.labels)
+
+    @property
+    def protected(self) -> list[str]:
+        return list(next(iter(self.stand_ins.values())))
+
+    @property
+    def gap(self) -> str:
+        return GAP_OF[self.settings.fairness]
+
+    @property
+    def cell_shares(self) -> Floats:
+        """(groups, labels): the share of the training rows in each cell."""
+        counts = np.zeros(self.shape)
+        np.add.at(counts, (self.train.groups, self.train.labels), 1)
+        return counts / len(self.train)
+
+    @property
+    def limits(self) -> Limits:
+        own = self.settings
+        rates = answer_range(self.cell_shares.sum(axis=0), own.answer_rate)
+        return Limits(self.gap, own.max_gap or USUAL_LIMIT, own.confidence, own.min_ratio, rates)
+
+    @property
+    def search_rows(self) -> Ints:
+        return search_rows(self.train.cells)
+
+    def rng(self, stream: Stream, *more: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, stream, *more])
+
+    def prompt(self, rows: Iterable[Any]) -> Prompt:
+        return self.template.prompt(self.train.examples(rows))
+
+    def descriptions(self, rows: Rows, *, blind: bool = False) -> list[str]:
+        """The text to embed for each row; with `blind`, without the protected columns."""
+        shown = self.row_format.spelled_out(self.protected if blind else ())
+        return [shown.text(values) for values in rows.features()]
+
+
+class Services(Models, Protocol):
+    """The models and the store."""
+
+    @property
+    def has_model(self) -> bool: ...
+
+    @property
+    def layer_count(self) -> int:
+        """The layers whose hidden states the model gives. A server or a function gives none."""
+
+    def concept_tokens(self, count: int) -> "ConceptTokens":
+        """New tokens to train, in front of the model that `Method.weights_setting` names."""
+
+    def remember(self, names: Sequence[str], compute: Callable[[], Any]) -> Any:
+        """JSON that depends only on the data, that model and the settings of these names."""
+
+    def user_method(self, name: str) -> Callable[..., Any]: ...
+
+    def add_cost(self, cost: Cost) -> None:
+        """Count model work that did not go through `score`."""
+
+    def report(self, done: float, total: float) -> None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Setup):
+    """A `Setup` with the models, and with the jury and candidates if the method uses them."""
+
+    services: Services
+    jury: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    candidates: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def classify(
+        self, prompt: Prompt, texts: Sequence[str], offsets: Sequence[float] = ()
+    ) -> Predictions:
+        return classify(self.services.score, prompt, texts, offsets)
+
+    def trial_votes(self, prompt: Prompt, rows: Rows) -> Ints:
+        """The votes by which a search judges a prompt: with `--calibrate`, centred on these rows."""
+        log_probs = log_probs_of(self.services.score, prompt, rows.texts)
+        if self.settings.calibrate:
+            log_probs = with_label_zero(centred(margins_of(log_probs, WIDEST_MARGIN), rows.labels))
+        return vote(log_probs)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows are positions among the training rows."""
+
+    rows: list[int] = field(default_factory=list)
+    """The demonstrations, in prompt order."""
+    steps: list[Step] = field(default_factory=list)
+    flipped_to: list[int | None] = field(default_factory=list)
+    """For each demonstration, the group that it is shown as, if not its own."""
+    preface: str = ""
+    offsets: list[float] = field(default_factory=list)
+    """Added to the labels' log-probabilities before the likeliest is taken."""
+    pool: list[int] = field(default_factory=list)
+    """The rows that `answer` draws on, for a method without a single prompt."""
+    jurors: list[int] = field(default_factory=list)
+    """For a method that seats its own."""
+    candidates: list[int] = field(default_factory=list)
+    """For a method that draws its own. `steps` then refer to these."""
+    columns: list[str] = field(default_factory=list)
+    """For a method that shows only some of the job's columns."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """JSON for `result.json`."""
+    other_prompts: int = 0
+    """Sequences put through a model other than by `score`."""
+    head: Head | None = None
+    """For a method that fits one. It then gives the answers."""
+    parts: "dict[str, Selection]" = field(default_factory=dict)
+    """Simpler classifiers from the same work, to be measured beside it."""
+    most_confirming: int | None = None
+    """The most rows without a label that it can afford to answer."""
+
+    @property
+    def asks_model(self) -> bool:
+        return self.head is None or self.head.reads_margins
+
+    def row_format(self, usual: RowFormat) -> RowFormat:
+        return usual.showing(self.columns) if self.columns else usual
+
+    def texts(self, setup: Setup, rows: Rows) -> list[str]:
+        """The rows as its prompt writes them."""
+        if not self.columns:
+            return rows.texts
+        return rows.written_as(self.row_format(setup.row_format)).texts
+
+    def shown(self, setup: Setup) -> list[tuple[Example, int]]:
+        """Each demonstration as the model sees it, and its group."""
+        train, found = setup.train, []
+        for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
+            [text], group = self.texts(setup, train.at(np.array([row]))), int(train.groups[row])
+            if other is not None:
+                values = {**train.features()[row], **setup.stand_ins[train.group_names[other]]}
+                text, group = setup.row_format.text(values), other
+            found.append((Example(text, int(train.labels[row])), group))
+        return found
+
+    def prompt(self, setup: Setup) -> Prompt:
+        template = self.row_format(setup.row_format).template
+        role = " ".join(filter(None, [self.preface, template.role]))
+        return replace(template, role=role).prompt([e for e, _ in self.shown(setup)])
+
+    def predictor(self, setup: Setup) -> Predictor:
+        shown = self.row_format(setup.row_format)
+        return Predictor(self.prompt(setup), shown, self.offsets, self.head)
+
+
+@dataclass(frozen=True)
+class Work:
+    """What choosing is expected to cost."""
+
+    prompts: int = 0
+    at_most: int | None = None
+    other_rows: float = 0
+    """Tokens beyond each prompt's query, counted in rows' worth."""
+    embedded: int = 0
+    together: int = 1
+    """How many queries are scored at once under one prompt, and so can share their beginnings."""
+    in_evaluation: int = 0
+    """Further prompts, for its folds and its confirmation. `at_most` includes them."""
+    embedded_in_evaluation: int = 0
+    test_rows_asked: int | None = None
+    """If it is likely to put only so many of the test rows to the model."""
+
+
+def ask_each(
+    problem: Problem, shown: Sequence[Iterable[int]], rows: Rows, offsets: Sequence[float]
+) -> Predictions:
+    """Answer each row under demonstrations of its own."""
+    prompts = [problem.prompt(s).fill(text) for s, text in zip(shown, rows.texts, strict=True)]
+    return problem.classify(Prompt("", ""), prompts, offsets)
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way of choosing demonstrations, and what it needs from the pipeline."""
+
+    select: Callable[[Problem], Selection]
+    plan: Callable[[Setup], Work] = lambda setup: Work()
+    """Also refuses a job that the method cannot do."""
+    depends_on: tuple[str, ...] = ()
+    """The shared settings that can change its picks, besides k and the seed."""
+    answer: Callable[[Problem, Selection, Rows], Predictions] | None = None
+    """For a method whose answers no `Predictor` gives."""
+    fixed_by: str | None = None
+    """A setting that gives such a method a single prompt after all."""
+    select_on_parts: Callable[[Problem, Sequence[Ints]], list[Selection]] | None = None
+    """`select` for each of several parts of the training rows.
+
+    A method that has this is cross-validated on a user's table, and learns from `Setup.spare`.
+    """
+    limits_of: Callable[[Setup], Limits] = lambda setup: setup.limits
+    shots: bool = True
+    uses_jury: bool = False
+    uses_embedder: bool = False
+    per_query: bool = False
+    uses_model: bool = True
+    model_is_optional: bool = False
+    fits_threshold: bool = False
+    """If so, `--calibrate` has nothing to add."""
+    uses_validation_rows: bool = False
+    """If so, those rows cannot confirm a limit."""
+    learns_from_all_rows: bool = False
+    """If so, no training row can confirm a limit."""
+    keeps_to_limit: bool = False
+    """If so, it is checked against a limit on the gap even when none is given."""
+    chooses_columns: bool = False
+    is_users: bool = False
+    """If so, it is a `python:` function, and an edit of that is a new version."""
+    version: int = 1
+    """Raised when the same settings come to give other picks, so that stored ones are not reused."""
+    own_settings: type[Section] = Section
+    weights_setting: str | None = None
+    """For a method that trains on a local model: the setting that may name another than --model."""
+
+    def choices(self, settings: MethodSettings) -> dict[str, Any]:
+        """The values that its picks depend on, besides k and the seed."""
+        names = {*self.depends_on, *self.own_settings.model_fields}
+        if self.is_calibrated(settings):
+            names.add("calibrate")
+        return settings.model_dump(mode="json", include=names)
+
+    @property
+    def needs_model(self) -> bool:
+        return self.uses_model and not self.model_is_optional
+
+    def is_calibrated(self, settings: MethodSettings) -> bool:
+        return settings.calibrate and not self.fits_threshold
+
+    def has_predictor(self, settings: MethodSettings) -> bool:
+        """Whether what it fits can be saved, and applied to new rows."""
+        return self.answer is None or bool(self.fixed_by and getattr(settings, self.fixed_by))
+
+    def answers(self, problem: Problem, selection: Selection, rows: Rows) -> Predictions:
+        if self.answer and not self.has_predictor(problem.settings):
+            return self.answer(problem, selection, rows)
+        texts = selection.texts(problem, rows)
+        return selection.predictor(problem).answers(problem.services, texts, rows.features)

@@ -1,1 +1,0 @@
-"""Turn a study's runs into its tables and plots."""

@@ -1,0 +1,1 @@
+"""The swap test: does an answer change when only what tells the group does?"""
