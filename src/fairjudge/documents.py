@@ -105,6 +105,18 @@ class Proxy(TypedDict):
     balanced_accuracy: float
 
 
+class ColumnReading(TypedDict):
+    """How one column was read."""
+
+    column: str
+    kind: str
+    """`number`, `date`, `category`, `text` or `identifier`."""
+    format: str
+    """In words, as in "like $40,100". It may quote a value, and may be empty."""
+    left_out: str | None
+    """Why the classifier may not read it, as in "protected" or "an identifier"."""
+
+
 class DataSummary(TypedDict):
     """What was read."""
 
@@ -119,6 +131,9 @@ class DataSummary(TypedDict):
     splits: dict[str, int]
     cells: list[Record]
     columns: list[str]
+    read_as: NotRequired[list[ColumnReading]]
+    notices: NotRequired[list[str]]
+    """About the form of the file, such as its encoding or a closing note that was skipped."""
     warnings: list[str]
     """Those about its values, which they may quote. An `Inspection` has all others here too."""
 
