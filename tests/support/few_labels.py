@@ -9,6 +9,7 @@ from fairjudge.core.prompts import PAPER_TEMPLATES, RowFormat
 from fairjudge.core.rows import Rows
 from fairjudge.model.problem import Problem
 from fairjudge.settings.methods import MethodSettings
+from fairjudge.table.column import learn_from_rows
 from tests.support import loans
 
 COLUMNS = ("skill", "town", "noise")
@@ -64,5 +65,6 @@ def problem(train, others, score=None, **settings):
         spare=spare,
         unlabelled=unlabelled,
         is_cross_validated=True,
+        columns=learn_from_rows([*train.features(), *others.features()], COLUMNS),
         services=Services(score),
     )

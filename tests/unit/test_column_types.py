@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fairjudge import InputError
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.table.column import ColumnType
+from fairjudge.table.column_type import ColumnType
 from fairjudge.table.formats import NumberFormat
 
 NOTE = object()

@@ -18,7 +18,7 @@ from fairjudge import InputError
 from fairjudge.connectors.tables import limits
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.table.column import ColumnType
+from fairjudge.table.column_type import ColumnType
 from tests.support.loans import FORMS, arrow
 
 

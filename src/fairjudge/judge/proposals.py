@@ -56,7 +56,7 @@ class Proposer:
 def proposers(setup: Setup, rows: Rows, candidates: Ints, *, fewer_columns: bool) -> list[Proposer]:
     """`rows` are the search rows. With `fewer_columns`, also for layouts that leave some out."""
     shown = setup.row_format.columns
-    features = Features(rows.features(), shown, ranges=True)
+    features = Features(rows.features(), shown, setup.columns, ranges=True)
     by_column = features.by_column(rows.features())
     found = []
     for columns in _column_sets(setup, rows, by_column) if fewer_columns else [shown]:

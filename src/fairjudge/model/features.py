@@ -1,6 +1,8 @@
 """Rows as numbers, for the models that are no language model. An encoding is plain data to save."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,6 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from fairjudge.core.arrays import Floats
+from fairjudge.table.column import EMPTY, Column, learn_from_rows
+from fairjudge.table.parsers import Parser, numbers_of
+from fairjudge.table.words import words_in
 
 Values = Sequence[Mapping[str, str]]
 """Each row's values by column."""
@@ -16,8 +21,6 @@ Matrix = Any
 
 _RANGES = 10
 _RANK_WEIGHT = 2.0
-# This pattern finds a word in any text, so that the vocabulary is never empty.
-_WORDS: dict[str, Any] = {"token_pattern": r"\w+|[^\w\s]", "sublinear_tf": True}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Words:
     words: list[str]
     rarities: list[float]
     """The words' inverse document frequencies."""
+    reads_any_script: bool = False
+    """If not, only spaces and signs part words."""
     kind: Literal["words"] = "words"
 
     @property
@@ -51,9 +56,7 @@ class Words:
         return len(self.words)
 
     def encode(self, cells: Sequence[str]) -> Matrix:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
-        vectorizer = TfidfVectorizer(**_WORDS, vocabulary=self.words)
+        vectorizer = _vectorizer(self.reads_any_script, vocabulary=self.words)
         vectorizer.idf_ = np.array(self.rarities)
         return vectorizer.transform(cells)
 
@@ -67,6 +70,7 @@ class Number:
     scale: float
     edges: list[float]
     ranges: list[str]
+    parser: Parser | None = None
     kind: Literal["number"] = "number"
 
     @property
@@ -74,12 +78,14 @@ class Number:
         return 1 + len(self.ranges)
 
     def encode(self, cells: Sequence[str]) -> Matrix:
-        standard = np.nan_to_num((numbers_in(cells) - self.mean) / self.scale, posinf=0, neginf=0)
+        standard = np.nan_to_num(
+            (_numbers(cells, self.parser) - self.mean) / self.scale, posinf=0, neginf=0
+        )
         return side_by_side([standard[:, None], _one_hot(self.ranges, self.ranges_of(cells))])
 
     def ranges_of(self, cells: Sequence[str]) -> list[str]:
         """A cell that is no number is a range of its own."""
-        numbers = numbers_in(cells)
+        numbers = _numbers(cells, self.parser)
         found = zip(cells, numbers, np.searchsorted(self.edges, numbers), strict=True)
         return [str(place) if np.isfinite(number) else cell for cell, number, place in found]
 
@@ -95,6 +101,7 @@ class Steps:
     column: str
     edges: list[float]
     heights: list[float]
+    parser: Parser | None = None
     kind: Literal["steps"] = "steps"
 
     @property
@@ -102,7 +109,7 @@ class Steps:
         return len(self.edges) + 2
 
     def encode(self, cells: Sequence[str]) -> Matrix:
-        numbers = numbers_in(cells)[:, None]
+        numbers = _numbers(cells, self.parser)[:, None]
         steps, is_blank = (numbers > self.edges) * self.heights, ~np.isfinite(numbers)
         rank = _RANK_WEIGHT * steps @ self.heights
         return side_by_side([steps, rank[:, None], is_blank / 2])
@@ -117,17 +124,24 @@ class Features:
     With `ranges`, a number also gets a one-hot feature for its range, so that its effect may bend.
     """
 
-    def __init__(self, known: Values, columns: Sequence[str], *, ranges: bool = False) -> None:
+    def __init__(
+        self,
+        known: Values,
+        names: Sequence[str],
+        columns: Mapping[str, Column] = {},
+        *,
+        ranges: bool = False,
+    ) -> None:
+        columns = columns or learn_from_rows(known, names)
         self.encodings: list[Encoding] = []
-        for column in columns:
-            cells = [row[column] for row in known]
-            numbers = numbers_in([cell for cell in cells if cell != "missing"])
-            if len(numbers) and np.isfinite(numbers).all():
-                self.encodings.append(_number(column, cells, numbers, ranges))
-            elif is_free_text(cells):
-                self.encodings.append(words_of(column, cells))
+        for name in names:
+            cells = [row[name] for row in known]
+            if np.isfinite(columns[name].numbers(cells)).any():
+                self.encodings.append(_number(columns[name], cells, ranges))
+            elif columns[name].kind == "text":
+                self.encodings.append(words_of(name, cells))
             else:
-                self.encodings.append(Categories(column, list(dict.fromkeys(cells))))
+                self.encodings.append(Categories(name, list(dict.fromkeys(cells))))
 
     @property
     def text_columns(self) -> list[str]:
@@ -149,29 +163,29 @@ def side_by_side(parts: Sequence[Matrix]) -> Matrix:
     return sparse.hstack([sparse.csr_matrix(part) for part in parts], format="csr")
 
 
-def number_in(text: str) -> float:
-    """NaN if it is none."""
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
-
-
-def numbers_in(cells: Sequence[str]) -> Floats:
-    return np.array([number_in(cell) for cell in cells])
-
-
-def is_free_text(cells: Sequence[str]) -> bool:
-    distinct = set(cells)
-    words = sum(len(cell.split()) for cell in distinct)
-    return len(distinct) > len(cells) / 5 and words >= 2 * len(distinct)
-
-
 def words_of(column: str, cells: Sequence[str]) -> Words:
+    fitted = _vectorizer(True, max_features=20_000).fit(cells)
+    words = fitted.get_feature_names_out().tolist()
+    return Words(column, words, fitted.idf_.tolist(), reads_any_script=True)
+
+
+def _vectorizer(reads_any_script: bool, **options: Any) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    fitted = TfidfVectorizer(**_WORDS, max_features=20_000).fit(cells)
-    return Words(column, fitted.get_feature_names_out().tolist(), fitted.idf_.tolist())
+    # Both find a word in any text, so that the vocabulary is never empty.
+    tokenizer = words_in if reads_any_script else re.compile(r"\w+|[^\w\s]").findall
+    return TfidfVectorizer(tokenizer=tokenizer, token_pattern=None, sublinear_tf=True, **options)
+
+
+def _numbers(cells: Sequence[str], parser: Parser | None) -> Floats:
+    """Read the cells by `parser`, or else as Python does. NaN stands for what is no number."""
+    if parser:
+        return numbers_of(cells, parser)
+    numbers = np.full(len(cells), np.nan)
+    for row, cell in enumerate(cells):
+        with suppress(ValueError):
+            numbers[row] = float(cell)
+    return numbers
 
 
 def _one_hot(known: Sequence[str], cells: Sequence[str]) -> Matrix:
@@ -181,10 +195,13 @@ def _one_hot(known: Sequence[str], cells: Sequence[str]) -> Matrix:
     return sparse.csr_matrix((np.ones(len(rows)), (rows, found[rows])), (len(cells), len(places)))
 
 
-def _number(column: str, cells: list[str], numbers: Floats, has_ranges: bool) -> Number:
-    plain = Number(column, float(numbers.mean()), float(numbers.std() or 1), [], [])
+def _number(column: Column, cells: list[str], has_ranges: bool) -> Number:
+    numbers = column.numbers(cells)
+    numbers = numbers[np.isfinite(numbers)]
+    mean, scale = float(numbers.mean()), float(numbers.std() or 1)
+    plain = Number(column.name, mean, scale, [], [], column.parser)
     if not has_ranges:
-        return replace(plain, ranges=["missing"] if "missing" in cells else [])
+        return replace(plain, ranges=[EMPTY] if EMPTY in cells else [])
     # Of distinct values too, or the 0 of an amount that few have would fill most of the ranges.
     levels = np.linspace(0, 1, _RANGES + 1)[:-1]
     edges = np.union1d(np.quantile(numbers, levels), np.quantile(np.unique(numbers), levels))

@@ -11,7 +11,7 @@ from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Predictor
-from fairjudge.table.column import ColumnType
+from fairjudge.table.column_type import ColumnType
 
 CLASSIFIER_FILE = "classifier.json"
 PROMPT_FORMAT, HEAD_FORMAT = 1, 2

@@ -19,7 +19,7 @@ _ROWS_A_FEATURE = 10
 
 def _select_plain(problem: Problem) -> Selection:
     known = problem.train.features()
-    features = Features(known, problem.row_format.columns)
+    features = Features(known, problem.row_format.columns, problem.columns)
     fitted = regression(features.of(known), problem.train.labels, problem.shape[1], balanced=True)
     return Selection(head=Head(features.encodings, fitted))
 
@@ -41,7 +41,7 @@ def _plan_fair(setup: Setup) -> Work:
 
 def _encoded_search_rows(setup: Setup) -> tuple[Rows, Features, Matrix]:
     rows = setup.train.at(setup.search_rows)
-    features = Features(rows.features(), _blind_columns(setup), ranges=True)
+    features = Features(rows.features(), _blind_columns(setup), setup.columns, ranges=True)
     return rows, features, features.of(rows.features())
 
 

@@ -25,6 +25,7 @@ from fairjudge.model.predictor import Models, Predictor
 from fairjudge.model.predictor import Predictions as Predictions
 from fairjudge.settings.declaring import Section
 from fairjudge.settings.methods import MethodSettings
+from fairjudge.table.column import Column
 
 if TYPE_CHECKING:
     from fairjudge.engine.concepts import ConceptTokens
@@ -69,6 +70,8 @@ class Setup:
     """The ids of the training rows that `label-next.csv` asked for."""
     picked: tuple[int, ...] = ()
     """Those of them that it did not draw at random, and that so count in no estimate."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """How each of the table's columns is read, by name."""
 
     @property
     def is_suggested(self) -> Bools:

@@ -10,7 +10,7 @@ from fairjudge.connectors.datasets.cleaning import dataset_features
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.model.file import Reading
-from fairjudge.table.column import ColumnType
+from fairjudge.table.column_type import ColumnType
 from fairjudge.table.row_texts import EMPTY, Columns
 from fairjudge.table.spelling import category_key, code_key, distinct, reworded
 

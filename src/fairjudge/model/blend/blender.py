@@ -54,7 +54,7 @@ class Blender:
 
     def __init__(self, problem: Problem) -> None:
         self._problem, train = problem, problem.train
-        self._label_count, self._columns = problem.shape[1], readable_columns(problem)
+        self._label_count = problem.shape[1]
         self.budget: Budget = budget_of(problem)
         spare = problem.spare or train.at(np.zeros(0, np.int64))
         spare = spare.at(np.arange(min(len(spare), self.budget.spare_rows)))
@@ -62,9 +62,8 @@ class Blender:
         self._groups = np.concatenate([train.groups, spare.groups])
         self._labels = np.concatenate([train.labels, np.full(len(spare), UNLABELLED)])
         self._spare = len(train) + np.arange(len(spare))
-        self._table = read_table(
-            self._values, self._columns, self.budget.prose, problem.services.embed
-        )
+        columns = [problem.columns[name] for name in readable_columns(problem)]
+        self._table = read_table(self._values, columns, problem.services.embed)
         self._shown = list(prompt_format(problem).columns)
         layers = problem.services.layer_count
         self._depths = [max(round(_DEPTH * layers), 1)] if layers else []

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairjudge.model.blend.goal import readable_columns, sample_of
-from fairjudge.model.blend.table import is_prose
+from fairjudge.model.blend.goal import readable_columns
 from fairjudge.model.head import Head
 from fairjudge.model.problem import Setup
 
@@ -41,10 +40,9 @@ class Budget:
 
 
 def budget_of(setup: Setup) -> Budget:
-    total, rows = setup.settings.budget or USUAL_BUDGET, setup.train.features()
-    sample = sample_of(setup)
-    prose = [c for c in readable_columns(setup) if is_prose([row[c] for row in sample])]
-    labelled = min(max(total // 2, _FEWEST_LABELLED), len(rows))
+    total = setup.settings.budget or USUAL_BUDGET
+    prose = [name for name in readable_columns(setup) if setup.columns[name].is_prose]
+    labelled = min(max(total // 2, _FEWEST_LABELLED), len(setup.train))
     spare = max(min(total // 4, total // 2 - labelled, len(setup.spare or ())), 0)
     if not setup.limits.compare_groups:  # Most of them would only fit the correction.
         spare = min(spare, _MOST_IN_FOLDS)

@@ -28,7 +28,7 @@ def readable_columns(setup: Setup) -> list[str]:
 
 
 def sample_of(setup: Setup) -> Values:
-    """Enough rows to tell what kind of values each column has."""
+    """Enough rows to tell how many different values each column has."""
     spare = setup.spare.features()[:_ROWS_SAMPLED] if setup.spare else []
     return [*setup.train.features()[:_ROWS_SAMPLED], *spare]
 

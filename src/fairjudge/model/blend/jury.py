@@ -14,7 +14,6 @@ from fairjudge.core.rows import round_robin
 from fairjudge.core.streams import Stream
 from fairjudge.model.blend.goal import readable_columns, sample_of
 from fairjudge.model.blend.learning import taught
-from fairjudge.model.blend.table import is_numeric, is_prose
 from fairjudge.model.blend.weighing import Block, block_of
 from fairjudge.model.problem import Setup
 
@@ -38,7 +37,8 @@ def prompt_format(setup: Setup) -> RowFormat:
         return shown.showing(columns)
     rows = sample_of(setup)
     cells = {column: [row[column] for row in rows] for column in columns}
-    ranked = sorted(columns, key=lambda c: (not is_prose(cells[c]), is_numeric(cells[c])))
+    read_as = setup.columns
+    ranked = sorted(columns, key=lambda c: (not read_as[c].is_prose, bool(read_as[c].parser)))
     # Roughly, so that a few new rows do not change the order, and with it every prompt.
     return shown.showing(
         sorted(ranked[:_MOST_COLUMNS], key=lambda c: len(set(cells[c])).bit_length())

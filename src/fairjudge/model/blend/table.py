@@ -15,15 +15,13 @@ from fairjudge.model.features import (
     Steps,
     Values,
     Words,
-    is_free_text,
-    numbers_in,
     words_of,
 )
+from fairjudge.table.column import Column
 
 # Each kind's usual share of a logit, which its columns divide among themselves.
 _COLUMNS_WIDTH, _WORDS_WIDTH, _EMBEDDINGS_WIDTH = 2.0, 1.5, 2.0
 _STEPS = 32
-_FEWEST_WORDS_TO_EMBED = 2.5
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,12 @@ class Table:
 
 
 def read_table(
-    rows: Values, columns: Sequence[str], embedded: list[str], embed: Callable[[list[str]], Floats]
+    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats]
 ) -> Table:
-    cells = {column: [row[column] for row in rows] for column in columns}
-    encodings = [one for column in columns if (one := _encoding(column, cells[column])).width]
+    cells = {column.name: [row[column.name] for row in rows] for column in columns}
+    encodings = [_encoding(column, cells[column.name]) for column in columns]
+    encodings = [encoding for encoding in encodings if encoding.width]
+    embedded = [column.name for column in columns if column.is_prose]
     texts = [one.column for one in encodings if isinstance(one, Words)]
     if not encodings and not embedded:
         raise InputError(
@@ -59,27 +59,15 @@ def read_table(
     return Table(encodings, embedded, blocks)
 
 
-def is_prose(cells: Sequence[str]) -> bool:
-    """Whether a column holds sentences, and not the names of categories."""
-    distinct = set(cells)
-    words = sum(len(cell.split()) for cell in distinct)
-    return len(distinct) > len(cells) / 3 and words >= _FEWEST_WORDS_TO_EMBED * len(distinct)
-
-
-def is_numeric(cells: Sequence[str]) -> bool:
-    """A few words for a missing value do not make it a column of categories."""
-    distinct = list(set(cells))
-    numbers = np.isfinite(numbers_in(distinct)).sum()
-    return bool(numbers >= 2 and len(distinct) - numbers <= max(1, numbers / 5))
-
-
-def _encoding(column: str, cells: list[str]) -> Encoding:
+def _encoding(column: Column, cells: list[str]) -> Encoding:
     """A value or a word that only one row has would teach nothing, and might name a person."""
-    if is_numeric(cells):
-        return _steps(column, numbers_in(cells))
-    if not is_free_text(cells):
-        return Categories(column, [value for value, rows in Counter(cells).items() if rows > 1])
-    every = words_of(column, cells)
+    numbers = column.numbers(cells)
+    if np.isfinite(numbers).any():
+        return _steps(column, numbers)
+    if column.kind != "text":
+        repeated = [value for value, rows in Counter(cells).items() if rows > 1]
+        return Categories(column.name, repeated)
+    every = words_of(column.name, cells)
     of_one_row = np.log((1 + len(cells)) / 2) + 1
     kept = np.flatnonzero(np.array(every.rarities) < of_one_row - 1e-9)
     return replace(
@@ -87,11 +75,12 @@ def _encoding(column: str, cells: list[str]) -> Encoding:
     )
 
 
-def _steps(column: str, numbers: Floats) -> Steps:
+def _steps(column: Column, numbers: Floats) -> Steps:
     """Evenly spread over the rows and over the distinct values, so that rare amounts get some."""
     values, rows = np.unique(numbers[np.isfinite(numbers)], return_counts=True)
     weights = rows / rows.sum() + 1 / len(values)
     ranks = (weights.cumsum() - weights / 2) / 2
     lower = np.flatnonzero(np.diff(np.floor(ranks * _STEPS)))
     heights = np.sqrt(np.diff(ranks[np.append(0, lower + 1)]))
-    return Steps(column, (values[lower] / 2 + values[lower + 1] / 2).tolist(), heights.tolist())
+    edges = values[lower] / 2 + values[lower + 1] / 2
+    return Steps(column.name, edges.tolist(), heights.tolist(), column.parser)

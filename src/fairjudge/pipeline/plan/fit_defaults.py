@@ -6,15 +6,13 @@ from typing import Any
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.errors import InputError
 from fairjudge.model.blend.budget import USUAL_BUDGET
-from fairjudge.model.blend.table import is_prose
 from fairjudge.pipeline.ingest.stage import store_rows
 from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.serialize.columns import allowed_columns
-from fairjudge.report.column_warnings import looks_like_an_identifier
+from fairjudge.pipeline.serialize.columns import allowed_columns, columns_of
 from fairjudge.settings import Settings
+from fairjudge.table.column import Column
 from fairjudge.table.labelling import OBVIOUS_POSITIVES, NoPositiveError
 from fairjudge.table.people import looks_like_a_person
-from fairjudge.table.row_texts import every_row, feature_columns
 from fairjudge.table.sensitive import looks_sensitive
 from fairjudge.tasks.job import Job
 
@@ -28,7 +26,7 @@ _TABLE_BUDGET = 800
 @dataclass(frozen=True)
 class _Table:
     note: RowsNote
-    cells: dict[str, list[str]]
+    columns: dict[str, Column]
     """Of each column that the settings allow, but the protected ones."""
 
 
@@ -40,7 +38,7 @@ def with_fit_defaults(job: Job) -> tuple[Job, dict[str, str]]:
     job = _with_positive(job)
     own, table = job.settings, _read(job.workspace, job.settings, store_rows(job))
     left_out = {} if own.feature or own.row_format else _left_out(table)
-    kept = [name for name in table.cells if name not in left_out]
+    kept = [name for name in table.columns if name not in left_out]
     if left_out and not kept:
         raise InputError(
             f"fit leaves out {', '.join(left_out)}, and no other column is left. Name those to read "
@@ -51,7 +49,7 @@ def with_fit_defaults(job: Job) -> tuple[Job, dict[str, str]]:
         is_obvious = tuple(table.note.labels) in OBVIOUS_POSITIVES
         usual["label_words"] = ("no", "yes") if is_obvious else tuple(table.note.labels)
     if job.method.uses_model:
-        usual |= _for_this_machine(own, any(is_prose(table.cells[name]) for name in kept))
+        usual |= _for_this_machine(own, any(table.columns[name].is_prose for name in kept))
     chosen = {name: value for name, value in usual.items() if name not in own.model_fields_set}
     job = job.changed(**chosen, drop=(*own.drop, *left_out))
     return job, dict.fromkeys(table.note.protected, "protected") | left_out
@@ -71,18 +69,18 @@ def _with_positive(job: Job) -> Job:
 
 def _read(workspace: Workspace, settings: Settings, rows: TableRef) -> _Table:
     note = workspace.read_note(rows, RowsNote)
-    columns = feature_columns(every_row(workspace, rows, ["features"]), note.columns)
+    columns = columns_of(workspace, settings, rows)
     allowed = [name for name in allowed_columns(settings, note) if name not in note.protected]
-    return _Table(note, {name: columns[name].to_list() for name in allowed})
+    return _Table(note, {name: columns[name] for name in allowed})
 
 
 def _left_out(table: _Table) -> dict[str, str]:
     """With the reason for each."""
     found = {}
-    for name, cells in table.cells.items():
+    for name, column in table.columns.items():
         if looks_sensitive(name):
             found[name] = "sensitive"
-        elif looks_like_an_identifier(name, cells) or (
+        elif column.kind == "identifier" or (
             name == table.note.person and looks_like_a_person(name)
         ):
             found[name] = "an identifier"

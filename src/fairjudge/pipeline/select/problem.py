@@ -20,6 +20,7 @@ from fairjudge.countdown import countdown
 from fairjudge.errors import InputError
 from fairjudge.model.problem import Method, Problem, Setup
 from fairjudge.pipeline.records import MARKS, Data, MarksNote, RowsNote, TextsNote
+from fairjudge.pipeline.serialize.columns import columns_of
 from fairjudge.pipeline.serialize.splits import halved, load_split, load_unlabelled
 from fairjudge.pipeline.serialize.stage import row_format, template_for
 from fairjudge.progress import Bar, progress
@@ -71,6 +72,7 @@ def setup_for(job: Job, data: Data) -> Setup:
         label_names=note.labels,
         suggested=data.suggested,
         picked=data.picked,
+        columns=columns_of(workspace, settings, data.rows),
     )
 
 

@@ -15,7 +15,8 @@ from fairjudge.errors import InputError
 from fairjudge.pipeline.records import ColumnsNote, RowsNote
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.prompt import PromptSettings
-from fairjudge.table.row_texts import feature_columns
+from fairjudge.table.column import Column, learn_columns
+from fairjudge.table.row_texts import every_row, feature_columns
 
 _VERSION = 1
 
@@ -23,6 +24,18 @@ _VERSION = 1
 def column_named(name: str, flag: str, note: RowsNote) -> str:
     """The column that a user means by `name`."""
     return find_column(name, [*note.columns, note.label_column], flag, note.name)
+
+
+def columns_of(workspace: Workspace, settings: Settings, rows: TableRef) -> dict[str, Column]:
+    """Learn how to read each column of the stored rows."""
+    note = workspace.read_note(rows, RowsNote)
+    cells = feature_columns(every_row(workspace, rows, ["features"]), note.columns)
+    kinds = {column_named(name, "--type", note): kind for name, kind in settings.type.items()}
+    binned = {column_named(name, "--bins", note) for name in settings.bins}
+    commas: Sequence[str] = ()
+    if note.reading and note.reading.decimal == "comma":
+        commas = note.reading.comma_columns or note.columns
+    return learn_columns(cells, kinds, commas, set(note.protected) - binned)
 
 
 def row_wording(settings: PromptSettings, note: RowsNote) -> tuple[str, ...]:
@@ -60,7 +73,7 @@ def shown_columns(workspace: Workspace, settings: Settings, rows: TableRef) -> t
         if count < len(columns):
             from fairjudge.table.column_ranking import most_informative
 
-            best = most_informative(values, labels, count)
+            best = most_informative(values, labels, count, columns_of(workspace, settings, rows))
             columns = [name for name in columns if name in best]
         if reorder and len(labels):
             columns = order_for_sharing({name: values[name] for name in columns})

@@ -8,6 +8,7 @@ from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.documents import Proxy
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.report.personal_details import personal_details_warning
+from fairjudge.table.column import learn_columns
 from fairjudge.table.column_ranking import held_out_recall
 from fairjudge.table.row_texts import Columns, every_row, feature_columns
 
@@ -53,8 +54,10 @@ def _proxies(protected: str, groups: pl.Series, others: Columns) -> list[Proxy]:
     if len(present) < 2:
         return []
     chance = 1 / len(present)
+    read_as = learn_columns(others)
     recalls = {
-        name: held_out_recall(cells.gather(kept).to_list(), codes) for name, cells in others.items()
+        name: held_out_recall(read_as[name], cells.gather(kept).to_list(), codes)
+        for name, cells in others.items()
     }
     return [
         {"column": name, "protected": protected, "balanced_accuracy": recall}
