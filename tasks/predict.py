@@ -1,6 +1,17 @@
 """Answer a share of the rows of a large prediction."""
 
-from fairjudge.pipeline.predict import stage as predicting
+from fairjudge.classifier import Classifier
+from fairjudge.model.file import SavedClassifier
+from fairjudge.prediction_parts import Part, store_answers
+from fairjudge.settings import Settings
+from fairjudge.settings.declaring import Role
+from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 
-answer_parts = stage(predicting.answer_parts)
+
+@stage
+def answer_parts(job: Job, saved: SavedClassifier, parts: list[Part]) -> list[str]:
+    """Answer one worker's parts, and return the file of each part's answers."""
+    settings = job.settings.model_dump(include=set(Settings.names(Role.AT_LOAD)))
+    classifier = Classifier(saved, open_models=job.models, **settings)
+    return [str(file) for file in store_answers(classifier, job.workspace, parts)]

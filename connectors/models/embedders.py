@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairjudge.connectors.models.memory_cache import MemoryCache
 from fairjudge.connectors.models.sources import (
     PYTHON_PREFIX,
     folder_revision,
@@ -36,6 +37,7 @@ class Embedder:
         self._wanted_device, self._fastest = device, fastest
         self._function = None
         self._commit = None
+        self._memory = MemoryCache(np.float32)
         if name.startswith(PYTHON_PREFIX):
             self._function = import_function(name, "--embedder", module_folders)
             revision = self._function.revision
@@ -102,19 +104,28 @@ class Embedder:
 
     def stored(
         self,
-        workspace: Workspace,
+        workspace: Workspace | None,
         texts: list[str],
         on_progress: Callable[[int], None] = lambda n: None,
     ) -> Floats:
-        """Embeds only texts that are not stored. A second worker waits, and finds them there."""
+        """Embeds only texts that are not stored. A second worker waits, and finds them there.
+
+        Without a workspace, the vectors stay in this object until `forget` is called.
+        """
 
         def advance(count: int) -> None:
             countdown().note_texts(count)
             on_progress(count)
 
+        if workspace is None:
+            return self._memory.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=advance)
         folder = workspace.embeddings / self.key
         with lock_at(folder.with_suffix(".lock")), VectorCache(folder, np.float32) as cache:
             return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=advance)
+
+    def forget(self) -> None:
+        """Free the vectors that are kept in memory."""
+        self._memory = MemoryCache(np.float32)
 
     def __call__(self, texts: list[str]) -> Floats:
         returned = self._function(texts) if self._function else self._encoder(texts)

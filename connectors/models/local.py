@@ -100,6 +100,10 @@ class LocalModel:
             )
         return scores
 
+    def is_same_as(self, other: "LocalModel") -> bool:
+        """Tell whether both have the same weights and chat template, on the same device."""
+        return self.key == other.key and self.frame == other.frame and self.device == other.device
+
     def unload(self) -> None:
         """Free the weights. They load again if they are needed."""
         if vars(self).pop("engine", None):

@@ -42,7 +42,7 @@ def model_identity(settings: ModelSettings) -> str:
 class OpenModels:
     """Opens each model and embedder once, for all the stages and runs that share this object."""
 
-    def __init__(self, module_folders: Sequence[str]) -> None:
+    def __init__(self, module_folders: Sequence[str] = ()) -> None:
         self.module_folders = list(module_folders)
         """Where `python:` modules are looked for."""
         self.calls = CallCount()
@@ -55,6 +55,21 @@ class OpenModels:
         if key not in self._models:
             self._models[key] = make_model(settings, self.module_folders, self.calls)
         return self._models[key]
+
+    def sole_language_model(self, settings: ModelSettings) -> Model:
+        """Open a model so that memory holds only one set of weights, as two may not fit.
+
+        Settings that differ only in spelling, such as `auto` for `float32`, get the open model.
+        """
+        model = self.language_model(settings)
+        if not isinstance(model, LocalModel):
+            return model
+        local = [other for other in self._models.values() if isinstance(other, LocalModel)]
+        model = next(filter(model.is_same_as, local))
+        for other in local:
+            if other is not model:
+                other.unload()
+        return model
 
     def embedder(self, settings: ModelSettings) -> Embedder:
         name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"

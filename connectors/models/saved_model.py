@@ -9,8 +9,7 @@ import numpy as np
 from fairjudge.connectors.models.callables import MARK
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
-from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.servers.call_count import CallCount
+from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.errors import InputError
 from fairjudge.model.file import SavedClassifier
@@ -51,26 +50,30 @@ def settings_for(saved: SavedClassifier, given: dict[str, Any]) -> Options:
 
 
 class SavedModels:
-    """Opens each when it is first needed."""
+    """Opens each of a classifier's models when it is first needed, unless `open_models` has it."""
 
     def __init__(
         self,
         saved: SavedClassifier,
         settings: Options,
         module_folders: Sequence[str] = (),
-        calls: CallCount | None = None,
+        open_models: OpenModels | None = None,
     ) -> None:
-        self._saved, self._settings, self._folders = saved, settings, module_folders
-        self._calls, self._is_checked = calls, False
+        self._saved = saved
+        self._settings = settings
+        self._open_models = open_models or OpenModels(module_folders)
+        self._is_checked = False
 
     @cached_property
     def model(self) -> Model:
-        return _open_model(self._saved, self._settings, self._folders, self._calls)
+        model = self._open_models.sole_language_model(self._settings)
+        _compare_with_run(model, self._saved, self._settings)
+        return model
 
     @cached_property
     def embedder(self) -> Embedder:
-        own = self._settings
-        return Embedder(own.embedder, own.device, module_folders=self._folders)
+        # A saved classifier always embeds in float32.
+        return self._open_models.embedder(self._settings.model_copy(update={"dtype": "auto"}))
 
     def require_as_fitted(self, models: Models) -> None:
         """A head belongs to its models. Others must repeat its answers to the sample rows."""
@@ -90,13 +93,9 @@ class SavedModels:
         self._is_checked = True
 
 
-def _open_model(
-    saved: SavedClassifier,
-    settings: Options,
-    module_folders: Sequence[str],
-    calls: CallCount | None,
-) -> Model:
-    model, was = make_model(settings, module_folders, calls), saved.model_settings
+def _compare_with_run(model: Model, saved: SavedClassifier, settings: Options) -> None:
+    """Refuse a server that would change the prompt, and warn of another revision."""
+    was = saved.model_settings
     if isinstance(model, ServerModel) and model.route in _CHAT_ROUTES and not was.get("base_url"):
         raise InputError(
             f"{settings.base_url} takes only chat messages, and this run was measured without a "
@@ -112,4 +111,3 @@ def _open_model(
             f"Warning: {model.description['name']} is not the revision that the run measured, so "
             "the run's figures may not hold for these predictions."
         )
-    return model

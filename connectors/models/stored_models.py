@@ -1,4 +1,4 @@
-"""A language model and an embedder, with all that they give stored in a workspace."""
+"""A language model and an embedder, with all that they give kept in a workspace or in memory."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -27,7 +27,7 @@ class StoredModels(ExitStack):
 
     def __init__(
         self,
-        workspace: Workspace,
+        workspace: Workspace | None,
         owner: ModelOwner,
         labels: Sequence[str],
         on_asked: Callable[[int], None] = lambda count: None,

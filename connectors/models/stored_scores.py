@@ -7,6 +7,7 @@ import numpy as np
 
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.memory_cache import MemoryCache
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.vector_cache import VectorCache
@@ -31,7 +32,11 @@ class StoredScorer:
     """Scores prompts from the store where it can, and counts what the rest cost."""
 
     def __init__(
-        self, model: Model, labels: Sequence[str], cache: VectorCache, depths: Sequence[int] = ()
+        self,
+        model: Model,
+        labels: Sequence[str],
+        cache: VectorCache | MemoryCache,
+        depths: Sequence[int] = (),
     ) -> None:
         """With `depths`, further columns hold a local model's hidden states after those layers."""
         self._model, self._depths = model, depths
@@ -87,9 +92,12 @@ class StoredScorer:
 
 @contextmanager
 def stored_scorer(
-    workspace: Workspace, model: Model, labels: Sequence[str], depths: Sequence[int] = ()
+    workspace: Workspace | None, model: Model, labels: Sequence[str], depths: Sequence[int] = ()
 ) -> Iterator[StoredScorer]:
-    """Open the scores that the workspace holds for this model and these label words."""
-    folder = workspace.scores / digest(model.key, list(labels), *depths)
-    with VectorCache(folder, np.float32 if depths else np.float64) as cache:
+    """Open the scores stored for this model and these label words, or keep them in memory."""
+    dtype = np.float32 if depths else np.float64
+    if workspace is None:
+        yield StoredScorer(model, labels, MemoryCache(dtype), depths)
+        return
+    with VectorCache(workspace.scores / digest(model.key, list(labels), *depths), dtype) as cache:
         yield StoredScorer(model, labels, cache, depths)

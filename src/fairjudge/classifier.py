@@ -1,37 +1,55 @@
-"""A finished run's classifier, applied to new rows."""
+"""The fitted classifier: rows in, answers out."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 
 from fairjudge.addresses import is_address, place_of
 from fairjudge.connectors.models.callables import with_callables_named
+from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.saved_model import SavedModels, settings_for
 from fairjudge.connectors.models.servers.dialects import chat_messages
+from fairjudge.connectors.models.stored_models import StoredModels
 from fairjudge.connectors.sources.source import Source
+from fairjudge.connectors.store.files import require_writable
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.core.arrays import Bools, Floats
+from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.cost import Cost
 from fairjudge.core.threshold import positive_threshold
 from fairjudge.errors import InputError
+from fairjudge.model.answer_table import answer_table, warnings_of
+from fairjudge.model.features import Values
 from fairjudge.model.file import SavedClassifier
-from fairjudge.model.problem import Predictions
-from fairjudge.pipeline.predict.answering import Answerer
+from fairjudge.model.predictor import Predictions
 from fairjudge.pipeline.predict.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
 from fairjudge.settings.field_types import absolute_source
 from fairjudge.verdicts.judging import advises_against
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a classifier says of some rows."""
+
+    predictions: Ints
+    """Each row's label by its index, or the number of labels where there is no answer."""
+    probabilities: Floats
+    """Of shape (rows, labels), before the threshold."""
+    cost: Cost
+    warnings: list[str]
+    """About the model's replies."""
 
 
 def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
@@ -46,57 +64,73 @@ def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
 
 
 class Classifier:
-    """Made by `fairjudge.load`.
+    """A fitted classifier, as `fairjudge.load` opens it.
 
     Rows are a pandas or Polars frame, a path or an address, a dictionary or a list of them. They
-    need no label.
+    need no label. Nothing is stored unless `settings` name a `workspace`. A run passes its
+    `open_models`, so that no model is loaded twice.
     """
 
-    def __init__(self, run_dir: str | os.PathLike[str] | SavedClassifier, **settings: Any) -> None:
+    def __init__(
+        self,
+        run_dir: str | os.PathLike[str] | SavedClassifier,
+        *,
+        open_models: OpenModels | None = None,
+        **settings: Any,
+    ) -> None:
         allowed = Settings.names(Role.AT_LOAD)
         if unknown := settings.keys() - set(allowed):
             raise InputError(f"{min(unknown)} cannot be set here. These can: {', '.join(allowed)}.")
         if isinstance(run_dir, SavedClassifier):
-            self._saved = run_dir
+            self.saved = run_dir
         else:
-            self._saved = SavedClassifier.read(place_of(run_dir))
-        self._settings = settings_for(self._saved, with_callables_named(settings))
-        self._models = SavedModels(self._saved, self._settings)
-        self._stores_scores = "workspace" in settings
+            self.saved = SavedClassifier.read(place_of(run_dir))
+        self.settings = settings_for(self.saved, with_callables_named(settings))
+        self.models = SavedModels(self.saved, self.settings, open_models=open_models)
+        self._given_settings = set(settings)
         self._has_warned = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the open models out of a pickle."""
+        return {name: value for name, value in vars(self).items() if name != "models"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.models = SavedModels(self.saved, self.settings)
 
     @property
     def labels(self) -> list[str]:
         """What each value of `prediction` stands for."""
-        return list(self._saved.labels)
+        return list(self.saved.labels)
 
     @property
     def threshold(self) -> float | None:
         """The probability above which the answer is label 1. None with more than two labels."""
-        if len(self.labels) > 2 or self._settings.scoring == "text":
+        if len(self.labels) > 2 or self.settings.scoring == "text":
             return None
-        return positive_threshold(self._saved.offsets or [0.0, 0.0])
+        return positive_threshold(self.saved.offsets or [0.0, 0.0])
 
     @property
     def verdict(self) -> dict[str, Any] | None:
         """The run's `level`, `headline` and `reasons`, and as `limit` its verdict on the limits."""
-        return deepcopy(self._saved.verdict)
+        return deepcopy(self.saved.verdict)
 
     @property
     def demonstrations(self) -> list[dict[str, Any]] | None:
         """The rows in the prompt, each with its `row_id`, `text`, `group` and `label`."""
-        return deepcopy(self._saved.demonstrations)
+        return deepcopy(self.saved.demonstrations)
 
     def render(self, row: Any) -> str:
         """The very text that the model is given for one row."""
-        return self._saved.prompt.fill(self._text_of(row))
+        return self.saved.prompt.fill(self._text_of(row))
 
     def messages(self, row: Any) -> list[dict[str, str]]:
         """The same as chat messages in OpenAI's form, without any local model's chat template."""
-        text, prompt, settings = self._text_of(row), self._saved.prompt, self._settings
-        if settings.uses_chat and not settings.base_url:
-            prompt = self._models.model.frame.taken_off(prompt)
-        return chat_messages(prompt.fill(text), settings.system)
+        text = self._text_of(row)
+        prompt = self.saved.prompt
+        if self.settings.uses_chat and not self.settings.base_url:
+            prompt = self.models.model.frame.taken_off(prompt)
+        return chat_messages(prompt.fill(text), self.settings.system)
 
     def predict(self, rows: Any) -> Any:
         """A frame with `row_id`, `prediction`, `probability`, `answer` and `answer_note`, in order.
@@ -104,7 +138,12 @@ class Classifier:
         It is of Polars for a Polars frame, and else of pandas. `answer_note` says why an answer is
         null, or how a row's values are unlike the run's.
         """
-        table = self._predict(self._grid(rows))
+        grid = self._read(rows)
+        self.warn_of_verdict()
+        with progress("Predicting", len(grid)) as bar:
+            table = self.answer_table(grid, self._workspace(), bar.advance)
+        for warning in warnings_of([table]):
+            say(warning)
         if isinstance(rows, pl.DataFrame):
             return pl.DataFrame(table)
         frame = table.to_pandas()
@@ -114,63 +153,125 @@ class Classifier:
 
     def predict_proba(self, rows: Any) -> Floats:
         """(rows, labels): the probabilities, before `threshold`. NaN for an empty row."""
-        if self._settings.scoring == "text":
+        if self.settings.scoring == "text":
             raise InputError("A run with --scoring text has no probabilities. Use predict.")
-        queries = queries_for(self._saved, self._grid(rows))
+        queries = queries_for(self.saved, self._read(rows))
         return self._answer(queries, skip=queries.is_empty)[1]
 
-    def _grid(self, rows: Any) -> Grid:
+    def predict_every_row(self, rows: Any) -> Predictions:
+        """Give each row's prediction and probabilities, even if the row is empty."""
+        grid = self._read(rows)
+        return self._answer(queries_for(self.saved, grid), skip=np.zeros(len(grid), bool))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write `classifier.json` into `folder`, so that `fairjudge.load(folder)` answers the same.
+
+        A model that was put in place of the run's is saved in its place.
+        """
+        saved = self.saved
+        if replaced := self._given_settings & {"embedder", *Settings.names(Role.SAVED)}:
+            names = replaced | saved.model_settings.keys()
+            model_settings = self.settings.model_dump(mode="json", include=names)
+            saved = saved.model_copy(update={"model_settings": model_settings})
+        require_writable(place_of(folder), "save(folder)")
+        saved.write(place_of(folder))
+
+    def answer(self, rows: Values, on_asked: Callable[[int], None] = lambda count: None) -> Answers:
+        """Answer rows that are already spelled as in the run. `on_asked` is told each batch's size."""
+        with StoredModels(
+            self._workspace(), self.models, self.saved.label_words, on_asked
+        ) as models:
+            predictions, probabilities = self.saved.predictor.answers_to(models, rows)
+        return Answers(predictions, probabilities, models.cost, models.warnings("prediction"))
+
+    def answer_table(
+        self, grid: Grid, workspace: Workspace | None, on_asked: Callable[[int], None]
+    ) -> pa.Table:
+        """Make the table that `predict` gives, and store the scores in `workspace`."""
+        queries = queries_for(self.saved, grid)
+        answers = self._answer_new_rows(queries, queries.is_empty, workspace, on_asked)
+        is_no_label = answers.predictions == len(self.labels)
+        needed = "the classifier reads" if self.saved.head else "the prompt shows"
+        notes = {
+            f"every column that {needed} is empty, so there is no answer": queries.is_empty,
+            "the model's reply was no label": is_no_label & ~queries.is_empty,
+            **queries.oddities,
+        }
+        probabilities = None if self.settings.scoring == "text" else answers.probabilities
+        return answer_table(
+            self.labels, answers.predictions, probabilities, notes, answers.warnings
+        )
+
+    def source_at(self, address: str) -> Source:
+        """Name the table at a path or an address, to be read with this classifier's settings."""
+        if is_address(address):
+            return Source.at(absolute_source(address), self.settings)
+        return Source.at(str(Path(address).expanduser()), self.settings)
+
+    def read_blocks(self, source: Source) -> Iterator[Grid]:
+        """Read a table of any length a block at a time, and show each of the reader's notices once."""
+        shown: set[str] = set()
+        for block in new_rows_of(self.saved).blocks(source):
+            for notice in block.notices:
+                if notice not in shown:
+                    shown.add(notice)
+                    say(f"Warning: {notice}")
+            yield block
+
+    def warn_of_verdict(self) -> None:
+        """Say once that the run advised against this classifier, if it did."""
+        verdict = self.saved.verdict
+        if verdict and advises_against(verdict, verdict["limit"]) and not self._has_warned:
+            self._has_warned = True
+            say(f"Warning: the run's verdict was not to use it. {verdict['headline']}")
+
+    def _read(self, rows: Any) -> Grid:
         if isinstance(rows, list) and not rows:
-            rows = {column: [] for column in self._saved.needed_columns}
+            rows = {column: [] for column in self.saved.needed_columns}
         if not isinstance(rows, str | os.PathLike):
             return read_frame(rows)
-        grid = new_rows_of(self._saved).read(self._source(rows))
+        grid = new_rows_of(self.saved).read(self.source_at(os.fspath(rows)))
         for notice in grid.notices:
             say(f"Warning: {notice}")
         return grid
 
     def _text_of(self, row: Any) -> str:
-        if not self._saved.predictor.asks_model:
+        if not self.saved.predictor.asks_model:
             raise InputError("This classifier asks no language model, so it has no prompt to show.")
-        texts = queries_for(self._saved, self._grid(row)).texts
+        texts = queries_for(self.saved, self._read(row)).texts
         if len(texts) != 1:
             raise InputError(f"A prompt is for one row, and {len(texts):,} were given. Give one.")
         return texts[0]
 
-    def _source(self, rows: str | os.PathLike[str]) -> Source:
-        address = os.fspath(rows)
-        given = absolute_source(address) if is_address(address) else str(Path(address).expanduser())
-        return Source.at(given, self._settings)
-
-    @property
-    def _answerer(self) -> Answerer:
-        return Answerer(self._saved, self._models, self._settings.scoring != "text")
-
-    def _predict(self, grid: Grid) -> pa.Table:
-        with self._predicting(len(grid)) as (workspace, on_asked):
-            table, remarks = self._answerer.table(workspace, grid, on_asked)
-        for warning in remarks.warnings():
-            say(warning)
-        return table
+    def _workspace(self) -> Workspace | None:
+        return Workspace(self.settings.workspace) if "workspace" in self._given_settings else None
 
     def _answer(self, queries: Queries, *, skip: Bools) -> Predictions:
-        """A row that is skipped gets the prediction that is no label."""
-        with self._predicting(len(skip)) as (workspace, on_asked):
-            found, remarks = self._answerer.answers(workspace, queries, skip, on_asked)
-        for warning in remarks.warnings():
-            say(warning)
-        return found
+        """Answer new rows under a progress bar, and show the warnings."""
+        self.warn_of_verdict()
+        with progress("Predicting", len(skip)) as bar:
+            answers = self._answer_new_rows(queries, skip, self._workspace(), bar.advance)
+        for warning in answers.warnings:
+            say(f"Warning: {warning}")
+        return answers.predictions, answers.probabilities
 
-    @contextmanager
-    def _predicting(self, rows: int) -> Iterator[tuple[Workspace, Callable[[int], None]]]:
-        """Yields where scores are stored, and what to tell of each batch."""
-        self._warn_of_verdict()
-        with tempfile.TemporaryDirectory() as folder, progress("Predicting", rows) as bar:
-            root = self._settings.workspace if self._stores_scores else Path(folder)
-            yield Workspace(root), bar.advance
-
-    def _warn_of_verdict(self) -> None:
-        verdict = self._saved.verdict
-        if verdict and advises_against(verdict, verdict["limit"]) and not self._has_warned:
-            self._has_warned = True
-            say(f"Warning: the run's verdict was not to use it. {verdict['headline']}")
+    def _answer_new_rows(
+        self,
+        queries: Queries,
+        skip: Bools,
+        workspace: Workspace | None,
+        on_asked: Callable[[int], None],
+    ) -> Answers:
+        """Answer all rows but those to `skip`, with models that are checked against the run's."""
+        predictions = np.full(len(skip), len(self.labels))
+        probabilities = np.full((len(skip), len(self.labels)), np.nan)
+        asked = np.flatnonzero(~skip)
+        with StoredModels(workspace, self.models, self.saved.label_words, on_asked) as models:
+            if len(asked):
+                self.models.require_as_fitted(models)
+                texts = [queries.texts[row] for row in asked]
+                answers = self.saved.predictor.answers(models, texts, lambda: queries.values(asked))
+                predictions[asked], probabilities[asked] = answers
+                if "embedder" in self.saved.roles:
+                    self.models.embedder.forget()  # Or a server's memory would grow with each row.
+        return Answers(predictions, probabilities, models.cost, models.warnings("prediction"))

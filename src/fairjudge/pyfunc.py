@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.models.saved_model import SavedModels
+from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.store.files import read_json_if_whole
 from fairjudge.connectors.tracking.packaging import CODE_FOLDER, VERSION_FILE
@@ -29,16 +29,15 @@ class _Served(Classifier):
     """Each reply also names the threshold and the version."""
 
     def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        super().__init__(folder, **settings)
-        self._identity: Mapping[str, Any] = read_json_if_whole(folder / VERSION_FILE) or {}
         code = str(folder / CODE_FOLDER)
-        self._models = SavedModels(self._saved, self._settings, [code])
+        super().__init__(folder, open_models=OpenModels([code]), **settings)
+        self._identity: Mapping[str, Any] = read_json_if_whole(folder / VERSION_FILE) or {}
         sys.path.insert(0, code)
         try:
             # Now, so that a server that could never answer does not start.
-            for role in self._saved.roles:
-                if str(getattr(self._settings, role)).startswith(PYTHON_PREFIX):
-                    getattr(self._models, role)
+            for role in self.saved.roles:
+                if str(getattr(self.settings, role)).startswith(PYTHON_PREFIX):
+                    getattr(self.models, role)
         finally:
             sys.path.remove(code)
 

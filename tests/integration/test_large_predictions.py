@@ -9,11 +9,10 @@ import pytest
 from upath import UPath
 
 import fairjudge
+from fairjudge import prediction_parts as parts
 from fairjudge.cli import main
 from fairjudge.connectors.tables import blocks, layout, limits
-from fairjudge.connectors.unrecorded import unrecorded
-from fairjudge.tasks import predict_parts as parts
-from tests.support import loans
+from tests.support import loans, saved
 
 ROWS = loans.table(1200)
 MORTAL = "python:tests.support.loans:mortal"
@@ -21,10 +20,7 @@ MORTAL = "python:tests.support.loans:mortal"
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("large")
-    own = loans.TASK | loans.SMALL | {"method": "random", "compare": "none", "flip_rows": 0}
-    with unrecorded():
-        return fairjudge.run(loans.arrow(ROWS[:401]), **own, workspace=folder)["out"]
+    return str(saved.with_prompt(tmp_path_factory.mktemp("large")))
 
 
 @pytest.fixture
@@ -68,20 +64,17 @@ def test_from_a_buckets_folder_to_a_bucket_and_to_json(run, expected, bucket, ca
 
 def test_a_stopped_prediction_asks_nothing_twice(run, expected, tmp_path, monkeypatch):
     rows, out = loans.write_csv(tmp_path / "rows.csv", ROWS), tmp_path / "a.csv"
-    command = [
-        "predict",
-        run,
-        str(rows),
-        "--out",
-        str(out),
-        "--model",
-        MORTAL,
-    ]
+    command = ["predict", run, str(rows), "--out", str(out), "--model", MORTAL]
+    loans.asked.clear()
+    assert main(["predict", run, str(rows), "--model", MORTAL]) == 0
+    uninterrupted = len(loans.asked)
     loans.asked.clear()
     monkeypatch.setenv("LIFE", "750")
-    assert (main(command), out.exists()) == (1, False)
+    assert main(command) == 1
+    assert not out.exists()
     monkeypatch.delenv("LIFE")
-    assert (main(command), len(loans.asked)) == (0, 1200)
+    assert main(command) == 0
+    assert len(loans.asked) == uninterrupted
     assert same(out, expected)
 
 
@@ -91,4 +84,5 @@ def test_a_fault_in_the_last_line_shows_before_any_model_is_asked(run, expected,
     )
     loans.asked.clear()
     assert main(["predict", run, str(rows), "--model", MORTAL]) == 2
-    assert ("line 1202" in capsys.readouterr().err, loans.asked) == (True, [])
+    assert "line 1202" in capsys.readouterr().err
+    assert loans.asked == []

@@ -2,53 +2,59 @@
 
 import io
 import json
+import os
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import IO, Any
 
-from fairjudge.addresses import Place, masked, place_of
+from filelock import FileLock, Timeout
+
+from fairjudge.addresses import Place, in_full, is_address, is_bucket, masked, place_of
 from fairjudge.classifier import Classifier, load
+from fairjudge.connectors.sources.overlap import is_part_of
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import remove, replacing, require_writable
+from fairjudge.connectors.store.files import digest, remove, replacing, require_writable
+from fairjudge.connectors.store.run_folder import RUN_FILES
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import write_predictions
-from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
-from fairjudge.pipeline.predict.answering import Remarks
-from fairjudge.pipeline.predict.queries import new_rows_of
+from fairjudge.model.answer_table import warnings_of
+from fairjudge.prediction_parts import Part, split_into_parts, store_answers
 from fairjudge.progress import say
 from fairjudge.settings import Settings
-from fairjudge.tasks.predict_parts import Part, answer_in_turn, read_answers, split_into_parts
 
 _Answered = list[tuple[Part, Place]]
+"""Each part of the table, with the file of its answers."""
 
 
 def predict(
     as_json: bool, *, run_dir: str, file: str, out: str | None, deployed: bool, **settings: Any
 ) -> None:
-    target = _checked_target(out, file) if out else None
+    target = _checked_target(out, file, run_dir) if out else None
     classifier = load(run_dir, **settings)
-    with (
-        opening_once() as opened,
-        _workspace_for(classifier, target, deployed, opened.new_folder()) as root,
-    ):
+    with ExitStack() as stack:
+        folder = stack.enter_context(opening_once()).new_folder()
+        if target:
+            stack.enter_context(_only_writer_of(target))
+        if "workspace" in settings or deployed:
+            root = classifier.settings.workspace
+        elif target:
+            root = stack.enter_context(_resume_folder(target))
+        else:
+            root = folder / "workspace"
+        stack.enter_context(naming_bucket_faults(root))
+
         with redirect_stdout(sys.stderr):
-            answered = _answer(classifier, file, root, deployed, opened.new_folder())
-        remarks = sum((read_answers(*one)[1] for one in answered), Remarks())
-        for warning in remarks.warnings():
+            answered = _answer(classifier, file, root, deployed, folder)
+        for warning in warnings_of(part.read_answers(answers) for part, answers in answered):
             say(warning)
         if target:
-            with (
-                naming_bucket_faults(target),
-                replacing(target) as partial,
-                partial.open("w", encoding="utf-8", newline="") as output,
-            ):
-                _write_csv(output, answered)
-            print(f"Wrote {remarks.rows:,} predictions to {target}", file=sys.stderr)
+            _save_csv(target, answered)
         if as_json:
             _print_json(classifier.labels, answered)
         elif not target:
@@ -57,72 +63,94 @@ def predict(
             _write_csv(sys.stdout, answered)
 
 
-def _checked_target(out: str, file: str) -> Place:
+def _checked_target(out: str, file: str, run_dir: str) -> Place:
+    """Refuse an output that would replace or join the rows, or replace a file of the run."""
     target = place_of(out)
-    if target.suffix.lower() != ".csv" or target.is_dir():
-        raise InputError(f"--out {masked(out)} must name a .csv file.")
-    if out == file or Path(out).expanduser().resolve() == Path(file).expanduser().resolve():
-        raise InputError(f"--out {out} would overwrite the rows. Give it another name.")
+    address = in_full(file) if is_address(file) else file
+    with naming_bucket_faults(target, InputError):
+        if target.suffix.lower() != ".csv" or target.is_dir():
+            raise InputError(f"--out {out} must name a .csv file.")
+        is_in_files = is_bucket(address) or not is_address(address)
+        if is_in_files and is_part_of(target, place_of(address)):
+            raise InputError(
+                f"--out {out} would overwrite the rows of {masked(file)}, or be read with them "
+                "next time. Write the answers somewhere else."
+            )
+        for name in RUN_FILES:
+            if is_part_of(target, place_of(run_dir) / name):
+                raise InputError(
+                    f"--out {out} would overwrite the run's {name}. Give another name."
+                )
     require_writable(target.parent, "--out")
     return target
 
 
 @contextmanager
-def _workspace_for(
-    classifier: Classifier, target: Place | None, deployed: bool, temporary: Path
-) -> Iterator[Place]:
-    """Unless one is named, finished work lies hidden beside the output until that is written."""
-    if classifier._stores_scores or deployed:
-        with naming_bucket_faults(classifier._settings.workspace):
-            yield classifier._settings.workspace
-    elif target:
-        hidden, is_done = target.with_name(f".{target.name}.resume"), False
-        try:
-            yield hidden
-            is_done = True
-        finally:
-            if is_done or not any(hidden.rglob("*.parquet")):
-                remove(hidden)
-    else:
-        yield temporary
+def _only_writer_of(target: Place) -> Iterator[None]:
+    """Refuse a second command on this machine, which would remove the first one's finished work."""
+    name = os.path.realpath(target) if isinstance(target, Path) else str(target)
+    lock = FileLock(Path(tempfile.gettempdir(), f"fairjudge-{digest(name, str(Path.home()))}.lock"))
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(
+            f"Another predict is writing {target}. Wait for it to end, or give another --out."
+        ) from None
+    with held:
+        yield
+
+
+@contextmanager
+def _resume_folder(target: Place) -> Iterator[Place]:
+    """Keep finished work in a hidden folder beside the output, until the output is written."""
+    hidden = target.with_name(f".{target.name}.resume")
+    try:
+        yield hidden
+    except BaseException:
+        if not any(hidden.rglob("*.parquet")):
+            remove(hidden)
+        raise
+    remove(hidden)
 
 
 def _answer(
     classifier: Classifier, file: str, root: Place, deployed: bool, folder: Path
 ) -> _Answered:
     """The whole table is read first, so that a fault in it shows before any model is asked."""
-    saved, source = classifier._saved, classifier._source(file)
-    blocks = _with_notices_said(new_rows_of(saved).blocks(source))
-    classifier._warn_of_verdict()
+    source = classifier.source_at(file)
+    blocks = classifier.read_blocks(source)
+    classifier.warn_of_verdict()
     if deployed:
         from fairjudge.operations.pooled_prediction import answer_on_pool
 
-        own = Settings(source=source.address, **classifier._settings.model_dump())
-        return answer_on_pool(saved, own, blocks, folder)
+        settings = Settings(source=source.address, **classifier.settings.model_dump())
+        return answer_on_pool(classifier.saved, settings, blocks, folder)
     parts = list(split_into_parts(blocks, folder))
-    with holding(workspace := Workspace(root)):
-        return list(zip(parts, answer_in_turn(classifier._answerer, workspace, parts), strict=True))
+    workspace = Workspace(root)
+    with holding(workspace):
+        return list(zip(parts, store_answers(classifier, workspace, parts), strict=True))
 
 
-def _with_notices_said(blocks: Iterator[Grid]) -> Iterator[Grid]:
-    said: set[str] = set()
-    for block in blocks:
-        for notice in block.notices:
-            if notice not in said:
-                said.add(notice)
-                say(f"Warning: {notice}")
-        yield block
+def _save_csv(target: Place, answered: _Answered) -> None:
+    with (
+        naming_bucket_faults(target),
+        replacing(target) as partial,
+        partial.open("w", encoding="utf-8", newline="") as output,
+    ):
+        _write_csv(output, answered)
+    row_count = sum(part.row_count for part, _ in answered)
+    print(f"Wrote {row_count:,} predictions to {target}", file=sys.stderr)
 
 
 def _write_csv(output: IO[str], answered: _Answered) -> None:
     for part, file in answered:
-        answers, _ = read_answers(part, file)
+        answers = part.read_answers(file)
         write_predictions(output, part.read(), answers, with_header=not part.first_row)
 
 
 def _print_json(labels: list[str], answered: _Answered) -> None:
     print(f'{{"labels": {json.dumps(labels)}, "predictions": [', end="")
     for part, file in answered:
-        rows = json.dumps(read_answers(part, file)[0].to_pylist())[1:-1]
+        rows = json.dumps(part.read_answers(file).to_pylist())[1:-1]
         print(", " if part.first_row else "", rows, sep="", end="")
     print("]}")

@@ -10,12 +10,12 @@ from fairjudge.connectors.orchestration.pools import GPU_STAGE, capacity_of, run
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.model.file import SavedClassifier
 from fairjudge.operations.sending import parcel_for_one_job
+from fairjudge.prediction_parts import Part, split_into_parts
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 from fairjudge.tasks.handoff import Handoff, discarding
 from fairjudge.tasks.job import open_job
 from fairjudge.tasks.predict import answer_parts
-from fairjudge.tasks.predict_parts import Part, split_into_parts
 
 
 def answer_on_pool(

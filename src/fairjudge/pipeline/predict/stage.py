@@ -1,15 +1,12 @@
 """Apply a saved classifier within a job."""
 
-from fairjudge.connectors.models.saved_model import SavedModels
 from fairjudge.connectors.models.stored_models import StoredModels
 from fairjudge.core.cost import Cost
 from fairjudge.model.features import Values
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.predictor import Predictions
-from fairjudge.pipeline.predict.answering import Answerer
 from fairjudge.progress import progress
 from fairjudge.tasks.job import Job
-from fairjudge.tasks.predict_parts import Part, answer_in_turn
 
 
 def apply_saved(
@@ -24,10 +21,3 @@ def apply_saved(
         StoredModels(job.workspace, own, saved.label_words, bar.advance) as models,
     ):
         return saved.predictor.answers(models, texts, lambda: values), models.cost
-
-
-def answer_parts(job: Job, saved: SavedClassifier, parts: list[Part]) -> list[str]:
-    """One worker's share of a prediction. Returns the file of each part's answers."""
-    models = SavedModels(saved, job.settings, job.models.module_folders, job.models.calls)
-    answerer = Answerer(saved, models, job.settings.scoring != "text")
-    return [str(file) for file in answer_in_turn(answerer, job.workspace, parts)]

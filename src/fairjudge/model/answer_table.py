@@ -1,0 +1,64 @@
+"""A classifier's answers as a table, with a note on each row that is odd."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from fairjudge.connectors.tables.export import NOTE_COLUMN
+from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.scoring import reported_probability
+
+
+def answer_columns(
+    predictions: Ints, probabilities: Floats | None, label_count: int
+) -> dict[str, pa.Array]:
+    """Make the columns `prediction` and `probability`, null where an answer is no label."""
+    is_no_label = predictions == label_count
+    reported = pa.nulls(len(predictions), pa.float64())
+    if probabilities is not None:
+        reported = pa.array(reported_probability(predictions, probabilities), mask=is_no_label)
+    return {"prediction": pa.array(predictions, mask=is_no_label), "probability": reported}
+
+
+def answer_table(
+    labels: list[str],
+    predictions: Ints,
+    probabilities: Floats | None,
+    notes: Mapping[str, Bools],
+    model_warnings: list[str],
+) -> pa.Table:
+    """Make the table that `predict` gives. `notes` says which rows get each note.
+
+    The table's metadata holds what `warnings_of` reads, so that it is stored with the table.
+    """
+    row_notes: list[list[str]] = [[] for _ in predictions]
+    for note, has_note in notes.items():
+        for row in np.flatnonzero(has_note):
+            row_notes[row].append(note)
+    columns = answer_columns(predictions, probabilities, len(labels))
+    content = {
+        "row_id": np.arange(len(predictions)),
+        **columns,
+        "answer": pa.array(labels).take(columns["prediction"]),
+        NOTE_COLUMN: pa.array(["; ".join(texts) or None for texts in row_notes], pa.string()),
+    }
+    counts = {note: int(has_note.sum()) for note, has_note in notes.items() if has_note.any()}
+    metadata = {"note_counts": json.dumps(counts), "model_warnings": json.dumps(model_warnings)}
+    return pa.table(content, metadata=metadata)
+
+
+def warnings_of(tables: Iterable[pa.Table]) -> list[str]:
+    """Sum up the notes of these tables. One table's warnings about the model stand for all."""
+    row_count = 0
+    note_counts: Counter[str] = Counter()
+    warnings: list[str] = []
+    for table in tables:
+        row_count += len(table)
+        note_counts.update(json.loads(table.schema.metadata[b"note_counts"]))
+        warnings = warnings or json.loads(table.schema.metadata[b"model_warnings"])
+    for note, count in note_counts.items():
+        warnings.append(f"in {count:,} of {row_count:,} rows, {note}.")
+    return [f"Warning: {warning}" for warning in warnings]
