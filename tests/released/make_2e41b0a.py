@@ -1,19 +1,16 @@
-"""Write `stored_2e41b0a.tar.gz` and `interface_2e41b0a.json` with the fairjudge that is on PYTHONPATH.
+"""Write `stored_2e41b0a.tar.gz` with the fairjudge that is on PYTHONPATH.
 
-They were written by commit 2e41b0a, and must never be written again: they stand for what users have.
+It was written by commit 2e41b0a, and must never be written again: it stands for what users have.
 The work is done in /fairjudge-2e41b0a, so that the files name no real machine's paths.
 """
 
-import io
 import json
 import os
 import pickle
 import sys
 import tarfile
 import tempfile
-from contextlib import redirect_stdout
-from importlib import import_module, resources
-from inspect import signature
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +18,7 @@ import pandas as pd
 import yaml
 
 import fairjudge
-from fairjudge import cli, telemetry
-from fairjudge.cli.arguments import build_parser
+from fairjudge import telemetry
 
 HERE, ROOT = Path(__file__).resolve().parent, Path("/fairjudge-2e41b0a")
 MODULE = "models_2e41b0a"
@@ -66,7 +62,6 @@ NEW_ROWS = [
     {"income": 41, "sex": "Male", "zip": "02105", "note": "=1+1"},
     {"income": 12, "sex": "Other", "zip": "09999", "note": ""},
 ]
-ENTRIES = ("run", "inspect", "audit", "study", "refresh", "status", "promote", "rollback", "load")
 
 
 def make_loans(count=700):
@@ -100,23 +95,15 @@ def write(path, document):
     Path(path).write_text(json.dumps(document, indent=1) + "\n")
 
 
-def printed(*arguments):
-    with redirect_stdout(io.StringIO()) as output:
-        assert cli.main([*arguments, "--json"]) == 0
-    return json.loads(output.getvalue())
-
-
 def make_releases(loans):
     """Version 1 is the champion again after a rollback from version 2, which holds."""
     loans[:600].to_csv("loans.csv", index=False)
     assert fairjudge.refresh("loans.yaml")["decision"] == "promoted"
     loans.to_csv("loans.csv", index=False)
-    return {
-        "refresh": fairjudge.refresh("loans.yaml"),
-        "promote": fairjudge.promote("loans.yaml", 2, reason="signed off", by="risk"),
-        "rollback": fairjudge.rollback("loans.yaml", reason="complaints", by="support"),
-        "unchanged refresh": fairjudge.refresh("loans.yaml"),
-    }
+    fairjudge.refresh("loans.yaml")
+    fairjudge.promote("loans.yaml", 2, reason="signed off", by="risk")
+    fairjudge.rollback("loans.yaml", reason="complaints", by="support")
+    fairjudge.refresh("loans.yaml")
 
 
 def classifier_answers():
@@ -160,52 +147,6 @@ def pickle_estimators(loans):
     return answers
 
 
-def outline(document):
-    """The keys at every depth, without the values. A list's first entry stands for it."""
-    if isinstance(document, dict):
-        return {key: outline(value) for key, value in document.items()} or None
-    if isinstance(document, list) and document and (first := outline(document[0])):
-        return [first]
-    return None
-
-
-def parameters_of(function):
-    return [
-        {"name": one.name, "kind": one.kind.name}
-        | ({} if one.default is one.empty else {"default": one.default})
-        for one in signature(function).parameters.values()
-    ]
-
-
-def interface(documents):
-    [commands] = (action.choices for action in build_parser()._actions if action.dest == "command")
-    pools = yaml.safe_load((resources.files("fairjudge") / "deployments/pools.yaml").read_text())
-    entrypoints = {}
-    for entry in (*pools["deployments"], pools["refresh"], pools["audit"]):
-        module, _, name = entry["flow"].rpartition(".")
-        flow = getattr(import_module(module), name)
-        entrypoints[entry["flow"]] = {"name": flow.name, "parameters": parameters_of(flow.fn)}
-    callables, properties = {name: getattr(fairjudge, name) for name in ENTRIES}, []
-    for owner in (fairjudge.Classifier, fairjudge.FairPromptClassifier):
-        callables[owner.__name__] = owner
-        for name, member in vars(owner).items():
-            if name.startswith("_") or name.endswith("_request"):  # scikit-learn makes the latter.
-                continue
-            if isinstance(member, property):
-                properties.append(f"{owner.__name__}.{name}")
-            else:
-                callables[f"{owner.__name__}.{name}"] = member
-    return {
-        "flags": {name: sorted(one._option_string_actions) for name, one in commands.items()},
-        "settings": fairjudge.Settings(source="adult").model_dump(mode="json"),
-        "names": fairjudge.__all__,
-        "parameters": {name: parameters_of(one) for name, one in callables.items()},
-        "properties": properties,
-        "keys": {name: outline(document) for name, document in documents.items()},
-        "entrypoints": entrypoints,
-    }
-
-
 def main():
     telemetry.switch_off()
     (ROOT / "tmp").mkdir(parents=True)
@@ -214,23 +155,14 @@ def main():
     sys.path.insert(0, str(ROOT))
     loans = make_loans()
     write_inputs()
-    documents = make_releases(loans)
+    make_releases(loans)
     for name, settings in RUNS.items():
-        documents[name] = fairjudge.run("loans.yaml", **settings, name=name, out=f"runs/{name}")
-    documents |= {
-        "audit": fairjudge.audit("audit.yaml", out="runs/audit"),
-        "inspect": fairjudge.inspect("loans.yaml"),
-        "dry study": fairjudge.study("study.yaml", dry_run=True),
-        "study": fairjudge.study("study.yaml"),
-        "status": fairjudge.status("loans.yaml"),
-        "predict": printed("predict", "runs/judge-plus", "loans.csv"),
-        "report": printed("report", "runs/judge-plus"),
-        "disk": printed("disk", "--workspace", "workspace"),
-    }
-    answers = {"status": documents["status"], "classifier": classifier_answers()}
+        fairjudge.run("loans.yaml", **settings, name=name, out=f"runs/{name}")
+    fairjudge.audit("audit.yaml", out="runs/audit")
+    fairjudge.study("study.yaml")
+    answers = {"status": fairjudge.status("loans.yaml"), "classifier": classifier_answers()}
     answers |= {"estimators": pickle_estimators(loans), "champion": champion_answers()}
     write("answers.json", answers)
-    write(HERE / "interface_2e41b0a.json", interface(documents))
 
     def wanted(entry):
         is_litter = "__pycache__" in entry.name or entry.name.endswith(".lock")

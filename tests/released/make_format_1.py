@@ -1,14 +1,12 @@
-"""Write `format_1.tar.gz` and `interface.json` with the fairjudge that is on PYTHONPATH.
+"""Write `format_1.tar.gz` with the fairjudge that is on PYTHONPATH.
 
-They were written by commit 4aeb539, and must never be written again: they stand for what users have.
+It was written by commit 4aeb539, and must never be written again: it stands for what users have.
 The work is done in /fairjudge-format-1, so that the files name no real machine's paths.
 """
 
 import json
 import os
 import tarfile
-from importlib import import_module, resources
-from inspect import signature
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,6 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import fairjudge
-from fairjudge.cli._arguments import build_parser
 
 HERE, ROOT = Path(__file__).resolve().parent, Path("/fairjudge-format-1")
 MODELS = """import re
@@ -80,40 +77,15 @@ def write_inputs():
     AutoModelForCausalLM.from_config(config).save_pretrained("tiny")
 
 
-def interface(documents):
-    [commands] = (action.choices for action in build_parser()._actions if action.dest == "command")
-    pools = yaml.safe_load((resources.files("fairjudge") / "deployments/pools.yaml").read_text())
-    entrypoints = {}
-    for entry in (*pools["deployments"], pools["refresh"]):
-        module, _, name = entry["flow"].rpartition(".")
-        flow = getattr(import_module(module), name)
-        entrypoints[entry["flow"]] = [flow.name, *signature(flow.fn).parameters]
-    functions = ("run", "inspect", "study", "refresh", "load")
-    return {
-        "flags": {name: sorted(one._option_string_actions) for name, one in commands.items()},
-        "settings": fairjudge.Settings(source="adult").model_dump(mode="json"),
-        "names": fairjudge.__all__,
-        "parameters": {f: list(signature(getattr(fairjudge, f)).parameters) for f in functions},
-        "keys": {name: list(document) for name, document in documents.items()},
-        "entrypoints": entrypoints,
-    }
-
-
 def main():
     ROOT.mkdir()
     os.chdir(ROOT)
     write_inputs()
     for name, settings in RUNS.items():
-        result = fairjudge.run("loans.yaml", **settings, name=name, out=f"runs/{name}")
+        fairjudge.run("loans.yaml", **settings, name=name, out=f"runs/{name}")
     Path("runs.json").write_text(json.dumps(RUNS))
-    documents = {
-        "run": result,
-        "inspect": fairjudge.inspect("loans.yaml"),
-        "refresh": fairjudge.refresh("loans.yaml"),
-        "study": fairjudge.study("study.yaml"),
-    }
-    assert documents["refresh"]["decision"] == "promoted"
-    (HERE / "interface.json").write_text(json.dumps(interface(documents), indent=1) + "\n")
+    assert fairjudge.refresh("loans.yaml")["decision"] == "promoted"
+    fairjudge.study("study.yaml")
 
     def wanted(entry):
         is_litter = "__pycache__" in entry.name or entry.name.endswith(".lock")
