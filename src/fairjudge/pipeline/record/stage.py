@@ -7,10 +7,9 @@ from pathlib import Path
 
 from fairjudge.addresses import place_of
 from fairjudge.connectors.models.sources import PYTHON_PREFIX
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.catalog import publish
 from fairjudge.connectors.store.files import copy_tree, write_json, write_text
-from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
+from fairjudge.connectors.store.run_folder import AUDIT_FILES, RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
 from fairjudge.connectors.tracking.entries import (
@@ -92,8 +91,8 @@ def deliver(
 ) -> None:
     """Add `result.json` to the files in `folder`, and give them to the user and to MLflow."""
     write_json(folder / "result.json", result)
-    with naming_bucket_faults(out := place_of(result["out"])):
-        move_into(out, folder, RUN_FILES)
+    is_audit = "impact_ratios" in result
+    move_into(place_of(result["out"]), folder, AUDIT_FILES if is_audit else RUN_FILES)
     run_id, files = result["mlflow_run_id"], sorted(folder.iterdir())
     log_run(workspace, run_id, params=params, metrics=metrics, data=result["data"], files=files)
 
