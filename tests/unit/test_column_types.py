@@ -1,7 +1,6 @@
 """New values are read as the run's table spelled them, or get a note."""
 
 import io
-from collections import Counter
 from datetime import datetime, timedelta
 
 import pandas as pd
@@ -13,15 +12,16 @@ from hypothesis import strategies as st
 from fairjudge import InputError
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.table.column_type import ColumnType
+from fairjudge.table.column import Column, learn_columns
 from fairjudge.table.formats import NumberFormat
 
 NOTE = object()
 
 
 def learned(values, had_commas=False):
-    kind = ColumnType.learn(dict(Counter(values).most_common()), had_commas)
-    return ColumnType.model_validate_json(kind.model_dump_json())
+    cells = {"x": pl.Series(values)}
+    column = learn_columns(cells, comma_columns=["x"] if had_commas else [])["x"]
+    return Column.model_validate_json(column.model_dump_json())
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,8 @@ def learned(values, had_commas=False):
         (["007", "120"], "9", "009"),
         (["1.50", "2.25"], "3.0", "3.00"),
         (["1", "2", "007"], "7", "007"),
+        (["1", "1.7"], "3.0", "3"),
+        (["1.50"], "-0.125", "-0.125"),
         (["45,250", "900"], "46250", "46,250"),
         (["10716", "48993"], "10,716", "10716"),
         (["10716", "48993"], "10\u00a0716", "10716"),

@@ -18,7 +18,6 @@ from fairjudge import InputError
 from fairjudge.connectors.tables import limits
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.table.column_type import ColumnType
 from tests.support.loans import FORMS, arrow
 
 
@@ -165,20 +164,6 @@ def test_choosing_among_duckdb_tables(tmp_path):
     with pytest.raises(InputError, match="Name one with --table: a, b"):
         read_table(tmp_path / "t.db", ["y"])
     assert as_lists(read_table(tmp_path / "t.db", ["y"], table='B"; --')) == {"y": ["2"]}
-
-
-@pytest.mark.parametrize(
-    ("written", "typed", "expected"),
-    [
-        (["02134", "90210"], "501", "00501"),
-        (["12.50", "3.00"], "7", "7.00"),
-        (["1", "1.7"], "3.0", "3"),
-        (["TRUE", "FALSE"], "true", "TRUE"),
-        (["1.50"], "-0.125", "-0.125"),
-    ],
-)
-def test_new_values_are_spelled_like_old_ones(written, typed, expected):
-    assert ColumnType.learn(dict.fromkeys(written, 9)).read([typed])[typed].text == expected
 
 
 @pytest.mark.parametrize(

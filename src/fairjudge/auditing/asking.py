@@ -165,5 +165,4 @@ def _of_prompt(source: Source, module_folders: Sequence[str]) -> SavedClassifier
         reading=Reading(words=spelled.words),
         model_settings=own.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         model_revision=model.description["revision"],
-        types={},
     )

@@ -1,9 +1,11 @@
 """`classifier.json`: all that is needed to predict with a run's classifier."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import read_json_if_whole, write_json
@@ -11,11 +13,11 @@ from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Predictor
-from fairjudge.table.column_type import ColumnType
+from fairjudge.table.column import Column
+from fairjudge.upgrade import CLASSIFIER_FORMAT, upgraded_classifier
 
 CLASSIFIER_FILE = "classifier.json"
-PROMPT_FORMAT, HEAD_FORMAT = 1, 2
-"""A release that knows no heads must refuse a file with one, and not answer from its prompt."""
+PROMPT_FORMAT = CLASSIFIER_FORMAT
 
 
 class Reading(BaseModel):
@@ -24,10 +26,12 @@ class Reading(BaseModel):
     decimal: str | None = None
     words: dict[str, dict[str, str]] = {}
     """For each decoded or protected column, the text that stands for each value."""
-    styles: dict[str, dict[str, Any]] = {}
-    """What earlier releases stored in place of `SavedClassifier.types`."""
     comma_columns: list[str] | None = None
     """Those that had decimal commas. If None while `decimal` is comma, any may have had."""
+
+    def with_decimal_commas(self, names: Sequence[str]) -> Sequence[str]:
+        """Return the columns that had them, of a table that has these."""
+        return (self.comma_columns or names) if self.decimal == "comma" else ()
 
 
 class SavedRow(BaseModel):
@@ -41,24 +45,13 @@ class SavedRow(BaseModel):
 
     @classmethod
     def of(cls, shown: RowFormat) -> Self:
-        subject, legend = shown.template.subject, shown.template.legend
         return cls(
             columns=shown.columns,
             names=shown.names,
-            subject=subject,
-            legend=legend,
+            subject=shown.template.subject,
+            legend=shown.template.legend,
             wording=shown.wording,
         )
-
-
-class ColumnFacts(BaseModel):
-    """What a column held in the run, so that new values that are unlike it can be flagged."""
-
-    blanks: list[str]
-    """Its words for a missing value, the commonest first."""
-    has_only_numbers: bool
-    groups: list[str] | None
-    """For a protected column that was not cut into ranges, its values."""
 
 
 class Samples(BaseModel):
@@ -70,15 +63,12 @@ class Samples(BaseModel):
     probabilities: list[list[float]]
 
 
-class _Versioned(BaseModel):
-    format: int
-
-
-class SavedClassifier(_Versioned):
+class SavedClassifier(BaseModel):
     """The content of `classifier.json`."""
 
     model_config = ConfigDict(frozen=True, protected_namespaces=())
 
+    format: int = CLASSIFIER_FORMAT
     source: str
     """A built-in data set's name, or a file's."""
     prompt: Prompt
@@ -89,40 +79,72 @@ class SavedClassifier(_Versioned):
     reading: Reading
     model_settings: dict[str, Any]
     model_revision: str
-    # Earlier releases did not write the rest.
-    columns: dict[str, ColumnFacts] = {}
+    columns: dict[str, Column] = {}
+    """Those that it reads, and the protected ones. Any other is taken as it is written."""
+    head: Head | None = None
+    samples: Samples | None = None
     verdict: dict[str, Any] | None = None
     """As in `result.json`, with `limit` for the verdict on the limits."""
     demonstrations: list[dict[str, Any]] | None = None
-    types: dict[str, ColumnType] | None = None
-    # Only format 2 has these.
-    head: Head | None = None
-    samples: Samples | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if (self.head is not None) != (self.format == HEAD_FORMAT):
-            raise ValueError("Format 2, and no other, has a head.")
+        if len(self.labels) < 2 or len(self.label_words) != len(self.labels):
+            raise ValueError("It needs two labels or more, and a word for each.")
         if self.head:
             self.head.require_whole(len(self.labels), self.offsets)
+        elif not self.model_settings.get("model"):
+            raise ValueError("It has neither a head nor a model.")
         return self
 
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """An estimator that an earlier release pickled lacks the later fields."""
-        state["__dict__"] = {"head": None, "samples": None, "types": None} | state["__dict__"]
-        super().__setstate__(state)
+    @classmethod
+    def of(
+        cls,
+        predictor: Predictor,
+        *,
+        labels: Sequence[str],
+        columns: Mapping[str, Column],
+        source: str,
+        reading: Reading,
+        model_settings: Mapping[str, Any],
+        model_revision: str = "",
+        embedder: str | None = None,
+        protected: Collection[str] = (),
+        samples: Samples | None = None,
+    ) -> Self:
+        """Keep what `predictor` needs, and nothing of a model or a column that it does not read."""
+        prompt = predictor.prompt
+        shown = predictor.row_format
+        head = predictor.head
+        settings = dict(model_settings)
+        if head and not head.reads_margins:
+            prompt = Prompt("", "")
+            shown = replace(shown, wording=()).showing(head.columns)
+            settings = {"model": None}
+        if head and head.embedded:
+            settings["embedder"] = embedder
+        return cls(
+            source=source,
+            prompt=prompt,
+            row=SavedRow.of(shown),
+            labels=list(labels),
+            offsets=list(predictor.offsets),
+            label_words=shown.template.labels,
+            reading=reading,
+            model_settings=settings,
+            model_revision=model_revision,
+            columns={name: columns[name] for name in (*predictor.columns, *protected)},
+            head=head,
+            samples=samples,
+        )
 
-    @property
-    def column_types(self) -> dict[str, ColumnType]:
-        if self.types is not None:
-            return self.types
-        styles, facts = self.reading.styles, self.columns
-        return {
-            name: ColumnType.of_earlier_release(
-                styles.get(name, {}), name in facts and facts[name].has_only_numbers
-            )
-            for name in self.needed_columns
-        }
+    def with_result(self, result: Mapping[str, Any]) -> Self:
+        """Add the verdict and the demonstrations of its run's `result.json`."""
+        limit = result["confirmation"] and result["confirmation"]["verdict"]
+        verdict = {**result["verdict"], "limit": limit}
+        return self.model_copy(
+            update={"verdict": verdict, "demonstrations": result["demonstrations"]}
+        )
 
     @property
     def predictor(self) -> Predictor:
@@ -147,7 +169,7 @@ class SavedClassifier(_Versioned):
         return RowFormat(row.columns, row.names, template, wording=row.wording)
 
     def write(self, folder: Place) -> None:
-        write_json(folder / CLASSIFIER_FILE, self.model_dump(mode="json", exclude_unset=True))
+        write_json(folder / CLASSIFIER_FILE, self.model_dump(mode="json"))
 
     @classmethod
     def read(cls, folder: Place) -> "SavedClassifier":
@@ -157,25 +179,14 @@ class SavedClassifier(_Versioned):
             if (folder / "result.json").is_file():
                 fix = "Its method has no single prompt to apply. Use one that has, such as judge."
             raise InputError(f"{folder} has no {CLASSIFIER_FILE}. {fix}")
-        content = path.read_bytes()
         try:
-            if (found := _Versioned.model_validate_json(content).format) > HEAD_FORMAT:
-                raise InputError(
-                    f"{path} has format {found}, and this fairjudge reads formats up to "
-                    f"{HEAD_FORMAT}. Upgrade fairjudge."
-                )
-            saved = cls.model_validate_json(content)
-        except ValidationError as error:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] <= CLASSIFIER_FORMAT:
+                result = None if "verdict" in stored else read_json_if_whole(folder / "result.json")
+                return cls.model_validate(upgraded_classifier(stored, result))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{path} is damaged. Repeat the run to write it again.") from error
-        if saved.verdict is None and (result := read_json_if_whole(folder / "result.json")):
-            return saved.model_copy(update=copied_from(result))
-        return saved
-
-
-def copied_from(result: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a classifier that repeat `result.json`."""
-    limit = result["confirmation"] and result["confirmation"]["verdict"]
-    return {
-        "verdict": {**result["verdict"], "limit": limit},
-        "demonstrations": result["demonstrations"],
-    }
+        raise InputError(
+            f"{path} has format {stored['format']}, and this fairjudge reads formats up to "
+            f"{CLASSIFIER_FORMAT}. Upgrade fairjudge."
+        )

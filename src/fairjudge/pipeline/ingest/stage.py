@@ -256,7 +256,7 @@ def _table_for(workspace: Workspace, facts: SourceFacts, *choices: object) -> Ta
     def named(like: SourceFacts, warnings: list[str]) -> TableRef:
         own = known | {"warnings": warnings, "erased": like.erased}
         if like.reading:
-            own["reading"] = known["reading"] | {"styles": like.reading.styles}
+            own["reading"] = known["reading"] | {"styles": {}}
         if not like.erased:
             del own["erased"]
         return TableRef.of("rows", _VERSION, own, *choices)

@@ -32,9 +32,7 @@ def columns_of(workspace: Workspace, settings: Settings, rows: TableRef) -> dict
     cells = feature_columns(every_row(workspace, rows, ["features"]), note.columns)
     kinds = {column_named(name, "--type", note): kind for name, kind in settings.type.items()}
     binned = {column_named(name, "--bins", note) for name in settings.bins}
-    commas: Sequence[str] = ()
-    if note.reading and note.reading.decimal == "comma":
-        commas = note.reading.comma_columns or note.columns
+    commas = note.reading.with_decimal_commas(note.columns) if note.reading else ()
     return learn_columns(cells, kinds, commas, set(note.protected) - binned)
 
 

@@ -1,6 +1,6 @@
 """Rows without a label, from the table itself and from `--unlabelled`, to confirm a limit on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from fairjudge.errors import InputError
 from fairjudge.methods import METHODS
 from fairjudge.model.file import Reading
 from fairjudge.pipeline.records import NO_LABEL, Data, RowsNote, UnlabelledNote
+from fairjudge.pipeline.serialize.columns import columns_of
 from fairjudge.settings import Settings
 from fairjudge.table.grouping import Spelled, groups_of, present
 from fairjudge.table.new_rows import NewRows, filled
@@ -138,8 +139,9 @@ def _rows_of_file(
         every_row(workspace, rows, ["group", "features"]),
     )
     known = feature_columns(stored, note.columns)
-    typed = new_rows.with_types_of(
-        {name: known[name] for name in new_rows.columns if name not in note.protected}
+    read_as = columns_of(workspace, settings, rows)
+    typed = replace(
+        new_rows, read_as={n: read_as[n] for n in new_rows.columns if n not in note.protected}
     )
     values, oddities = typed.values(grid, note.readable_columns)
     warnings += grid.notices
