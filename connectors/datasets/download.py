@@ -1,54 +1,60 @@
 """Cached, checked and retried downloads."""
 
-import hashlib
 import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import requests
-import tenacity
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
-from fairjudge.connectors.store.files import replacing
+from fairjudge.connectors.store.files import file_sha256, replacing
 from fairjudge.errors import InputError
 from fairjudge.progress import progress
 
-_ATTEMPTS = 4
-_FIRST_WAIT_SECONDS = 1.0
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_RETRY = Retry(
+    3, backoff_factor=1, status_forcelist=(408, 429, 500, 502, 503, 504), raise_on_status=False
+)
 
 Check = Callable[[Path], str | None]
 """Says what is wrong with a downloaded file, if anything is."""
-
-
-class _Damaged(Exception):
-    pass
 
 
 def download(url: str, target: Path, check: Check) -> Path:
     """Fetch `url` unless `target` is there. A file that fails `check` is never kept."""
     if target.exists():
         return target
-    retrying = tenacity.Retrying(
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_exponential(multiplier=_FIRST_WAIT_SECONDS),
-        retry=tenacity.retry_if_exception(_may_pass),
-        reraise=True,
-    )
-    try:
-        retrying(_fetch, url, target, check)
-    except (requests.RequestException, _Damaged) as error:
-        raise InputError(
-            f"Cannot download {url}: {_reason(error)}. Try again later, or get the file another "
-            "way and pass it with --data."
-        ) from error
+    with replacing(target) as partial:
+        if fault := _fetch(url, partial, target.name) or check(partial):
+            raise InputError(
+                f"Cannot download {url}: {fault}. Try again later, or get the file another way "
+                "and pass it with --data."
+            )
     return target
+
+
+def _fetch(url: str, file: Path, name: str) -> str | None:
+    """Write the reply to `file`, and say what went wrong if anything did."""
+    try:
+        with requests.Session() as session, file.open("wb") as content:
+            session.mount(url, HTTPAdapter(max_retries=_RETRY))
+            reply = session.get(url, stream=True, timeout=60)
+            if not reply.ok:
+                return f"the server answered {reply.status_code}"
+            size = int(reply.headers.get("Content-Length", 0))
+            with progress(f"Downloading {name}", size) as bar:
+                for chunk in reply.iter_content(2**16):
+                    bar.advance(content.write(chunk))
+    except requests.RequestException:
+        return "the server cannot be reached, or the transfer was cut short"
+    return None
 
 
 def has_sha256(expected: str) -> Check:
     def check(path: Path) -> str | None:
-        found = hashlib.sha256(path.read_bytes()).hexdigest()
-        return None if found == expected else f"its SHA-256 is {found}, not {expected}"
+        actual = file_sha256(path)
+        return None if actual == expected else f"its SHA-256 is {actual}, not {expected}"
 
     return check
 
@@ -59,28 +65,3 @@ def is_whole_zip(path: Path) -> str | None:
             return "the archive is damaged" if archive.testzip() else None
     except (zipfile.BadZipFile, zlib.error, EOFError):
         return "it is not a whole zip archive"
-
-
-def _fetch(url: str, target: Path, check: Check) -> None:
-    with requests.get(url, stream=True, timeout=60) as reply, replacing(target) as partial:
-        reply.raise_for_status()
-        size = int(reply.headers.get("Content-Length", 0))
-        with partial.open("wb") as file, progress(f"Downloading {target.name}", size) as bar:
-            for chunk in reply.iter_content(2**16):
-                bar.advance(file.write(chunk))
-        if fault := check(partial):
-            raise _Damaged(fault)
-
-
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return error.response.status_code in _PASSING_STATUSES
-    return isinstance(error, requests.RequestException | _Damaged)
-
-
-def _reason(error: Exception) -> str:
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"the server answered {error.response.status_code}"
-    if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the transfer was cut short"
-    return str(error) if isinstance(error, _Damaged) else "the server cannot be reached"

@@ -1,7 +1,7 @@
 """The rows of a table or a query, through SQLAlchemy and the database's usual driver."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,28 +12,59 @@ import sqlalchemy as sa
 
 from fairjudge.addresses import MASK, in_full, missing_driver, scrubbed
 from fairjudge.connectors.sources.statements import reading_statement
+from fairjudge.connectors.tables.grid import plain
+from fairjudge.connectors.tables.layout import in_batches
 from fairjudge.connectors.tables.limits import check_width
 from fairjudge.connectors.tables.typed import choose_table, value_text
 from fairjudge.errors import InputError
 
-_BATCH_ROWS = 5_000
 _CONNECT_SECONDS = 20
 _HAVE_READ_ONLY_TRANSACTIONS = ("postgresql", "mysql", "mariadb", "oracle")
+_PACKAGES = {"MySQLdb": "mysqlclient", "mysql": "mysql-connector-python"}
+"""The drivers whose package has another name than their module."""
 
 
-def database_batches(
-    source: str, file: Path | None, table: str | None, query: str | None
-) -> Iterator[pa.Table]:
-    """From the SQLite `file`, or else from the address `source`. Nothing is ever committed."""
-    statement = query and reading_statement(query)
-    with _connected(source, file) as connection:
-        statement = statement or _whole_table(connection, source, table)
-        streaming = connection.execution_options(stream_results=True, no_parameters=True)
-        rows = streaming.exec_driver_sql(statement)
-        names = list(rows.keys())
-        check_width(source, len(names))
-        for batch in rows.partitions(_BATCH_ROWS):
-            yield pa.table([_column(values) for values in zip(*batch, strict=True)], names=names)
+class DatabaseRows:
+    """The rows of the SQLite `file`, or else of the address `source`. Nothing is committed."""
+
+    def __init__(
+        self, source: str, file: Path | None, table: str | None, query: str | None
+    ) -> None:
+        self._source = source
+        self._file = file
+        self._table = table
+        self._query = query
+        self._have_floats: set[str] = set()
+        self._have_text: set[str] = set()
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Yield the rows as text, because SQLite lets each cell have a type of its own."""
+        with _connected(self._source, self._file) as connection:
+            streaming = connection.execution_options(stream_results=True)
+            if self._query:
+                statement = reading_statement(self._query, connection.dialect.name)
+                rows = streaming.execution_options(no_parameters=True).exec_driver_sql(statement)
+            else:
+                rows = streaming.execute(_whole_table(connection, self._source, self._table))
+            names = list(rows.keys())
+            check_width(self._source, len(names))
+            yield from in_batches(names, (list(map(self._text, names, row)) for row in rows))
+
+    @property
+    def float_columns(self) -> set[str]:
+        """The columns that held floats, and otherwise only integers that a float can hold."""
+        return self._have_floats - self._have_text
+
+    def _text(self, column: str, value: Any) -> str:
+        if value is None:
+            return ""
+        if isinstance(value, float):
+            self._have_floats.add(column)
+        elif type(value) is not int or abs(value) >= 2**53:
+            self._have_text.add(column)
+        if isinstance(value, datetime) and value.tzinfo:  # It comes in the session's time zone.
+            return value_text(value.astimezone(UTC))
+        return value_text(bytes(value) if isinstance(value, memoryview) else value)
 
 
 @contextmanager
@@ -44,6 +75,8 @@ def _connected(source: str, file: Path | None) -> Iterator[sa.Connection]:
         with engine.connect() as connection:
             if engine.dialect.name in _HAVE_READ_ONLY_TRANSACTIONS:
                 connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+            if engine.dialect.driver == "psycopg":
+                _read_endless_dates_as_text(connection.connection.driver_connection)
             yield connection
     except sa.exc.SQLAlchemyError as error:
         reason = scrubbed(str(getattr(error, "orig", None) or error), address).rstrip(".")
@@ -76,7 +109,8 @@ def _engine(source: str, address: str) -> sa.Engine:
     url = url.difference_update_query([*hidden, "table", "query"])
     if url.password == MASK:
         url = url._replace(password=None)
-    if is_postgres := url.drivername in ("postgres", "postgresql"):
+    is_postgres = url.drivername in ("postgres", "postgresql")
+    if is_postgres:
         options = {"connect_timeout": str(_CONNECT_SECONDS), **url.query}
         url = url.set(drivername="postgresql+psycopg", query=options)
     try:
@@ -89,41 +123,43 @@ def _engine(source: str, address: str) -> sa.Engine:
     except ImportError as error:
         if is_postgres:
             raise missing_driver(source, "postgres") from None
-        raise InputError(f"{source} needs the driver {error.name}. Install it with pip.") from None
+        package = _PACKAGES.get(str(error.name), error.name)
+        raise InputError(f"{source} needs a driver. Run: pip install {package}") from None
 
 
-def _whole_table(connection: sa.Connection, source: str, wanted: str | None) -> str:
-    """In the order of its key, because a database has no order of its own."""
-    catalog, (schema, _, _) = sa.inspect(connection), (wanted or "").rpartition(".")
-    within = schema if schema in catalog.get_schema_names() else None
-    found = [*catalog.get_table_names(within), *catalog.get_view_names(within)]
+def _read_endless_dates_as_text(connection: Any) -> None:
+    """PostgreSQL has dates that Python lacks, such as infinity."""
+    import psycopg
+
+    class DateOrText(psycopg.adapt.Loader):
+        def __init__(self, oid: int, context: Any = None) -> None:
+            super().__init__(oid, context)
+            usual_loader: Any = psycopg.adapters.get_loader(oid, self.format)
+            self._load_date = usual_loader(oid, context).load
+
+        def load(self, data: Any) -> Any:
+            try:
+                return self._load_date(data)
+            except psycopg.DataError:
+                return bytes(data).decode()
+
+    for name in ("date", "timestamp", "timestamptz"):
+        connection.adapters.register_loader(name, DateOrText)
+
+
+def _whole_table(connection: sa.Connection, source: str, wanted: str | None) -> sa.Select[Any]:
+    """Select a table's rows in the order of its key, because they have no order of their own."""
+    catalog: Any = sa.inspect(connection)
+    prefix = (wanted or "").rpartition(".")[0]
+    schemas = [name for name in catalog.get_schema_names() if plain(name) == plain(prefix)]
+    schema = prefix if prefix in schemas else next(iter(schemas), None)
+    tables = [*catalog.get_table_names(schema), *catalog.get_view_names(schema)]
     if connection.dialect.name == "postgresql":
-        found += catalog.get_materialized_view_names(within)
-    names = {f"{within}.{name}" if within else name: name for name in sorted(found)}
-    name = names[wanted if wanted in names else choose_table(source, list(names), wanted, "table")]
-    key = catalog.get_pk_constraint(name, within)["constrained_columns"]
-
-    def quoted(part: str) -> str:
-        text = connection.dialect.identifier_preparer.quote_identifier(part)
-        return text.replace("%%", "%") if "%%" not in part else text  # It is sent as it stands.
-
-    order = f" ORDER BY {', '.join(map(quoted, key))}" if key else ""
-    return f"SELECT * FROM {'.'.join(map(quoted, filter(None, [within, name])))}{order}"
-
-
-def _column(values: Sequence[Any]) -> pa.Array:
-    """Text, but for floats, which are spelled by what their whole column holds."""
-    present = [value for value in values if value is not None]
-    if any(isinstance(value, float) for value in present) and all(map(_fits_a_float, present)):
-        return pa.array(values, pa.float64())
-    return pa.array([None if value is None else _text(value) for value in values], pa.string())
-
-
-def _fits_a_float(value: Any) -> bool:
-    return isinstance(value, float) or (type(value) is int and abs(value) < 2**53)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, datetime) and value.tzinfo:  # The driver gives the session's time zone.
-        return value_text(value.astimezone(UTC))
-    return value_text(bytes(value) if isinstance(value, memoryview) else value)
+        tables += catalog.get_materialized_view_names(schema)
+        tables += catalog.get_foreign_table_names(schema)
+    names = {f"{schema}.{name}" if schema else name: name for name in sorted(tables)}
+    if wanted not in names:
+        wanted = choose_table(source, list(names), wanted, "table")
+    key = catalog.get_pk_constraint(names[wanted], schema)["constrained_columns"]
+    table = sa.table(names[wanted], schema=schema)
+    return sa.select(sa.text("*")).select_from(table).order_by(*map(sa.column, key))

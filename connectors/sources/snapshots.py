@@ -1,7 +1,6 @@
 """A source is opened once in a job, into files on this machine, so that every stage sees the same."""
 
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,12 +10,13 @@ from pathlib import Path
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.store.files import copy_tree, digest, file_sha256
 from fairjudge.connectors.tables.grid import Grid
+from fairjudge.connectors.tables.reader import Format
 
 CODE = "code"
 
 
 def stamp_of(path: Path) -> tuple[int, float] | None:
-    """It changes when the file is written to."""
+    """Return a file's size and time, which change when it is written to."""
     return (path.stat().st_size, path.stat().st_mtime) if path.is_file() else None
 
 
@@ -29,17 +29,18 @@ class Snapshot:
     has_parts: bool = True
     stamps: dict[Path, tuple[int, float] | None] = field(init=False)
     """As they were before anything was read."""
+    grids: dict[Format, Grid] = field(default_factory=dict)
+    """The table as it was last parsed, under the format that it was parsed with."""
+    _digest: str = ""
 
     def __post_init__(self) -> None:
         self.stamps = {file: stamp_of(file) for file in self.files.values()}
 
-    @classmethod
-    def of_file(cls, file: Path) -> "Snapshot":
-        return cls({file.name: file}, has_parts=False)
-
     def content_digest(self) -> str:
-        hashes = {name: file_sha256(file) for name, file in self.files.items()}
-        return digest(hashes) if self.has_parts else hashes.popitem()[1]
+        if not self._digest:
+            hashes = {name: file_sha256(file) for name, file in self.files.items()}
+            self._digest = digest(hashes) if self.has_parts else hashes.popitem()[1]
+        return self._digest
 
 
 @dataclass
@@ -50,11 +51,9 @@ class Opened:
     sent: str | None
     """Where the machine that started the job has put copies of its own files."""
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    grids: dict[str, Grid] = field(default_factory=dict)
 
     def new_folder(self) -> Path:
-        (folder := self.folder / uuid.uuid4().hex).mkdir()
-        return folder
+        return Path(tempfile.mkdtemp(dir=self.folder))
 
 
 _OPENED: ContextVar[Opened | None] = ContextVar("opened", default=None)
@@ -62,11 +61,13 @@ _OPENED: ContextVar[Opened | None] = ContextVar("opened", default=None)
 
 @contextmanager
 def opening_once(sent: str | None = None) -> Iterator[Opened]:
+    """Within this block, each source is fetched, hashed and parsed only once."""
     if opened := _OPENED.get():
         yield opened
         return
     with tempfile.TemporaryDirectory(prefix="fairjudge-") as folder:
-        token = _OPENED.set(opened := Opened(Path(folder), sent))
+        opened = Opened(Path(folder), sent)
+        token = _OPENED.set(opened)
         try:
             yield opened
         finally:
@@ -96,7 +97,7 @@ def copy_or_original(place: Place) -> Place:
 
 
 def local_copy(path: Place) -> Path:
-    """The same, on this machine's disk."""
+    """Like `copy_or_original`, but always give a path on this machine's disk."""
     if isinstance(copy := copy_or_original(path), Path):
         return copy
     opened = _OPENED.get()

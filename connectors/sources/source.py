@@ -1,32 +1,35 @@
 """A table, wherever it lives."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairjudge.addresses import Place, in_full, is_address, is_bucket, is_database, is_web, place_of
-from fairjudge.connectors.sources.fetching import download_object, download_page, parts_of
 from fairjudge.connectors.sources.snapshots import Opened, Snapshot, opening_once
+from fairjudge.connectors.sources.statements import reading_statement
+from fairjudge.connectors.sources.web import download_page
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.files import copy_tree, digest, remove
-from fairjudge.connectors.tables.blocks import read_blocks
-from fairjudge.connectors.tables.grid import Grid
+from fairjudge.connectors.tables.blocks import in_blocks, within_limits
+from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.connectors.tables.limits import NoRowsError, check_size
-from fairjudge.connectors.tables.parts import read_parts
-from fairjudge.connectors.tables.reader import Format, read_table
-from fairjudge.connectors.tables.typed import duckdb_batches, is_duckdb
+from fairjudge.connectors.tables.parts import parts_of
+from fairjudge.connectors.tables.reader import Format, TableReader
+from fairjudge.connectors.tables.typed import duckdb_batches, grid_of, is_duckdb
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.data import TableSettings
 from fairjudge.settings.field_types import SQLITE
 
-_ONE_FILE, _PARTS = "file", "parts"
-_GRIDS_KEPT = 2
+_ONE_FILE = "file"
+_PARTS = "parts"
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 
@@ -36,7 +39,7 @@ class MissingSourceError(InputError):
 
 @dataclass(frozen=True)
 class Source:
-    """`address` is a path, a pattern or an address without its secrets."""
+    """A table's path, pattern or address (without its secrets), and how to read it."""
 
     address: str
     table: str | None = None
@@ -48,12 +51,12 @@ class Source:
     def at(cls, address: str, settings: TableSettings) -> "Source":
         """A database's address may itself end in ?table=NAME or ?query=SQL."""
         source = cls(address, settings.table, settings.query, settings.encoding, settings.decimal)
-        own = parse_qs(address.partition("?")[2]) if is_database(address) else {}
-        if own.keys() & {"table", "query"}:
-            return replace(
-                source, table=own.get("table", [None])[0], query=own.get("query", [None])[0]
-            )
-        return source
+        options = parse_qs(address.partition("?")[2]) if is_database(address) else {}
+        if not options.keys() & {"table", "query"}:
+            return source
+        table = options.get("table", [None])[0]
+        query = options.get("query", [None])[0]
+        return replace(source, table=table, query=query)
 
     @property
     def key(self) -> str:
@@ -69,75 +72,93 @@ class Source:
         comma_columns: Collection[str] | None = None,
         fixed: Sequence[str] = (),
     ) -> Grid:
-        """The whole table. The arguments are those of `read_table`."""
-        form = Format(tuple(wanted), self.encoding, self.decimal, comma_columns, tuple(fixed))
-        with opening_once() as opened:
-            if (key := digest(self.key, asdict(form))) not in opened.grids:
-                while len(opened.grids) >= _GRIDS_KEPT:
-                    del opened.grids[next(iter(opened.grids))]
-                opened.grids[key] = self._read(self.snapshot(opened), form)
-            return opened.grids[key]
+        """Read the whole table. `Format` explains the arguments.
 
-    def _read(self, snapshot: Snapshot, form: Format) -> Grid:
-        if snapshot.has_parts:
-            return read_parts(self.address, snapshot.files, form)
-        [file] = snapshot.files.values()
-        return read_table(file, **asdict(form), table=self.table, source=self.address)
+        Within `opening_once` it is parsed once, as long as it has the `wanted` columns.
+        """
+        with opening_once() as opened:
+            snapshot = self.snapshot(opened)
+            form = self._format(snapshot, (), comma_columns, fixed)
+            grid = snapshot.grids.get(form)
+            if grid is None or not all(plain(name) in grid.columns for name in wanted):
+                reader = TableReader(self.address, snapshot.files, replace(form, wanted=wanted))
+                snapshot.grids = {form: reader.whole()}
+            return snapshot.grids[form]
 
     def blocks(
         self, wanted: Sequence[str], comma_columns: Collection[str] | None, fixed: Sequence[str]
     ) -> Iterator[Grid]:
-        """The same rows, a few at a time, however many they are."""
-        form = Format(tuple(wanted), self.encoding, self.decimal, comma_columns, tuple(fixed))
+        """Read the same rows a block at a time, however many they are."""
         with opening_once() as opened:
             snapshot = self.snapshot(opened, is_limited=False)
-            table = None if snapshot.has_parts else self.table
-            yield from read_blocks(self.address, snapshot.files, form, table)
+            form = self._format(snapshot, wanted, comma_columns, fixed)
+            yield from TableReader(self.address, snapshot.files, form).blocks()
+
+    def content_digest(self) -> str:
+        """Name the table by its bytes, without parsing it. `opening_once` hashes them once."""
+        with opening_once() as opened:
+            content = self.snapshot(opened).content_digest()
+        return digest(content, self.table, self.encoding, self.decimal)
+
+    def _format(
+        self,
+        snapshot: Snapshot,
+        wanted: Sequence[str],
+        comma_columns: Collection[str] | None,
+        fixed: Sequence[str],
+    ) -> Format:
+        table = None if snapshot.has_parts else self.table
+        commas = None if comma_columns is None else tuple(comma_columns)
+        return Format(tuple(wanted), table, self.encoding, self.decimal, commas, tuple(fixed))
 
     def snapshot(self, opened: Opened, *, is_limited: bool = True) -> Snapshot:
+        """Bring the rows into files on this machine, unless this job has already done so."""
+        if self.table and self.query:
+            raise InputError("Give either --table or --query.")
         if self.key not in opened.snapshots:
-            if self.table and self.query:
-                raise InputError("Give either --table or --query.")
-            opened.snapshots[self.key] = self._sent(opened) or self._opened(opened, is_limited)
+            opened.snapshots[self.key] = self._received(opened) or self._fetch(opened, is_limited)
         return opened.snapshots[self.key]
 
     def send(self, opened: Opened, sent: Place) -> None:
         """Put its snapshot where a worker's `snapshot` finds it."""
         snapshot = self.snapshot(opened)
-        remove(folder := sent / self.key)
+        folder = sent / self.key
+        remove(folder)
         for name, file in snapshot.files.items():
-            own = f"{_PARTS}/{name}" if snapshot.has_parts else f"{_ONE_FILE}/rows{file.suffix}"
-            copy_tree(file, folder / own)
+            path = f"{_PARTS}/{name}" if snapshot.has_parts else f"{_ONE_FILE}/rows{file.suffix}"
+            copy_tree(file, folder / path)
 
-    def _sent(self, opened: Opened) -> Snapshot | None:
+    def _received(self, opened: Opened) -> Snapshot | None:
         if not opened.sent or not (folder := place_of(opened.sent) / self.key).exists():
             return None
         has_parts = not (folder / _ONE_FILE).exists()
         files = parts_of(folder / (_PARTS if has_parts else _ONE_FILE) / "**")
-        return self._copied(files, opened, has_parts)
+        return Snapshot(_local_files(files, opened), has_parts)
 
-    def _opened(self, opened: Opened, is_limited: bool) -> Snapshot:
+    def _fetch(self, opened: Opened, is_limited: bool) -> Snapshot:
         address = in_full(self.address) if is_address(self.address) else self.address
         if address.startswith(SQLITE):
             address = address.removeprefix(SQLITE).partition("?")[0]
         if is_database(address):
-            from fairjudge.connectors.sources.databases import database_batches
-
-            batches = database_batches(self.address, None, self.table, self.query)
-            return self._stored(batches, opened, is_limited)
+            return self._from_database(None, opened, is_limited)
         if is_web(address):
             file = download_page(self.address, opened.new_folder() / "rows", is_limited=is_limited)
-            snapshot = Snapshot.of_file(file)
+            snapshot = Snapshot({file.name: file}, has_parts=False)
         else:
-            snapshot = self._found(place_of(address), opened, is_limited)
-        if not snapshot.has_parts and (batches_in := self._database_in(snapshot, is_limited)):
-            return self._stored(batches_in, opened, is_limited)
+            snapshot = self._from_files(place_of(address), opened, is_limited)
+        file = next(iter(snapshot.files.values()))
+        start = b"" if snapshot.has_parts else _first_bytes(file)
+        if start == b"SQLite format 3\0":
+            return self._from_database(file, opened, is_limited)
+        if is_duckdb(start) and self.query:
+            batches = duckdb_batches(self.address, file, None, reading_statement(self.query))
+            return Snapshot(self._store(batches, opened, is_limited))
         if self.query or (self.table and snapshot.has_parts):
             flag = "--query" if self.query else "--table"
             raise InputError(f"{self.address} is not a database. Leave out {flag}.")
         return snapshot
 
-    def _found(self, place: Place, opened: Opened, is_limited: bool) -> Snapshot:
+    def _from_files(self, place: Place, opened: Opened, is_limited: bool) -> Snapshot:
         with naming_bucket_faults(place, InputError):
             is_file = place.is_file()
             files = {place.name: place} if is_file else parts_of(place)
@@ -149,48 +170,70 @@ class Source:
                 )
             if is_limited and not isinstance(place, Path):
                 check_size(self.address, sum(file.stat().st_size for file in files.values()))
-            return self._copied(files, opened, has_parts=not is_file)
+            return Snapshot(_local_files(files, opened), has_parts=not is_file)
 
-    def _copied(self, files: dict[str, Place], opened: Opened, has_parts: bool) -> Snapshot:
+    def _from_database(self, file: Path | None, opened: Opened, is_limited: bool) -> Snapshot:
+        from fairjudge.connectors.sources.databases import DatabaseRows
+
+        rows = DatabaseRows(self.address, file, self.table, self.query)
+        files = self._store(rows.batches(), opened, is_limited)
+        # Only the last row settles which columns are floats, whose spelling depends on all of them.
+        for part in files.values():
+            _cast_to_floats(part, rows.float_columns)
+        return Snapshot(files)
+
+    def _store(
+        self, batches: Iterable[pa.Table], opened: Opened, is_limited: bool
+    ) -> dict[str, Path]:
+        """Write a query's rows to Parquet files: floats as they are, and all else as text."""
         folder = opened.new_folder()
-        local = {
-            name: file if isinstance(file, Path) else download_object(file, folder / name)
-            for name, file in files.items()
-        }
-        return Snapshot(local, has_parts)
-
-    def _database_in(self, snapshot: Snapshot, is_limited: bool) -> Iterator[pa.Table] | None:
-        [file] = snapshot.files.values()
-        try:
-            with file.open("rb") as content:
-                start = content.read(16)
-        except OSError:
-            return None  # Reading it names the fault.
-        if start == b"SQLite format 3\0":
-            from fairjudge.connectors.sources.databases import database_batches
-
-            return database_batches(self.address, file, self.table, self.query)
-        if is_duckdb(start) and (self.query or not is_limited):
-            from fairjudge.connectors.sources.statements import reading_statement
-
-            query = self.query and reading_statement(self.query)
-            return duckdb_batches(self.address, file, self.table, query)
-        return None
-
-    def _stored(self, batches: Iterable[pa.Table], opened: Opened, is_limited: bool) -> Snapshot:
-        folder, files, size, cells = opened.new_folder(), {}, 0, 0
-        for number, batch in enumerate(batches):
-            size, cells = size + batch.nbytes, cells + batch.num_rows * batch.num_columns
-            if is_limited:
-                check_size(self.address, size, cells)
-            if len(set(batch.column_names)) < batch.num_columns:
-                twice = max(batch.column_names, key=batch.column_names.count)
+        files = {}
+        if is_limited:
+            batches = within_limits(self.address, batches)
+        for number, block in enumerate(in_blocks(batches)):
+            table = pa.concat_tables(block)
+            names = table.column_names
+            if len(set(names)) < len(names):
+                twice = max(names, key=names.count)
                 raise InputError(f"--query gives two columns named {twice}. Rename one with AS.")
-            files[f"{number}.parquet"] = folder / f"{number}.parquet"
-            pq.write_table(batch, files[f"{number}.parquet"])
+            texts = grid_of(self.address, [table]).cells
+            columns = [
+                column if pa.types.is_floating(column.type) else text
+                for column, text in zip(table.columns, texts, strict=True)
+            ]
+            file = folder / f"{number}.parquet"
+            pq.write_table(pa.table(columns, names=names), file)
+            files[file.name] = file
         if not files:
             raise NoRowsError(f"{self.address} gives no rows. Check --table or --query.")
-        return Snapshot(files)
+        return files
+
+
+def _local_files(files: dict[str, Place], opened: Opened) -> dict[str, Path]:
+    """Download those that are in a bucket."""
+    folder = opened.new_folder()
+    local = {}
+    for name, file in files.items():
+        local[name] = file if isinstance(file, Path) else folder / name
+        if not isinstance(file, Path):
+            local[name].parent.mkdir(parents=True, exist_ok=True)
+            file.fs.get_file(file.path, str(local[name]))
+    return local
+
+
+def _first_bytes(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb") as content:
+        return content.read(16)
+    return b""  # Reading the table names the fault.
+
+
+def _cast_to_floats(file: Path, names: Collection[str]) -> None:
+    with pq.ParquetFile(file) as stored:
+        table = stored.read()
+    for name in names:
+        place = table.column_names.index(name)
+        table = table.set_column(place, name, pc.cast(table[name], pa.float64()))
+    pq.write_table(table, file)
 
 
 def source_of(settings: Settings | AuditSettings) -> Source:
@@ -208,7 +251,7 @@ def unlabelled_of(settings: Settings) -> Source | None:
 
 
 def _flags_are_for_unlabelled(settings: Settings) -> bool:
-    """`--table` and `--query` are, if the source can have no use for them."""
+    """`--table` and `--query` name the unlabelled rows if the source can have no use for them."""
 
     def takes_them(address: str, suffixes: tuple[str, ...]) -> bool:
         return is_database(address) or Path(address).suffix.lower() in suffixes

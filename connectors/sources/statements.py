@@ -1,26 +1,30 @@
 """A user's `--query` may only read."""
 
-import sqlparse
-from sqlparse.tokens import Comment, Keyword, Punctuation
+import re
 
 from fairjudge.errors import InputError
 
-_READING = ("SELECT", "WITH", "VALUES")
-_WRITING = {"INSERT", "UPDATE", "DELETE", "MERGE", "INTO"}
+# Comments, strings and quoted names, whose words mean nothing to the database.
+_QUOTED = re.compile(
+    r"""--[^\r\n]* | /\*(?:(?!/\*).)*?\*/ | (?<![\w$])\$(\w*)\$.*?\$\1\$ | \[[\w ]*\]
+    | (?<![\w$])[eE]'(?:\\.|''|[^'\\])*+' | '[^']*' | "[^"]*" | `[^`]*`""",
+    re.S | re.X,
+)
+_QUOTED_IN_MYSQL = re.compile(
+    r"""(?:--(?=\s)|\#)[^\n]* | /\*(?!M?!).*?\*/
+    | '(?:\\.|[^'\\])*+' | "(?:\\.|[^"\\])*+" | `[^`]*`""",
+    re.S | re.X,
+)
+_READING = re.compile(r"[\s(]*(SELECT|WITH|VALUES)\b", re.I)
+# A comment within a comment is left over as /*, and databases disagree on where it ends.
+_WRITING = re.compile(r"/\*|(?<![\w.])(INSERT|UPDATE|DELETE|MERGE|INTO)\b(?!\()", re.I)
 
 
-def reading_statement(query: str) -> str:
-    """The query without its last semicolon. Refuses all but one statement that reads."""
-    tokens = [
-        token
-        for statement in sqlparse.parse(query)
-        for token in statement.flatten()
-        if token.ttype not in Comment
-    ]
-    while tokens and (tokens[-1].is_whitespace or tokens[-1].match(Punctuation, ";")):
-        tokens.pop()
-    words = [token.value.upper() for token in tokens if token.ttype in Keyword]
-    has_several = any(token.match(Punctuation, ";") for token in tokens)
-    if not words or words[0] not in _READING or _WRITING & set(words) or has_several:
+def reading_statement(query: str, dialect: str = "") -> str:
+    """Return the query as written, up to its semicolon, if it is one statement that reads."""
+    quoted = _QUOTED_IN_MYSQL if dialect in ("mysql", "mariadb") else _QUOTED
+    code = quoted.sub(lambda match: " " * len(match[0]), query)
+    statement, _, rest = code.partition(";")
+    if not _READING.match(statement) or _WRITING.search(statement) or rest.strip("; \t\r\n"):
         raise InputError("--query may only read. Give one SELECT statement.")
-    return str(sqlparse.format(query, strip_comments=True)).strip().rstrip("; \t\r\n")
+    return query[: len(statement)]

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -64,10 +63,12 @@ class Grid:
         return len(self.cells[0]) if self.cells else 0
 
     def digest(self) -> str:
-        """Of the rows in their order."""
+        """Hash the rows in their order."""
         return _digest(self.columns)
 
     def digest_in_any_order(self) -> str:
+        import polars as pl
+
         rows = pl.DataFrame(pa.table(self.columns))
         ordered = rows.sort([pl.nth(place) for place in range(rows.width)]).to_arrow()
         return _digest(dict(zip(self.columns, ordered.columns, strict=True)))

@@ -1,14 +1,13 @@
 """Finding the table among the lines of a file or sheet that people have typed around."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import pyarrow as pa
 
-from fairjudge.connectors.tables.grid import Grid, as_cells, plain
-from fairjudge.connectors.tables.limits import NoRowsError, check_size, check_width
+from fairjudge.connectors.tables.grid import plain
+from fairjudge.connectors.tables.limits import NoRowsError, check_width
 from fairjudge.errors import InputError
 
 HEADER_WITHIN = 50
@@ -36,60 +35,41 @@ def header_rank(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, 
     return place, named[place]
 
 
-def from_lines(
-    source: str, lines: Iterable[Line], wanted: Sequence[str], *, padded: bool, fixed: Sequence[str]
-) -> Grid:
-    """Skip titles, blank rows, repeated headers and closing notes.
-
-    With `padded`, rows may leave out their empty last cells. `fixed` names the columns of a file
-    that has no header.
-    """
-    return next(blocks_from_lines(source, lines, wanted, padded=padded, fixed=fixed))
-
-
-def blocks_from_lines(
+def batches_from_lines(
     source: str,
     lines: Iterable[Line],
     wanted: Sequence[str],
+    notices: list[str],
     *,
     padded: bool,
-    fixed: Sequence[str],
-    block_size: float = math.inf,
-) -> Iterator[Grid]:
-    """The same, in blocks of about `block_size` characters. Only the last has all the notices."""
+    fixed: Sequence[str] = (),
+) -> Iterator[pa.Table]:
+    """Yield the rows without titles, blank rows, repeated headers and closing notes.
+
+    What is skipped on a guess is added to `notices`. With `padded`, rows may leave out their empty
+    last cells. `fixed` names the columns of a file that has no header.
+    """
     names, rest = _header(source, iter(lines), wanted, fixed)
     body = _Body(source, names, padded)
-    chunks: list[list[pa.Array]] = []
-    size = cell_count = 0
-
-    def block() -> Grid:
-        columns = [pa.concat_arrays(parts) for parts in zip(*chunks, strict=True)]
-        return Grid(source, names, columns, notices=body.notices)
-
-    for rows, characters in _chunks(body.rows(rest)):
-        if size + cell_count > block_size:
-            yield block()
-            chunks, size, cell_count = [], 0, 0
-        size, cell_count = size + characters, cell_count + len(rows) * len(names)
-        check_size(source, size, cell_count)
-        chunks.append([as_cells(column) for column in zip(*rows, strict=True)])
-    if not chunks:
+    yield from in_batches(names, body.rows(rest, notices))
+    if not body.count:
         raise NoRowsError(f"{source} has a header but no rows. Give a table with rows.")
-    yield block()
 
 
-def _chunks(rows: Iterable[list[str]]) -> Iterator[tuple[list[list[str]], int]]:
-    """Each with the number of its characters."""
-    chunk: list[list[str]] = []
-    size = 0
-    for cells in rows:
-        chunk.append(cells)
-        size += len("".join(cells))
-        if len(chunk) >= _CHUNK_ROWS or size > _CHUNK_CHARACTERS:
-            yield chunk, size
-            chunk, size = [], 0
-    if chunk:
-        yield chunk, size
+def in_batches(names: list[str], rows: Iterator[list[str]]) -> Iterator[pa.Table]:
+    """Gather rows of text into tables, of fewer rows if these are long."""
+    while True:
+        batch = []
+        characters = 0
+        for cells in islice(rows, _CHUNK_ROWS):
+            batch.append(cells)
+            characters += len("".join(cells))
+            if characters > _CHUNK_CHARACTERS:
+                break
+        if not batch:
+            return
+        columns = [pa.array(column, pa.string()) for column in zip(*batch, strict=True)]
+        yield pa.table(columns, names=names)
 
 
 def _header(
@@ -128,37 +108,44 @@ class _Body:
     """The lines under a header."""
 
     def __init__(self, source: str, names: list[str], padded: bool) -> None:
-        self._source, self._padded, self._width = source, padded, len(names)
+        self._source = source
+        self._padded = padded
+        self._width = len(names)
         header = [plain(name) for name in names]
         self._needed = max(index for index, name in enumerate(header, 1) if name)
         self._header = header[: self._needed]
         self._last_row: list[str] = [""]
         self.count = 0
-        self.notices: list[str] = []
 
-    def rows(self, lines: Iterable[Line]) -> Iterator[list[str]]:
+    def rows(self, lines: Iterable[Line], notices: list[str]) -> Iterator[list[str]]:
         """A line that may be a note is held back. It is a row after all if a row follows it."""
         held: list[Line] = []
-        after_blank, empty, skipped = False, 0, 0
+        after_blank = False
+        empty = 0
+        skipped = 0
         for line in lines:
             cells = line[1]
             if not "".join(cells).strip() and not (self._width == 1 and cells):
                 after_blank = True
                 empty += bool(cells) or self._width == 1
             elif self._repeats_header(cells):
-                held, empty = [], 0  # They were the title of another page.
+                held = []  # They were the title of another page.
+                empty = 0
             elif self._may_be_note(cells, after_blank or bool(held)):
                 held.append(line)
             else:
                 for row in (*held, line):
                     self.count += 1
                     yield self._fitted(row)
-                held, after_blank, empty, skipped = [], False, 0, skipped + empty
+                skipped += empty
+                held = []
+                after_blank = False
+                empty = 0
                 self._last_row = cells
         if skipped:
-            self.notices.append(f"Empty rows are not counted as rows: {skipped:,} were skipped.")
+            notices.append(f"Empty rows are not counted as rows: {skipped:,} were skipped.")
         if held and not _LIKE_A_NOTE.match(held[0][1][0].strip()):
-            self.notices.append(
+            notices.append(
                 f"From line {held[0][0]} on, the file was taken for closing notes, not rows."
             )
 

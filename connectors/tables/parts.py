@@ -1,65 +1,88 @@
 """One table in several files, which may lie in partitions such as `year=2026/`."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
-from pathlib import Path
+import glob
+import re
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from fairjudge.addresses import Place
 from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.connectors.tables.limits import NoRowsError, check_size
-from fairjudge.connectors.tables.numbers import with_decimal_points
-from fairjudge.connectors.tables.reader import Format, naming_damage, read_table
-from fairjudge.connectors.tables.typed import column_text, parquet_batches, unpacked_size
 from fairjudge.errors import InputError
 
+_HIDDEN = re.compile(r"(^|/)([._]|~\$)[^=/]*(/|$)")
+# Any other file in a folder is read, or refused by its name. None is left out in silence.
+_NO_TABLE = re.compile(
+    r"(^|/)((readme|licen[cs]e|notice|changelog)(\.txt)?|thumbs\.db|manifest(\.json)?)$"
+    r"|\.(md|rst|pdf|docx?|pptx?|html?|png|jpe?g|svg|ya?ml|toml|ini|log|crc|md5|sha256"
+    r"|py|ipynb|r|sql|sh)$",
+    re.I,
+)
+_TABLE_LOGS = ("_delta_log/*", ".hoodie/*", "metadata/*.metadata.json")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_parts(source: str, files: Mapping[str, Path], form: Format) -> Grid:
-    """How numbers are spelled is decided on whole columns, so that it reads as one file would."""
-    tables: list[pa.Table] = []
-    notices: list[str] = []
-    size = cells = 0
-    separator = None
-    for name, file in files.items():
-        title = f"{source}/{name}"
-        if is_parquet(file):
-            batches = parquet_tables(title, file, is_limited=True)
-        else:
-            try:
-                grid = read_table(file, **asdict(replace(form, decimal="point")), source=title)
-            except NoRowsError:
-                continue
-            separator = separator or grid.separator
-            notices += grid.notices
-            batches = iter([as_table(grid)])
-        for batch in batches:
-            batch = with_partitions(batch, name)
-            size += sum(unpacked_size(part) for column in batch.columns for part in column.chunks)
-            cells += batch.num_rows * batch.num_columns
-            check_size(source, size, cells)
-            tables.append(in_order_of(tables[0].column_names, batch, title) if tables else batch)
-    if not tables:
-        raise NoRowsError(f"{source} has no rows. Give a table with rows.")
-    columns = [_joined([table[at] for table in tables]) for at in range(tables[0].num_columns)]
-    grid = Grid(source, tables[0].column_names, columns, separator=separator)
-    grid.notices = list(dict.fromkeys(notices))
-    return with_decimal_points(grid, form.decimal, form.comma_columns)
+def parts_of(place: Place) -> dict[str, Place]:
+    """Find the files of a folder or a pattern, named by their path below its fixed part."""
+    folder = place
+    pattern = ""
+    while not folder.is_dir() and glob.has_magic(str(folder)) and folder != folder.parent:
+        pattern = f"{folder.name}/{pattern}".rstrip("/")
+        folder = folder.parent
+    if not folder.is_dir():
+        return {}
+    names = [
+        name
+        for name in sorted(_files_in(folder, pattern or "**"), key=_in_natural_order)
+        if not _HIDDEN.search(name) and (pattern or not _NO_TABLE.search(name))
+    ]
+    if not names:
+        raise InputError(f"{place} holds no Parquet or CSV file. Give the path of a data file.")
+    files = {name: folder / name for name in names}
+    _refuse_logged_table(place, list(files.values()))
+    return files
 
 
-def is_parquet(file: Path) -> bool:
-    with naming_damage(str(file)), file.open("rb") as content:
-        return content.read(4) == b"PAR1"
+def _files_in(folder: Place, pattern: str) -> list[str]:
+    if isinstance(folder, Path):
+        return _local_files_in(folder.resolve(), pattern)
+    root = folder.path.rstrip("/")
+    listed = folder.fs.glob(f"{root}/{pattern}", detail=True)
+    return [
+        PurePosixPath(name).relative_to(root).as_posix()
+        for name, entry in listed.items()
+        if entry["type"] == "file" and not name.endswith("/") and ".." not in name.split("/")
+    ]
 
 
-def parquet_tables(source: str, file: Path, *, is_limited: bool) -> Iterator[pa.Table]:
-    with naming_damage(source), pq.ParquetFile(file) as opened:
-        if is_limited:
-            check_size(source, cells=opened.metadata.num_rows * len(opened.schema_arrow))
-        yield from (pa.Table.from_batches([batch]) for batch in parquet_batches(source, opened))
+def _local_files_in(folder: Path, pattern: str) -> list[str]:
+    """Links are followed. A file that has two paths counts once, under its own if it can."""
+    names: dict[Path, str] = {}
+    # Unlike Path.glob, this enters linked folders.
+    for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
+        file = (folder / name).resolve()
+        if file.is_file() and (file not in names or file == folder / name):
+            names[file] = Path(name).as_posix()
+    return list(names.values())
+
+
+def _in_natural_order(name: str) -> list[str | int]:
+    """Sort part-2 before part-10."""
+    return [int(text) if at % 2 else text for at, text in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _refuse_logged_table(place: Place, files: list[Place]) -> None:
+    """Some formats keep the files of deleted rows, which only a log above them tells apart."""
+    for folder in {parent for file in files for parent in file.resolve().parents}:
+        # The user may have no right to look into the folders above the table.
+        with suppress(OSError, ValueError):
+            if any(any(folder.glob(log)) for log in _TABLE_LOGS):
+                raise InputError(
+                    f"{place} has files of the Delta, Hudi or Iceberg table {folder}, which may "
+                    "hold deleted rows. Export it as Parquet, or give its database's address."
+                )
 
 
 def as_table(grid: Grid) -> pa.Table:
@@ -67,7 +90,7 @@ def as_table(grid: Grid) -> pa.Table:
 
 
 def with_partitions(table: pa.Table, name: str) -> pa.Table:
-    """Each folder KEY=VALUE in the file's `name` is a column, unless the file has that itself."""
+    """Add a column for each folder KEY=VALUE in the file's `name`, unless the file has it."""
     for folder in name.split("/")[:-1]:
         key, mark, value = (unquote(text) for text in folder.partition("="))
         if mark and plain(key) not in map(plain, table.column_names):
@@ -76,29 +99,16 @@ def with_partitions(table: pa.Table, name: str) -> pa.Table:
     return table
 
 
-def in_order_of(names: list[str], table: pa.Table, title: str) -> pa.Table:
-    """Refuses a part whose columns are not the first part's `names`."""
-    first, own = list(map(plain, names)), list(map(plain, table.column_names))
-    if sorted(first) != sorted(own):
-        odd = min(set(first) ^ set(own), default="")
+def in_order_of(names: list[str], table: pa.Table, title: str, first_file: str) -> pa.Table:
+    """Arrange a part's columns like the first file's `names`, or refuse it if it has others."""
+    expected = [plain(name) for name in names]
+    actual = [plain(name) for name in table.column_names]
+    if sorted(expected) != sorted(actual):
+        odd = min(set(expected) ^ set(actual), default="")
         raise InputError(
-            f"{title} has {'a' if odd in own else 'no'} column {odd}, unlike the first file. Give "
-            "files with the same columns, or a pattern that leaves this one out."
+            f"{title} has {'a' if odd in actual else 'no'} column {odd}, unlike the first file, "
+            f"{first_file}. Give files with the same columns, or a pattern that leaves one out."
         )
-    if first != own:
-        table = table.select([own.index(name) for name in first])
+    if expected != actual:
+        table = table.select([actual.index(name) for name in expected])
     return table.rename_columns(names)
-
-
-def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
-    """Parts may differ in type, as when one has nothing but nulls or whole numbers."""
-    kinds = {part.type for part in parts if part.null_count < len(part)}
-    if len(kinds) == 1:
-        kind = kinds.pop()
-        chunks = [
-            chunk if chunk.type == kind else pa.nulls(len(chunk), kind)
-            for part in parts
-            for chunk in part.chunks
-        ]
-        return column_text(pa.chunked_array(chunks))
-    return pa.concat_arrays([column_text(part) for part in parts])

@@ -1,68 +1,63 @@
-"""CSV, TSV and JSON Lines, gzipped or not."""
+"""CSV, TSV and JSON Lines."""
 
 import csv
-import gzip
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import IO, Any
 
-from fairjudge.connectors.tables.grid import Grid, as_cells, plain
-from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, blocks_from_lines, header_rank
-from fairjudge.connectors.tables.limits import cell_too_long, check_size, check_width
+import pyarrow as pa
+
+from fairjudge.connectors.tables.grid import plain
+from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, header_rank
+from fairjudge.connectors.tables.limits import (
+    MAX_LINE_CHARACTERS,
+    cell_too_long,
+    check_size,
+    check_width,
+)
 from fairjudge.errors import InputError
 
 SEPARATORS = ",;\t|"
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+# Line ends, the brackets and commas of an array, comments, and Markdown's fences.
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s\ufeff\x1a,\[\]]|(?:```|//|#)[^\r\n]*+)*+")
 
 
-def open_unpacked(path: Path) -> IO[bytes] | gzip.GzipFile:
-    with path.open("rb") as file:
-        is_packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if is_packed else path.open("rb")
-
-
-def read_bytes(path: Path, source: str | None = None) -> bytes:
-    """A file's content, unpacked if it is gzipped."""
-    with open_unpacked(path) as file:
-        # Measured first, so that a small archive of a huge file is refused without filling memory.
-        size = 0
-        while block := file.read(2**24):
-            size += len(block)
-            check_size(source or str(path), size)
-        file.seek(0)
-        return file.read(size)
-
-
-def read_delimited(
-    source: str,
-    lines: Iterator[str],
-    wanted: Sequence[str],
-    fixed: Sequence[str],
-    block_size: float = math.inf,
-) -> Iterator[Grid]:
-    """In blocks of about `block_size` characters."""
+def read_delimited(source: str, file: IO[str], wanted: Sequence[str]) -> tuple[str, Iterator[Line]]:
+    """Return the separator of a file, and the cells of each of its lines."""
+    lines = _checked_lines(source, file)
     head = list(islice(lines, 4 * HEADER_WITHIN))
     if any(line.lower().startswith("@relation ") for line in head):
         raise InputError(f"{source} is in Weka's ARFF format. Save it as CSV.")
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
-        separator, head[0] = declared[1], "\n"
+        separator = declared[1]
+        head[0] = "\n"
     else:
         separator = find_separator(head, wanted)
-    rows = _rows(source, chain(head, lines), separator)
-    for grid in blocks_from_lines(
-        source, rows, wanted, padded=False, fixed=fixed, block_size=block_size
-    ):
-        grid.separator = separator
-        yield grid
+    return separator, _rows(source, chain(head, lines), separator)
+
+
+def _checked_lines(source: str, file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{source}, line {number}: it has {MAX_LINE_CHARACTERS:,} characters or more, which "
+                "is the limit. Give a table with one row on each line."
+            )
+        if "\0" in line:
+            raise InputError(
+                f"{source}, line {number}: it holds a NUL character, which no text has. Remove it, "
+                "or save or copy the file again."
+            )
+        yield line
 
 
 def find_separator(head: list[str], wanted: Sequence[str]) -> str:
-    """Of a file that begins with these lines, and should have the columns `wanted`."""
+    """Choose the separator of a file that begins with `head` and has the `wanted` columns."""
     return max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
 
 
@@ -126,16 +121,43 @@ def _bad_quotation(source: str, line: int, fault: str) -> InputError:
     )
 
 
-def read_json_lines(source: str, lines: Iterator[str]) -> Grid:
-    """Numbers keep their spelling: 1.50 stays 1.50."""
+def is_json(file: IO[str]) -> bool:
+    start = file.read(4096)
+    file.seek(0)
+    return bool(re.match(_BETWEEN_OBJECTS.pattern + r'\{\s*"', start))
+
+
+def read_json(source: str, text: str) -> pa.Table:
+    """Read JSON Lines, or an array of objects. Numbers keep their spelling: 1.50 stays 1.50."""
     columns: dict[str, list[str | None]] = {}
     names: dict[str, str] = {}
     count = 0
-    for number, line in enumerate(lines, 1):
-        if not line.strip("\ufeff \t\r\n\x1a"):
-            continue
+    for number, record in _json_objects(source, text):
+        check_size(source, cells=count * len(columns))
+        for name, value in record.items():
+            key = plain(name)
+            if key not in columns:
+                columns[key] = []
+                names[key] = name
+                check_width(source, len(columns))
+            if len(columns[key]) > count:
+                raise InputError(f"{source}, line {number}: two keys are named {key}. Rename one.")
+            columns[key] += [None] * (count - len(columns[key])) + [_json_text(value)]
+        count += 1
+    padded = (values + [None] * (count - len(values)) for values in columns.values())
+    return pa.table([pa.array(values, pa.string()) for values in padded], list(names.values()))
+
+
+def _json_objects(source: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each object with the number of the line on which it starts."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    number = 1
+    start = end = 0
+    while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
+        number += text.count("\n", start, gap.end())
+        start = gap.end()
         try:
-            record = json.loads(line.lstrip("\ufeff"), parse_int=str, parse_float=str)
+            record, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
@@ -143,27 +165,13 @@ def read_json_lines(source: str, lines: Iterator[str]) -> Grid:
                 f"{source}, line {number}: this is not a JSON object. JSON Lines has one whole "
                 "object on each line."
             )
-        if "\\ud" in line.lower() and _HALF_A_CHARACTER.search(
-            json.dumps(record, ensure_ascii=False)
-        ):
+        has_escapes = "\\ud" in text[start:end].lower()
+        if has_escapes and _HALF_A_CHARACTER.search(json.dumps(record, ensure_ascii=False)):
             raise InputError(
                 f"{source}, line {number}: a text holds half of a character (a lone surrogate), as "
                 "when an emoji is cut in two. Remove it."
             )
-        check_size(source, cells=count * len(columns))
-        for name, value in record.items():
-            key = plain(name)
-            if key not in columns:
-                columns[key], names[key] = [], name
-                check_width(source, len(columns))
-            if len(columns[key]) > count:
-                raise InputError(f"{source}, line {number}: two keys are named {key}. Rename one.")
-            columns[key] += [None] * (count - len(columns[key])) + [_json_text(value)]
-        count += 1
-    if not columns:
-        raise InputError(f"{source} is empty. Give a table with rows.")
-    cells = [as_cells(values + [None] * (count - len(values))) for values in columns.values()]
-    return Grid(source, list(names.values()), cells)
+        yield number, record
 
 
 def _json_text(value: Any) -> str | None:

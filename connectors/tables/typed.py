@@ -1,55 +1,61 @@
-"""Sources whose cells have types: Parquet, DuckDB and data frames."""
+"""Sources whose cells have types (data frames, Parquet and DuckDB), and the text of each type."""
 
-import io
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fairjudge.connectors.store.sql import connect
+from fairjudge.connectors.tables.blocks import within_limits
 from fairjudge.connectors.tables.grid import Grid, as_cells, plain
-from fairjudge.connectors.tables.limits import NoRowsError, check_size, check_width
+from fairjudge.connectors.tables.limits import check_size, check_width
 from fairjudge.errors import InputError
+
+_BATCH_ROWS = 1024
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def read_frame(frame: Any) -> Grid:
-    """A pandas or Polars frame, a row as a dictionary, a list of those, or anything Arrow takes."""
+    """Read a pandas or Polars frame, a row as a dictionary, a list of those, or an Arrow table."""
     source = "The data frame"
     if records := _records(frame):
-        return _read_records(records)
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):
-        return _read_pandas(source, frame)
-    try:
-        return from_arrow(source, pa.table(frame))
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"A {type(frame).__name__} is not a table. Give a path, or a pandas or Polars DataFrame."
-        ) from error
+        source = "The input"
+        table = _from_records(records)
+    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        table = _from_pandas(frame)
+    else:
+        try:
+            table = pa.table(frame)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A {type(frame).__name__} is not a table. Give a path, or a pandas or Polars "
+                "DataFrame."
+            ) from error
+    check_width(source, table.num_columns)
+    return grid_of(source, list(within_limits(source, [table])))
 
 
 def _records(rows: Any) -> list[Mapping[Any, Any]]:
-    """Empty for all else, such as a dictionary of whole columns."""
+    """Return no records for any other shape, such as a dictionary of whole columns."""
     if hasattr(rows, "iloc") and not hasattr(rows, "columns"):  # One row of a pandas frame.
         rows = rows.to_dict()
     if isinstance(rows, Mapping):
-        is_column = [np.ndim(value) > 0 for value in rows.values()]
+        is_column = [isinstance(value, list) or np.ndim(value) > 0 for value in rows.values()]
         return [] if rows and all(is_column) else [rows]
     is_list = isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows)
     return list(rows) if is_list else []
 
 
-def _read_records(records: list[Mapping[Any, Any]]) -> Grid:
+def _from_records(records: list[Mapping[Any, Any]]) -> pa.Table:
     import pandas as pd
 
     # MLflow's server wraps single values in arrays.
@@ -60,94 +66,75 @@ def _read_records(records: list[Mapping[Any, Any]]) -> Grid:
         }
         for row in records
     ]
-    return _read_pandas("The input", pd.DataFrame(rows, dtype=object))
+    return _from_pandas(pd.DataFrame(rows, dtype=object))
 
 
-def _read_pandas(source: str, frame: Any) -> Grid:
+def _from_pandas(frame: Any) -> pa.Table:
     """An index that has a name is a column too."""
     taken = {plain(str(name)) for name in frame.columns}
     levels = [n for n in frame.index.names if n is not None and plain(str(n)) not in taken]
     columns = [frame.index.get_level_values(name).to_series() for name in levels]
-    columns += [frame.iloc[:, place] for place in range(frame.shape[1])]
+    columns += [column for _, column in frame.items()]
     names = [str(name) for name in (*levels, *frame.columns)]
-    return from_arrow(source, pa.table([_from_pandas(column) for column in columns], names=names))
+    return pa.table([_from_series(column) for column in columns], names=names)
 
 
-def _from_pandas(column: Any) -> pa.Array:
+def _from_series(column: Any) -> pa.Array:
     kind = getattr(column.dtype, "categories", column).dtype
     if not str(kind).startswith(("period", "interval")):
         with suppress(pa.ArrowException, OverflowError):  # Values of several types.
             return pa.array(column, from_pandas=True)
     pairs = zip(column, column.isna(), strict=True)
-    return pa.array([None if gone else value_text(value) for value, gone in pairs], pa.string())
+    texts = [None if is_missing else value_text(value) for value, is_missing in pairs]
+    return pa.array(texts, pa.string())
 
 
-def read_parquet(source: str, content: bytes) -> Grid:
-    with pq.ParquetFile(pa.BufferReader(content)) as file:
-        check_size(source, cells=file.metadata.num_rows * len(file.schema_arrow))
-        grid = _from_batches(source, parquet_batches(source, file))
-        described = (file.schema_arrow.metadata or {}).get(b"pandas", b"")
-    if re.search(rb'"(period|interval)\[', described):  # Only pandas can print these.
-        import pandas as pd
+def parquet_batches(source: str, content: IO[bytes]) -> Iterator[pa.Table]:
+    file = pq.ParquetFile(content)
+    schema = file.schema_arrow
+    check_width(source, len(schema))
+    names = [name for name in schema.names if not name.startswith("__index_level_")]
+    if re.search(rb'"(period|interval)\[', (schema.metadata or {}).get(b"pandas", b"")):
+        import pandas as pd  # Nothing else can print these.
 
-        return _read_pandas(source, pd.read_parquet(io.BytesIO(content)))
-    return grid
-
-
-def parquet_batches(source: str, file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
-    check_width(source, len(file.schema_arrow))
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-    yield from file.iter_batches(1024, columns=names)
+        check_size(source, cells=file.metadata.num_rows * len(schema))
+        yield _from_pandas(pd.read_parquet(content))
+    else:
+        yield from map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names))
 
 
 def is_duckdb(start: bytes) -> bool:
-    """Of a file that begins with these bytes."""
+    """Tell whether a file that begins with these bytes is a DuckDB database."""
     return start[8:12] == b"DUCK"
 
 
-def read_duckdb(source: str, path: Path, table: str | None) -> Grid:
-    with _duckdb_rows(source, path, table, None) as rows:
-        return _from_batches(source, rows.to_arrow_reader(1024))
-
-
 def duckdb_batches(
-    source: str, path: Path, table: str | None, query: str | None
+    source: str, path: Path, table: str | None, query: str | None = None
 ) -> Iterator[pa.Table]:
-    """As text, but for floats, which are spelled by what their whole column holds."""
-    with _duckdb_rows(source, path, table, query) as rows:
-        for batch in rows.to_arrow_reader(10_000):
-            columns = [
-                cells
-                if pa.types.is_floating(cells.type)
-                else column_text(pa.chunked_array([cells]))
-                for cells in batch.columns
-            ]
-            yield pa.table(columns, names=batch.schema.names)
+    import duckdb
 
+    from fairjudge.connectors.store.sql import connect
 
-@contextmanager
-def _duckdb_rows(
-    source: str, path: Path, table: str | None, query: str | None
-) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
         with connect(path, read_only=True) as connection:
-            if not query:
-                listed = (
-                    "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
-                )
-                tables = {
-                    name if schema == "main" else f"{schema}.{name}": (schema, name)
-                    for schema, name in connection.execute(listed).fetchall()
-                }
-                chosen = tables[choose_table(source, list(tables), table, "table")]
-                quoted = ".".join('"' + part.replace('"', '""') + '"' for part in chosen)
-                query = f"SELECT * FROM {quoted}"
-            yield connection.sql(query)
+            rows = connection.sql(query or _whole_table(connection, source, table))
+            check_width(source, len(rows.columns))
+            yield from map(pa.table, rows.to_arrow_reader(_BATCH_ROWS))
     except duckdb.Error as error:
         raise InputError(
             f"Cannot read {source}: {str(error).splitlines()[0]} If another program has it open for "
             "writing, close it there."
         ) from error
+
+
+def _whole_table(connection: Any, source: str, wanted: str | None) -> str:
+    listed = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY ALL"
+    tables = {
+        name if schema == "main" else f"{schema}.{name}": (schema, name)
+        for schema, name in connection.execute(listed).fetchall()
+    }
+    chosen = tables[choose_table(source, list(tables), wanted, "table")]
+    return "SELECT * FROM " + ".".join('"' + part.replace('"', '""') + '"' for part in chosen)
 
 
 def choose_table(source: str, names: list[str], wanted: str | None, kind: str) -> str:
@@ -158,54 +145,44 @@ def choose_table(source: str, names: list[str], wanted: str | None, kind: str) -
     return matches[0]
 
 
-def _from_batches(source: str, batches: Iterator[pa.RecordBatch]) -> Grid:
-    kept, size, cells = [], 0, 0
-    for batch in batches:
-        kept.append(batch)
-        size += sum(map(unpacked_size, batch.columns))
-        cells += batch.num_rows * batch.num_columns
-        check_size(source, size, cells)
-    if not kept:
-        raise NoRowsError(f"{source} has no rows. Give a table with rows.")
-    return from_arrow(source, pa.Table.from_batches(kept))
+def grid_of(source: str, batches: Sequence[pa.Table]) -> Grid:
+    """Join batches that have the same columns, and spell each value as text."""
+    names = batches[0].column_names
+    cells = [_joined([batch[place] for batch in batches]) for place in range(len(names))]
+    return Grid(source, names, cells)
 
 
-def unpacked_size(cells: pa.Array) -> int:
-    """A categorical column holds each text once, and we hold it once for every row."""
-    if pa.types.is_dictionary(cells.type) and "string" in str(cells.type.value_type):
-        lengths = pc.binary_length(cells.dictionary.cast(pa.large_string()))
-        return int(pc.sum(lengths.take(cells.indices), min_count=0).as_py())
-    return int(cells.nbytes)
-
-
-def from_arrow(source: str, table: pa.Table) -> Grid:
-    check_width(source, table.num_columns)
-    size = sum(unpacked_size(chunk) for column in table.columns for chunk in column.chunks)
-    check_size(source, size, table.num_rows * table.num_columns)
-    return Grid(source, table.column_names, [column_text(column) for column in table.columns])
+def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
+    """Parts may differ in type, as when one file has nothing but nulls in a column."""
+    kinds = {part.type for part in parts if part.null_count < len(part)}
+    if len(kinds) != 1:
+        return pa.concat_arrays([column_text(part) for part in parts])
+    [kind] = kinds
+    chunks = [
+        chunk if chunk.type == kind else pa.nulls(len(chunk), kind)
+        for part in parts
+        for chunk in part.chunks
+    ]
+    return column_text(pa.chunked_array(chunks))
 
 
 def column_text(column: pa.ChunkedArray) -> pa.Array:
+    """Spell a column's values. Floats lose their `.0` only if all of them are whole."""
     if pa.types.is_dictionary(column.type):
         column = pa.chunked_array([pa.array(column.to_pylist())])
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()) or pa.types.is_integer(
-        column.type
-    ):
+    if column.type in _TEXT_TYPES or pa.types.is_integer(column.type):
         return as_cells(column.cast(pa.string()).combine_chunks())
     if pa.types.is_floating(column.type):
         # Through text, so that a 32-bit 0.1 does not become 0.10000000149.
-        numbers = pc.cast(column.cast(pa.string()), pa.float64()).to_pylist()
+        numbers = pc.cast(column.cast(pa.string()), pa.float64()).fill_null(math.nan).to_pylist()
         # pandas holds whole numbers as floats once one is missing.
-        whole = all(
-            n is None or math.isnan(n) or (n.is_integer() and abs(n) < 2**53) for n in numbers
-        )
-        return as_cells(
-            [None if n is None or math.isnan(n) else str(int(n) if whole else n) for n in numbers]
-        )
+        whole = all(math.isnan(n) or (n.is_integer() and abs(n) < 2**53) for n in numbers)
+        return as_cells([None if math.isnan(n) else str(int(n) if whole else n) for n in numbers])
     return as_cells([None if value is None else value_text(value) for value in column.to_pylist()])
 
 
 def value_text(value: Any) -> str:
+    """Spell one value as a file would hold it. A list or a dictionary becomes JSON."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, datetime) and value.time() == time() and value.tzinfo is None:

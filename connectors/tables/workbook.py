@@ -1,16 +1,17 @@
 """xlsx workbooks."""
 
-import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import islice
-from typing import Any
+from typing import IO, Any
 
-from fairjudge.connectors.tables.grid import Grid
-from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, from_lines, header_rank
+import pyarrow as pa
+
+from fairjudge.connectors.tables.blocks import within_limits
+from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, batches_from_lines, header_rank
 from fairjudge.connectors.tables.limits import check_size
 from fairjudge.connectors.tables.typed import choose_table, value_text
 from fairjudge.errors import InputError
@@ -22,8 +23,11 @@ _FORMULA_WITHOUT_VALUE = re.compile(
 )
 
 
-def read_xlsx(source: str, content: bytes, sheet: str | None, wanted: Sequence[str]) -> Grid:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
+def workbook_batches(
+    source: str, content: IO[bytes], sheet: str | None, wanted: Sequence[str], notices: list[str]
+) -> list[pa.Table]:
+    """Read the named sheet, or else the one that has the `wanted` columns."""
+    with zipfile.ZipFile(content) as archive, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")
         check_size(source, sum(member.file_size for member in archive.infolist()))
         if "xl/workbook.xml" not in archive.namelist():
@@ -37,7 +41,8 @@ def read_xlsx(source: str, content: bytes, sheet: str | None, wanted: Sequence[s
             markup = archive.read(page._worksheet_path)
             lines = _with_values(source, _sheet_lines(page), markup)
             lines = _unmerged(lines, markup, _header_line(page, wanted))
-            return from_lines(source, lines, wanted, padded=True, fixed=())
+            batches = batches_from_lines(source, lines, wanted, notices, padded=True)
+            return list(within_limits(source, batches))
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(
                 f"{source} is not a valid workbook ({error}). Open it in a spreadsheet program and "
@@ -45,10 +50,10 @@ def read_xlsx(source: str, content: bytes, sheet: str | None, wanted: Sequence[s
             ) from error
 
 
-def _page(source: str, content: bytes, sheet: str | None, wanted: Sequence[str]) -> Any:
+def _page(source: str, content: IO[bytes], sheet: str | None, wanted: Sequence[str]) -> Any:
     import openpyxl
 
-    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    book = openpyxl.load_workbook(content, read_only=True, data_only=True)
     sheets = {page.title: page for page in book.worksheets}
     if sheet is None:
         # Cover pages and notes are passed over: only sheets that name the columns compete.

@@ -6,7 +6,7 @@ Settings hold an address with `***` for each secret. Only this process knows it 
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from upath import UPath
 
@@ -16,27 +16,37 @@ Place = Path | UPath
 """A file or folder, on this machine or in a bucket."""
 
 MASK = "***"
-BUCKET_EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure"}
+BUCKET_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "az": "azure",
+    "abfs": "azure",
+    "abfss": "azure",
+}
 """For each kind of bucket, the extra that installs its driver."""
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+_.-]+)://", re.I)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _NO_SECRET = re.compile(rf"{_VARIABLE.pattern}|\*\*\*\d*")
 # Where secrets stand in each kind of address. In a bucket's, a question mark may be a pattern.
-_LOGIN = r"(?<!abfs)://(?P<secret>[^/]+)@"
+_LOGIN = r"(?<!abfs)(?<!abfss)://(?P<secret>[^/]+)@"
 _WEB_SECRETS = [_LOGIN, r"\?(?P<secret>.+)"]
 _BUCKET_SECRETS = [_LOGIN, r"\?(?P<secret>[\w.-]+=.+)"]
 _DATABASE_SECRETS = [
     r"[?&;]\w*(?:password|passwd|pwd|secret|token|key|odbc_connect)\w*=(?P<secret>[^&]+)",
     r"://[^:/]*:(?P<secret>(?:(?![?&]query=).)+)@",
 ]
+_PASSWORD = re.compile(r"://[^:/]*:[^/@]*@|[?&](?:password|passwd|pwd)=[^&]*", re.I)
 
 _in_full: dict[str, str] = {}
 
 
 def scheme_of(text: str) -> str:
-    """Empty for a path."""
-    return found[1].lower() if (found := _SCHEME.match(text)) else ""
+    """Return what stands before `://`, which is nothing for a path."""
+    match = _SCHEME.match(text)
+    return match[1].lower() if match else ""
 
 
 def is_address(text: str) -> bool:
@@ -55,13 +65,13 @@ def is_database(text: str) -> bool:
     return is_address(text) and not (is_bucket(text) or is_web(text))
 
 
-def _with_secrets_as(address: str, mask: str, found: list[str]) -> str:
-    """The secrets are added to `found`."""
+def _with_secrets_as(address: str, mask: str, secrets: list[str]) -> str:
+    """Replace each secret by `mask`, and add it to `secrets`."""
 
     def hide(match: re.Match[str]) -> str:
         if _NO_SECRET.fullmatch(match["secret"]):
             return match[0]
-        found.append(match["secret"])
+        secrets.append(match["secret"])
         start, end = (place - match.start() for place in match.span("secret"))
         return match[0][:start] + mask + match[0][end:]
 
@@ -85,14 +95,21 @@ def masked(address: str) -> str:
 
 
 def in_full(address: str) -> str:
-    """With the secrets that this process was given, and with each `${NAME}` from the environment."""
+    """Put back the secrets that this process was given, and each `${NAME}` from the environment.
+
+    A variable holds a password as it is typed, so it is escaped here.
+    """
+    full = _in_full.get(address, address)
+    passwords = [range(*match.span()) for match in _PASSWORD.finditer(full)]
 
     def value(variable: re.Match[str]) -> str:
-        if not os.environ.get(variable[1]):
+        text = os.environ.get(variable[1])
+        if not text:
             raise InputError(f"{address} needs the environment variable {variable[1]}. Set it.")
-        return os.environ[variable[1]]
+        is_password = any(variable.start() in span for span in passwords)
+        return quote(text, safe="") if is_password else text
 
-    return _VARIABLE.sub(value, _in_full.get(address, address))
+    return _VARIABLE.sub(value, full)
 
 
 def scrubbed(message: str, address: str) -> str:

@@ -4,28 +4,28 @@ import zipfile
 
 import pytest
 
-import fairjudge
 from fairjudge import InputError
 from fairjudge.connectors.datasets import built_in, download
 from tests.support import published
 from tests.support.server import serve
 
 COMPAS = published.compas().encode()
+LAW_SCHOOL = published.law_school().encode()
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(download, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(download, "_RETRY", download._RETRY.new(backoff_factor=0))
 
 
 def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
-    cut = (200, {"Content-Length": len(COMPAS)}, COMPAS[:100])
-    replies = [(503, {}, b""), cut, (200, {}, COMPAS[:100]), (200, {}, COMPAS)]
+    replies = [(503, {}, b""), (429, {}, b""), (200, {}, COMPAS)]
     with serve(lambda *_: replies.pop(0)) as url:
         monkeypatch.setattr(built_in, "_COMPAS_URL", url)
         monkeypatch.setattr(built_in, "_COMPAS_SHA256", hashlib.sha256(COMPAS).hexdigest())
         for _ in range(2):
-            assert fairjudge.inspect("compas", workspace=tmp_path, method="random")["rows"] == 264
+            [file] = built_in.locate("compas", None, tmp_path)
+            assert file.read_bytes() == COMPAS
     assert not replies
 
 
@@ -33,18 +33,14 @@ def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
     ("source", "address", "reply", "message", "attempts"),
     [
         ("compas", "_COMPAS_URL", (404, {}, b""), "answered 404.*--data", 1),
-        ("compas", "_COMPAS_URL", (200, {}, COMPAS), "its SHA-256 is", 4),
-        ("law_school", "_LAW_SCHOOL_URL", (200, {}, b"<html>"), "not the Law School table", 4),
-        (
-            "law_school",
-            "_LAW_SCHOOL_URL",
-            (200, {}, published.law_school().encode()),
-            "200 rows",
-            4,
-        ),
-        ("acs_income", "_ACS_URL", (200, {}, b"PK\x03\x04"), "not a whole zip", 4),
+        ("compas", "_COMPAS_URL", (503, {}, b""), "answered 503", 4),
+        ("compas", "_COMPAS_URL", (200, {"Content-Length": 999}, b"id"), "cut short", 1),
+        ("compas", "_COMPAS_URL", (200, {}, COMPAS), "its SHA-256 is", 1),
+        ("law_school", "_LAW_SCHOOL_URL", (200, {}, b"<html>"), "not the Law School table", 1),
+        ("law_school", "_LAW_SCHOOL_URL", (200, {}, LAW_SCHOOL), "200 rows", 1),
+        ("acs_income", "_ACS_URL", (200, {}, b"PK\x03\x04"), "not a whole zip", 1),
     ],
-    ids=["missing", "checksum", "page", "short", "truncated"],
+    ids=["missing", "busy", "cut", "checksum", "page", "short", "truncated"],
 )
 def test_a_bad_download_is_not_kept(
     tmp_path, monkeypatch, source, address, reply, message, attempts
@@ -53,9 +49,9 @@ def test_a_bad_download_is_not_kept(
     with serve(lambda path, *_: asked.append(path) or reply) as url:
         monkeypatch.setattr(built_in, address, url)
         with pytest.raises(InputError, match=message):
-            fairjudge.inspect(source, workspace=tmp_path)
+            built_in.locate(source, None, tmp_path)
     assert len(asked) == attempts
-    assert not [path for path in (tmp_path / "downloads").rglob("*") if path.is_file()]
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_acs_downloads_the_states_and_puerto_rico(tmp_path, monkeypatch):
@@ -65,5 +61,6 @@ def test_acs_downloads_the_states_and_puerto_rico(tmp_path, monkeypatch):
     asked = set()
     with serve(lambda path, *_: asked.add(path) or (200, {}, content.getvalue())) as url:
         monkeypatch.setattr(built_in, "_ACS_URL", url + "/{area}")
-        assert fairjudge.inspect("acs_income", workspace=tmp_path, method="random")["rows"] == 102
-    assert (len(asked), "/pr" in asked, "/dc" in asked) == (51, True, False)
+        assert len(built_in.locate("acs_income", None, tmp_path)) == 51
+    assert "/pr" in asked
+    assert "/dc" not in asked

@@ -1,6 +1,5 @@
 """The same rows read alike from a file, a folder, a bucket, the web and a database."""
 
-import json
 import sqlite3
 import sys
 from contextlib import closing
@@ -14,16 +13,13 @@ import pyarrow.parquet as pq
 import pytest
 from upath import UPath
 
-import fairjudge
-from fairjudge import InputError
-from fairjudge.cli import main
-from fairjudge.connectors.sources.source import Source
-from fairjudge.connectors.tables import limits
-from fairjudge.connectors.unrecorded import unrecorded
+from fairjudge import InputError, Settings
+from fairjudge.connectors.sources.snapshots import opening_once
+from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
+from fairjudge.connectors.tables import layout, limits
 from tests.support import loans
 from tests.support.server import serve
 from tests.support.services import PASSWORD
-from tests.support.task import Task
 
 # The file is the reference: every other source must give this text.
 TEXT = [
@@ -41,8 +37,12 @@ TYPED = [
 ]
 
 
+def grid_at(address, **options):
+    return Source(Settings(source=address).source, **options).read([])
+
+
 def text_of(address, **options):
-    grid = Source(fairjudge.Settings(source=address).source, **options).read([])
+    grid = grid_at(address, **options)
     columns = (cells.fill_null("").to_pylist() for cells in grid.cells)
     return [grid.names, *map(list, zip(*columns, strict=True))]
 
@@ -71,29 +71,19 @@ def test_decimals_dates_nulls_and_big_integers_read_as_in_a_file(postgres, bucke
     assert text_of(f"{bucket}/typed") == text_of(f"{bucket}/typed/*.parquet") == TEXT
 
 
-def test_a_run_is_the_same_from_a_file_a_query_and_a_bucket(tmp_path, bucket):
-    rows = loans.table()
+def test_a_file_a_query_and_a_bucket_have_the_same_digest(tmp_path, bucket):
+    rows = loans.table(50)
     file = loans.write_csv(tmp_path / "loans.csv", rows)
     UPath(f"{bucket}/loans.csv").write_bytes(file.read_bytes())
-    sources = {
-        file: {},
-        f"sqlite:///{sqlite_of(tmp_path / 'l.db', loans=rows)}": {"query": "SELECT * FROM loans"},
-        f"{bucket}/loans.csv": {"out": f"{bucket}/out"},
-    }
-    found = []
-    for source, own in sources.items():
-        with unrecorded():
-            result = fairjudge.run(
-                source, **loans.TASK, **loans.SMALL, workspace=tmp_path / "w", compare="none", **own
-            )
-        answers = fairjudge.load(result["out"], query=own.get("query")).predict(source)
-        prompt = UPath(result["out"], "prompt.txt").read_text()
-        found.append((result["data"]["digest"], prompt, list(answers["probability"])))
-    assert found[0] == found[1] == found[2]
+    database = f"sqlite:///{sqlite_of(tmp_path / 'l.db', loans=rows)}"
+    digest = grid_at(file).digest()
+    assert grid_at(database, query="SELECT * FROM loans").digest() == digest
+    assert grid_at(f"{bucket}/loans.csv").digest() == digest
+    assert grid_at(f"{bucket}/loans.csv".replace("s3:", "s3a:")).digest() == digest
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])
-def test_partitions_are_columns_and_the_digest_and_splits_ignore_the_order(tmp_path, kind):
+def test_partitions_are_columns_and_the_digest_can_ignore_the_order(tmp_path, kind):
     header, *rows = loans.table()
     order = [*(name for name in header if name != "region"), "region"]
     table = loans.arrow([header, *rows]).select(order)
@@ -104,12 +94,10 @@ def test_partitions_are_columns_and_the_digest_and_splits_ignore_the_order(tmp_p
         (tmp_path / "loans" / litter).parent.mkdir(exist_ok=True)
         (tmp_path / "loans" / litter).write_text("x")
     pq.write_table(table, tmp_path / "whole.parquet")
-    whole, folder, pattern = (
-        fairjudge.inspect(tmp_path / name, **loans.TASK, **loans.SMALL, workspace=tmp_path / "w")
-        for name in ("whole.parquet", "loans", f"loans/*/*.{kind}")
-    )
-    for key in ("digest", "splits", "cells", "columns"):
-        assert whole[key] == folder[key] == pattern[key]
+    whole = grid_at(tmp_path / "whole.parquet")
+    for name in ("loans", f"loans/*/*.{kind}"):
+        assert grid_at(tmp_path / name).digest() != whole.digest()
+        assert grid_at(tmp_path / name).digest_in_any_order() == whole.digest_in_any_order()
 
 
 def test_numbers_are_spelled_by_the_whole_column_and_empty_parts_are_passed_over(tmp_path):
@@ -119,35 +107,120 @@ def test_numbers_are_spelled_by_the_whole_column_and_empty_parts_are_passed_over
     (tmp_path / "4.csv").write_text("a;c\n1;2\n")
     with pytest.raises(InputError, match=r"4\.csv has no column b, unlike the first"):
         text_of(tmp_path)
-    (tmp_path / "_delta_log").mkdir()
-    (tmp_path / "_delta_log" / "0.json").touch()
-    with pytest.raises(InputError, match="Delta"):
-        text_of(tmp_path)
 
 
-def test_a_refresh_takes_another_order_for_no_change(tmp_path):
-    task, (header, *rows) = Task(tmp_path, source="sqlite:///l.db", method="random"), loans.table()
-    decisions = []
-    for order in (rows, rows[::-1]):
-        (tmp_path / "l.db").unlink(missing_ok=True)
-        sqlite_of(tmp_path / "l.db", loans=[header, *order])
-        decisions.append(task.refresh()["decision"])
-    assert [decision == "unchanged" for decision in decisions] == [False, True]
+def test_every_file_of_a_folder_is_read_once_or_refused_by_name(tmp_path):
+    folder = tmp_path / "loans"
+    (folder / "2026").mkdir(parents=True)
+    (tmp_path / "archive").mkdir()
+    loans.write_csv(folder / "2026" / "jan.csv", [["a", "b"], ["csv", "1"]])
+    loans.write_csv(tmp_path / "archive" / "dec.csv", [["a", "b"], ["linked", "1"]])
+    pq.write_table(pa.table({"a": ["parquet"], "b": [1]}), folder / "000000_0")
+    loans.FORMS["xlsx"](folder / "mar.xlsx", [["a", "b"], ["xlsx", "1"]])
+    (folder / "~$mar.xlsx").write_bytes(b"\x05Ann\0")
+    (folder / "old").symlink_to(tmp_path / "archive")
+    (folder / "latest").symlink_to(folder / "2026")
+    assert [a for a, _ in text_of(folder)[1:]] == ["parquet", "csv", "xlsx", "linked"]
+    assert text_of(folder / "**/*.csv")[1:] == [["csv", "1"], ["linked", "1"]]
+    (folder / "other.dat").write_text("c\n1\n")
+    with pytest.raises(InputError, match=r"other\.dat has no column a"):
+        text_of(folder)
 
 
-def test_unlabelled_rows_and_audits_come_from_a_database_too(tmp_path):
-    rows, place = loans.table(700), {"workspace": tmp_path / "w"}
-    file = sqlite_of(
-        tmp_path / "l.db", old=rows[:401], new=[r[:-1] for r in (rows[0], *rows[401:])]
+@pytest.mark.parametrize(
+    ("log", "is_local"),
+    [
+        ("_delta_log/0.json", True),
+        ("_delta_log/0.json", False),
+        (".hoodie/a", True),
+        ("metadata/v1.metadata.json", True),
+    ],
+)
+def test_files_below_a_tables_log_are_refused(tmp_path, bucket, log, is_local):
+    lake = tmp_path if is_local else UPath(bucket)
+    for name in (log, "year=2026/0.csv"):
+        if is_local:
+            (lake / "t" / name).parent.mkdir(parents=True)
+        (lake / "t" / name).write_text("a\n1\n")
+    for address in ("t", "t/**/*.csv", "t/year=2026", "*/*/*.csv"):
+        with pytest.raises(InputError, match="Delta, Hudi or Iceberg"):
+            text_of(f"{lake}".rstrip("/") + f"/{address}")
+
+
+def test_a_job_parses_and_hashes_its_source_once(tmp_path):
+    file = loans.write_csv(tmp_path / "l.csv", [["a", "y"], ["1", "no"]])
+    source = Source(str(file))
+    with opening_once():
+        grid = source.read(["a", "y"])
+        digest = source.content_digest()
+        loans.write_csv(file, [["a", "y"], ["2", "no"]])
+        assert source.read(["Y"]) is grid
+        assert source.content_digest() == digest
+    assert source.content_digest() != digest
+
+
+def test_a_worker_reads_the_copy_that_came_with_its_job(tmp_path):
+    file = sqlite_of(tmp_path / "l.db", t=[["a"], [1.5], [2]])
+    source = Source(str(file), table="t")
+    with opening_once() as opened:
+        source.send(opened, tmp_path / "sent")
+    file.unlink()
+    with opening_once(str(tmp_path / "sent")):
+        assert source.read([]).columns["a"].to_pylist() == ["1.5", "2.0"]
+
+
+def test_table_names_the_rows_of_whichever_source_is_a_database(tmp_path):
+    file = sqlite_of(tmp_path / "l.db", old=[["a"], ["1"]], new=[["a"], ["2"]])
+    both = Settings(source=file, table="old", unlabelled=f"sqlite:///{file}?table=new")
+    assert source_of(both).read([]).columns["a"].to_pylist() == ["1"]
+    assert unlabelled_of(both).read([]).columns["a"].to_pylist() == ["2"]
+    one = Settings(source=tmp_path / "l.csv", table="new", unlabelled=file)
+    assert source_of(one).table is None
+    assert unlabelled_of(one).table == "new"
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 2, 1, 2.5], ["1.0", "2.0", "1.0", "2.5"]),
+        ([1.0, 2.0, 1.0, "n/a"], ["1.0", "2.0", "1.0", "n/a"]),
+        ([1, None, 1.0, 2.0], ["1", "", "1", "2"]),
+    ],
+)
+def test_a_number_is_spelled_alike_in_every_batch(tmp_path, monkeypatch, values, expected):
+    monkeypatch.setattr(layout, "_CHUNK_ROWS", 2)
+    file = sqlite_of(tmp_path / "l.db", t=[["a"], *([value] for value in values)])
+    assert [cell for [cell] in text_of(file)[1:]] == expected
+
+
+def test_postgresql_gets_a_query_as_it_was_written(postgres):
+    query = f"SELECT 6 # 3 AS a, '\\' AS b WHERE 5 IN {tuple(range(12_000))} -- all"
+    assert text_of(postgres.address, query=query) == [["a", "b"], ["5", "\\"]]
+
+
+def test_foreign_tables_and_endless_dates(postgres):
+    postgres.execute(
+        "CREATE EXTENSION file_fdw; CREATE SERVER files FOREIGN DATA WRAPPER file_fdw; CREATE "
+        "FOREIGN TABLE leases (ends date, seen timestamptz) SERVER files "
+        "OPTIONS (program 'echo infinity,-infinity; echo 2026-01-31,', format 'csv')"
     )
-    own = loans.TASK | loans.SMALL | place | {"max_gap": 0.1, "method": "random"}
-    csv, further = loans.write_csv(tmp_path / "l.csv", rows[:401]), f"sqlite:///{file}?table=new"
-    both = fairjudge.inspect(file, table="old", unlabelled=further, **own)
-    one = fairjudge.inspect(csv, table="new", unlabelled=file, **own)
-    assert both["confirmable"] == one["confirmable"] != fairjudge.inspect(csv, **own)["confirmable"]
-    with unrecorded():
-        audit = fairjudge.audit(file, table="old", prediction="approved", group="sex", **place)
-    assert audit["data"]["rows"] == 400
+    rows = text_of(postgres.address, table="PUBLIC.LEASES")[1:]
+    assert rows == [["infinity", "-infinity"], ["2026-01-31", ""]]
+
+
+def test_a_password_in_a_variable_needs_no_escaping(postgres, monkeypatch):
+    postgres.execute("CREATE ROLE bob LOGIN PASSWORD 'p%41@ss/w'")
+    monkeypatch.setenv("PW", "p%41@ss/w")
+    address = postgres.address.replace(f"ann:{PASSWORD}", "bob:${PW}")
+    assert text_of(address, query="SELECT current_user AS who") == [["who"], ["bob"]]
+
+
+def test_a_query_with_huge_cells_is_refused_from_its_first_rows(tmp_path):
+    endless = "WITH RECURSIVE n(a) AS (VALUES (1) UNION ALL SELECT a + 1 FROM n)"
+    file = sqlite_of(tmp_path / "l.db", t=[["a"]])
+    source = Source(str(file), query=f"{endless} SELECT hex(zeroblob(500000)) AS b FROM n")
+    with pytest.raises(InputError, match="limit of 100,000 characters"):
+        list(source.blocks([], None, ()))
 
 
 def test_a_query_can_only_read(postgres, tmp_path):
@@ -180,22 +253,17 @@ def test_the_limits_hold_before_all_is_fetched(postgres, bucket, monkeypatch):
                 text_of(address, query=query)
 
 
-def test_a_signed_address_is_used_and_never_stored(tmp_path, capsys):
+def test_a_signed_address_is_used_and_never_shown():
     def answer(path, *_):
         is_signed = path == f"/loans.csv?sig={PASSWORD}"
-        return (200, {}, loans.delimited(loans.table()).encode()) if is_signed else (403, {}, b"")
+        return (200, {}, b"a\n1\n") if is_signed else (403, {}, b"")
 
     with serve(answer) as url:
-        own = loans.TASK | loans.SMALL | {"workspace": tmp_path, "method": "random"}
-        result = fairjudge.run(f"{url}/loans.csv?sig={PASSWORD}", **own)
-        assert (
-            main(["inspect", f"{url}/loans.csv?old={PASSWORD}", "--workspace", str(tmp_path)]) == 2
-        )
-    said = "".join(capsys.readouterr())
-    assert "403" in said
-    assert (result["data"]["name"], PASSWORD in said + json.dumps(result)) == ("loans.csv", False)
-    files = [file for file in tmp_path.rglob("*") if file.is_file()]
-    assert not [file for file in files if PASSWORD.encode() in file.read_bytes()]
+        grid = grid_at(f"{url}/loans.csv?sig={PASSWORD}")
+        with pytest.raises(InputError, match="403") as caught:
+            grid_at(f"{url}/loans.csv?old={PASSWORD}")
+    assert grid.columns["a"].to_pylist() == ["1"]
+    assert PASSWORD not in f"{grid.source} {caught.value}"
 
 
 def test_each_fault_names_its_cause_and_no_password(postgres, bucket, tmp_path):
@@ -206,7 +274,7 @@ def test_each_fault_names_its_cause_and_no_password(postgres, bucket, tmp_path):
             (postgres.address.replace("@", "@x@"), {"table": "t"}, "%40"),
             (postgres.address, {"query": "SELECT nothing"}, '"nothing" does not exist'),
             (postgres.address, {"query": "SELECT 1 a, 2 a"}, "two columns named a"),
-            (postgres.address.replace("postgresql", "mysql"), {}, "needs the driver MySQLdb"),
+            (postgres.address.replace("postgresql", "mysql"), {}, "pip install mysqlclient"),
             (postgres.address.replace("postgresql", "gopher"), {}, "unknown kind"),
             (file, {}, "Name one with --table: a, b"),
             (file, {"table": "b"}, "gives no rows"),

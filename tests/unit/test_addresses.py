@@ -1,11 +1,12 @@
 from urllib.parse import quote
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fairjudge import InputError, Settings
-from fairjudge.addresses import in_full, masked, short_name
+from fairjudge.addresses import in_full, is_bucket, masked, short_name
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.sources.statements import reading_statement
 from fairjudge.settings.parsing import parse
@@ -90,6 +91,11 @@ def test_short_names(address, name):
         "/* SELECT */ UPDATE t SET a = 1",
         "PRAGMA user_version = 1",
         "-- nothing",
+        "SELECT flags # 1 FROM t; DROP TABLE t",
+        "SELECT '\\'; DROP TABLE t; --'",
+        "SELECT 1 /* /* */ ' */; DROP TABLE t; --'",
+        "SELECT $a$'$a$; DROP TABLE t; --'",
+        "COPY t TO 'rows.csv'",
     ],
 )
 def test_a_query_that_could_write_is_refused(query):
@@ -103,7 +109,36 @@ def test_a_query_that_could_write_is_refused(query):
         "select replace(a, 'x', ';') as \"update\" from t where b like '%delete%'",
         "WITH a AS (SELECT 1) SELECT * FROM a",
         "(SELECT 1) UNION (SELECT 2)",
+        "SELECT flags # 1 FROM t",
+        "SELECT /*+ FULL(t) */ t.update, [delete] FROM t WHERE a LIKE '%;' ESCAPE '\\' OR b = ';'",
+        "SELECT E'it\\'s;', $$ ; $$",
+        pytest.param(f"SELECT a FROM t WHERE a IN {tuple(range(20_000))}", id="long"),
     ],
 )
 def test_a_query_that_reads_is_kept(query):
-    assert reading_statement(f"-- the rows\n{query};\n") == query
+    assert reading_statement(f"-- the rows\n{query}; -- all\n") == f"-- the rows\n{query}"
+
+
+def test_mysql_has_its_own_quotes_and_comments():
+    query = "SELECT 'it\\'s;' # don't update\nFROM t"
+    assert reading_statement(query, "mysql") == query
+    with pytest.raises(InputError, match="may only read"):
+        reading_statement("SELECT 'a\\''; DROP TABLE t; -- '", "mysql")
+
+
+@given(st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1) | st.just("p%41@a/b&c"))
+def test_a_password_from_a_variable_reaches_the_driver_as_typed(password):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PW", password)
+        patch.setenv("PLACE", "5433/loans")
+        in_login = sa.make_url(in_full("postgresql://ann:${PW}@db:${PLACE}"))
+        in_options = sa.make_url(in_full("postgresql://db/loans?password=${PW}&user=ann"))
+    assert in_login.password == password
+    assert in_login.database == "loans"
+    assert in_options.query["password"] == password
+
+
+@pytest.mark.parametrize("address", ["s3a://team/a", "abfss://team@bank.dfs.core.windows.net/a"])
+def test_the_addresses_that_spark_uses_are_buckets(address):
+    assert is_bucket(address)
+    assert masked(address) == address

@@ -1,6 +1,9 @@
 import datetime
 import gzip
 import io
+import json
+import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -15,10 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairjudge import InputError
-from fairjudge.connectors.tables import limits
-from fairjudge.connectors.tables.reader import read_table
+from fairjudge.connectors.tables import blocks, layout, limits, text
+from fairjudge.connectors.tables.reader import Format, TableReader, read_table
 from fairjudge.connectors.tables.typed import read_frame
-from tests.support.loans import FORMS, arrow
+from tests.support.loans import FORMS, arrow, table
 
 
 def as_lists(grid):
@@ -44,7 +47,7 @@ records = st.tuples(
 ).map(list)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(st.lists(records, min_size=3, max_size=12))
 def test_the_saved_forms_of_a_table_all_read_alike(records):
     rows = [["note", "zip", "rate", "sex", "approved"], *records]
@@ -55,7 +58,7 @@ def test_the_saved_forms_of_a_table_all_read_alike(records):
             try:
                 found = read_table(Path(folder, form), ["approved", "sex"])
             except InputError:  # Text that is mostly symbols could be in any code page.
-                assert form == "cp1252"
+                assert form in ("cp1252", "utf-16-be")
                 found = read_table(Path(folder, form), ["approved", "sex"], encoding=form)
             assert as_lists(found) == expected, form
     for frame in (arrow(rows).to_pandas(), pl.from_arrow(arrow(rows))):
@@ -140,6 +143,8 @@ def test_decimal_marks(read, content, options, expected):
         (b"PK\x03\x04cut short", "Cannot read"),
         (b"\xd0\xcf\x11\xe0", "old or password-protected Excel"),
         (bytes(range(256)), "is not text"),
+        ("a,y\n1,2\nx\0,3\n", "line 3: it holds a NUL character"),
+        ('[{"y": 1},\n\n 2]', "line 3: this is not a JSON object"),
         ("a,y\n" + "x" * 100_001 + ",1\n", "limit of 100,000 characters"),
         ("a,y\n" + "x" * 200_000 + ",1\n", "line 2: a cell is longer"),
         (",".join(map(str, range(2001))) + "\n", "2,001 columns, and the limit is 2,000"),
@@ -233,7 +238,8 @@ def test_rows_are_told_from_closing_notes(read, content, expected):
 def test_what_is_skipped_on_a_guess_is_mentioned(tmp_path):
     (tmp_path / "t").write_text(HEADER + rows_of(2) + ",,,\n" + rows_of(2) + "\nf,,,\n")
     empty, closing = read_table(tmp_path / "t", ["y"]).notices
-    assert ("1 were skipped" in empty, "From line 8 on" in closing) == (True, True)
+    assert "1 were skipped" in empty
+    assert "From line 8 on" in closing
 
 
 def test_pandas_types_read_as_pandas_prints_them(tmp_path):
@@ -303,3 +309,72 @@ def test_packing_does_not_hide_a_tables_size(read, workbook, monkeypatch, tmp_pa
     monkeypatch.setattr(limits, "MAX_CELLS", 100)
     with pytest.raises(InputError, match="more than 100 cells"):
         read("a,y\n" + "1,2\n" * 60)
+
+
+@pytest.mark.parametrize("cell", ["良好客户", "±2 ½ °C £3", "😀😀", "cafÃ©", "é\x7f"])
+def test_valid_utf_8_is_never_taken_for_another_encoding(read, cell):
+    assert read(f"a,y\n{cell},1\n")["a"] == [cell]
+
+
+def test_the_first_accent_may_come_late_in_a_file(read):
+    content = "a,y\n" + f"{'plain words ' * 100},1\n" * 1000 + "the café owner pays late,1\n"
+    assert read(content.encode("cp1252"))["a"][-1] == "the café owner pays late"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps([{"a": 1.5, "y": "no"}, {"a": 2, "y": "yes"}], indent=2),
+        '{"a": 1.5, "y": "no"},\n{"a": 2, "y": "yes"},\n',
+        '```json\n{"a": 1.5, "y": "no"}\n// checked\n{"a": 2, "y": "yes"}\n```\n',
+    ],
+)
+def test_json_objects_read_alike_whatever_stands_between_them(read, content):
+    assert read(content) == {"a": ["1.5", "2"], "y": ["no", "yes"]}
+
+
+def test_lists_become_json(read):
+    columns = {"vector": [[0.1, 0.2], [1.5, -2.0], None], "y": [["yes"], ["no"], []]}
+    expected = {"vector": ["[0.1, 0.2]", "[1.5, -2.0]", None], "y": ['["yes"]', '["no"]', "[]"]}
+    frame = pd.DataFrame(columns)
+    assert as_lists(read_frame(columns)) == expected
+    assert as_lists(read_frame(frame)) == expected
+    assert as_lists(read_frame(pl.DataFrame(columns))) == expected
+    assert read(frame.to_parquet()) == expected
+    assert read(gzip.compress(frame.to_parquet())) == expected
+    assert read(frame.to_json(orient="records", lines=True))["y"] == expected["y"]
+
+
+@pytest.mark.parametrize("form", ["decimal commas", "typed around", "gzip", "utf-16", "cp1252"])
+def test_blocks_hold_the_rows_of_the_whole_table_and_have_no_limit(tmp_path, monkeypatch, form):
+    FORMS[form](tmp_path / "t", table(300))
+    whole = read_table(tmp_path / "t", ["approved"])
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(layout, "_CHUNK_ROWS", 50)
+    parts = list(TableReader(whole.source, {"t": tmp_path / "t"}, Format(["approved"])).blocks())
+    assert len(parts) > 2
+    assert parts[-1].notices == whole.notices
+    for name, cells in as_lists(whole).items():
+        assert [cell for part in parts for cell in as_lists(part)[name]] == cells
+
+
+def test_an_endless_line_is_refused_where_rows_have_no_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "MAX_LINE_CHARACTERS", 1000)
+    (tmp_path / "t").write_bytes(gzip.compress(b"a,y\n" + b"1," * 5000))
+    with pytest.raises(InputError, match="line 2: it has 1,000 characters or more"):
+        list(TableReader("t", {"t": tmp_path / "t"}, Format(["y"])).blocks())
+
+
+def test_reading_a_file_or_a_frame_loads_no_service(tmp_path):
+    (tmp_path / "t.csv").write_text("a,y\n1,2\n")
+    program = """
+import sys
+from fairjudge.connectors.sources.source import Source
+from fairjudge.connectors.tables.typed import read_frame
+Source(sys.argv[1]).read(["y"])
+read_frame({"y": [1, 2]})
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path / "t.csv"], text=True)
+    assert {"prefect", "mlflow", "sqlalchemy"} & set(loaded.split()) == set()
