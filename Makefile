@@ -5,9 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: demo test test-slow lint install constraints
 
 demo: $(INSTALLED)
-	mkdir -p demo
-	cd demo && ../$(BIN)/python ../examples/people.py
-	cd demo && ../$(BIN)/fairjudge fit people.csv --label income --positive high --group sex --out results
+	$(BIN)/fairjudge demo
 
 # Three at once keep two cores busy, because tests often wait for a server.
 test: $(INSTALLED)

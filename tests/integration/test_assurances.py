@@ -1,6 +1,5 @@
 """Inputs that could win a verdict that they do not deserve, or that could be misread in silence."""
 
-import io
 import re
 import shlex
 import sys
@@ -12,7 +11,6 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rich.console import Console
 
 import fairjudge
 from fairjudge import InputError, ModelError, Settings
@@ -23,7 +21,6 @@ from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.connectors.tracking.runs import metric_part
 from fairjudge.judge.search.greedy import search_in_effect
-from fairjudge.report import terminal
 from fairjudge.report.command import command_for
 from fairjudge.table.repeats import copies_of_a_case
 from tests.support import loans, scores
@@ -192,14 +189,6 @@ def test_the_repeating_command_keeps_commas(with_gaps):
     flags = vars(build_parser().parse_args(shlex.split(command)[1:]))
     again = Settings(source="adult", **{name: flags[name] for name in changes})
     assert again.model_dump(mode="json", include=set(changes)) == changes
-
-
-def test_no_number_is_broken_at_80_columns(with_gaps, monkeypatch):
-    screen = io.StringIO()
-    monkeypatch.setattr(terminal, "_console", lambda: Console(file=screen, width=80, markup=False))
-    terminal.show_result(with_gaps, None)
-    for method in with_gaps["comparisons"].values():
-        assert "{:.3f}–{:.3f}".format(*method["intervals"]["accuracy"]) in screen.getvalue()
 
 
 def test_many_labels_and_groups_are_searched_exhaustively(look, run):

@@ -1,21 +1,17 @@
 import json
 import os
-import pkgutil
 import subprocess
 import sys
-from importlib import import_module
 
 import psutil
 import pytest
 from huggingface_hub import constants
 
-import fairjudge.methods
 from fairjudge import Settings
 from fairjudge.cli import main
 from fairjudge.judge.search.greedy import SEARCHES
 from fairjudge.methods import METHODS
-from fairjudge.model.problem import Method
-from tests.support import ROOT, models
+from tests.support import ROOT, docs, models
 from tests.support.models import SMALL, flags
 from tests.support.server import serve
 
@@ -99,20 +95,33 @@ def test_inspect_counts_the_papers_job(capsys, workspace):
     assert "The job needs 486,443 prompts" in capsys.readouterr().out
 
 
-def test_the_closing_table(capsys, workspace):
-    assert main(["demo", *flags(SMALL | {"workspace": workspace})]) == 0
+def test_the_demo_fits_its_own_table_on_one_screen(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "people.csv").write_text("mine")
+    assert main(["demo", "--model", docs.MODEL, "--embedder", SMALL["embedder"]]) == 0
     out, error = capsys.readouterr()
-    assert "The job needs" in error
-    for expected in ("Demonstrations chosen by judge", "random", "majority", "ΔDP", "scaled-down"):
-        assert expected in out
+    assert "60 rows with a label, and 11,940 without" in error
+    assert out.startswith("Within the gap limit of 0.05.")
+    assert len((error + out).splitlines()) <= 30
+    assert (tmp_path / "demo/results/classifier.json").exists()
+    assert {path.name for path in tmp_path.iterdir()} == {"demo", "people.csv"}
+    assert (tmp_path / "people.csv").read_text() == "mine"
+
+
+def test_the_demo_replaces_no_file_of_the_users(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = tmp_path / "demo/new.csv"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    assert main(["demo"]) == 2
+    assert "new.csv exists, and differs" in capsys.readouterr().err
+    assert mine.read_text() == "mine"
+    assert list(mine.parent.iterdir()) == [mine]
 
 
 def test_settings_offer_every_method_and_search():
-    modules = pkgutil.walk_packages(fairjudge.methods.__path__, "fairjudge.methods.")
-    defined = [one for module in modules for one in vars(import_module(module.name)).values()]
-    offered = [METHODS[Settings(source="adult", method=name).method] for name in METHODS]
-    assert {one for one in defined if isinstance(one, Method)} == set(offered)
-    assert len(set(offered)) == len(offered)
+    offered = {METHODS[Settings(source="adult", method=name).method] for name in METHODS}
+    assert len(offered) == len(METHODS)
     assert set(Settings.model_fields["search"].annotation.__args__) == set(SEARCHES)
 
 

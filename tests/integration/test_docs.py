@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from fairjudge.cli.arguments import COMMANDS, build_parser
+from fairjudge.cli.demo import SETTINGS as DEMO_SETTINGS
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.methods import METHODS
 from fairjudge.settings import Options, Settings
@@ -76,7 +77,8 @@ def read(folder, file="result.json"):
 
 
 def test_the_tutorial_starts_as_the_demo_does_and_answers_new_rows(follow):
-    demo = re.search(r"/fairjudge (fit .*)", (ROOT / "Makefile").read_text())[1]
+    demo = "fit people.csv --label {label} --positive {positive} --group {group} --out {out.name}"
+    demo = demo.format_map(DEMO_SETTINGS)
     assert commands_in((ROOT / "docs/tutorial.md").read_text())[0] == demo.split()
     made = follow("docs/tutorial.md")
     assert read("results")["confirmation"]["verdict"] == "met"

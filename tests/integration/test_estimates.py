@@ -4,7 +4,6 @@ import pytest
 
 import fairjudge
 from fairjudge.countdown import Countdown
-from fairjudge.report.survey import describe_estimate
 from tests.support import models
 from tests.support.models import SMALL
 from tests.support.tiny import QWEN_3_5, make_model, saved, saved_embedder
@@ -35,7 +34,6 @@ def test_the_announced_time_includes_embedding(settings):
     assert (few["rows_to_embed"], many["rows_to_embed"]) == (100, 1000)
     assert many["embedding_seconds"] == pytest.approx(10 * few["embedding_seconds"], rel=0.05)
     assert many["seconds"] > many["embedding_seconds"] + many["scoring_seconds"]
-    assert "for embedding" in describe_estimate(many)[2]
 
 
 def test_an_embedder_that_cannot_be_opened_does_not_stop_inspect(settings, tmp_path):

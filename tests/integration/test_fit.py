@@ -169,7 +169,7 @@ def test_the_report_shows_the_head_and_its_command_repeats_it(result, folder, ca
     assert next(iter(result["details"]["correction_proxies"])) == "region"
     command = shlex.split(re.search("<pre>fairjudge (.*)</pre>", page)[1])
     assert main([*command, "--workspace", str(folder / "new"), "--out", str(folder / "again")]) == 0
-    assert "60 cross-validated rows" in capsys.readouterr().out
+    assert "Cross-validated on 60 labels" in capsys.readouterr().out
     first, again = (
         json.loads((folder / n / "classifier.json").read_text()) for n in ("out", "again")
     )

@@ -111,8 +111,7 @@ def test_the_search_sees_no_validation_or_test_row(folder, capsys):
         "unlabelled": 0,
     }
     shown = capsys.readouterr().out
-    assert f"Gap limit of 0.05: {result['confirmation']['verdict']}." in shown
-    assert "What each threshold would give" in shown
+    assert result["confirmation"]["reason"] in shown
 
 
 def test_a_constant_model_never_meets_the_limit(folder):

@@ -138,7 +138,9 @@ def test_one_gap_from_all_rows_that_chose_nothing(run, folder):
     assert (check["gap"], found["held_out"]["metrics"]["dp_gap"]) == (pytest.approx(gap),) * 2
     assert found["held_out"]["intervals"]["dp_gap"] == [check["low"], check["high"]]
     report = Path(found["out"], "report.html").read_text()
-    own = re.search(r"Gap in answers.*?This prompt</span>\s*<span>([\d.]+) points", report, re.S)
+    own = re.search(
+        r"<h3>Selection rate gap.*?This prompt</span>\s*<span>([\d.]+) points", report, re.S
+    )
     assert own[1] == f"{100 * gap:.1f}" != f"{100 * found['metrics']['dp_gap']:.1f}"
 
 

@@ -1,18 +1,55 @@
-"""What to try next, when a run has not given a prompt to use."""
+"""What to try next, before a run that is bound to disappoint and after any run."""
 
 import math
 
 from fairjudge.core.arrays import Floats
 from fairjudge.core.fairness.limits import Limits
-from fairjudge.documents import Record
+from fairjudge.documents import Record, Result
+from fairjudge.report.survey import some
 from fairjudge.settings import Options
+from fairjudge.verdicts.findings import first_of
+from fairjudge.verdicts.judging import advises_against
+from fairjudge.verdicts.limits import MET, NOT_MET
 
 _USEFUL_AUC = 0.6
 _WIDEST_WORTH_ADVISING = 0.3
 
 
+def next_step(result: Result) -> str:
+    """Name the one thing to do after a run. It follows the word "Next"."""
+    confirmation = result["confirmation"]
+    limit = confirmation["verdict"] if confirmation else MET
+    label = "add labelled rows, and fit again"
+    if result["label_next"]:
+        label = (
+            f"label the {result['label_next']} rows of label-next.csv, copy the labels into the "
+            "table, and fit again"
+        )
+    if not result["has_classifier"]:
+        return "choose another --method to answer new rows, because this one cannot be saved."
+    if limit == MET and not advises_against(result["verdict"], limit):
+        predict = f"`fairjudge predict {result['out']} FILE` answers new rows."
+        return f"{predict} To improve it, {label}." if result["label_next"] else predict
+    if not confirmation:
+        return "do not use it yet. Try another --model or --method, or `fairjudge fit`."
+    if first_of(result["verdict"]["findings"], "rows_disagree"):
+        return "find out why the rows disagree. Label random rows of the kind that it will meet."
+    if needed := confirmation.get("more_labels_needed"):
+        return f"{label}. About {needed:,} more labels of random rows would settle the verdict."
+    if limit == NOT_MET or result["verdict"]["level"] == "unusable":
+        return f"do not use it yet. Loosen the limit, or {label}."
+    if result["settings"]["fairness"] != "demographic-parity":
+        return f"{label}. This kind of gap can be confirmed only on labelled rows."
+    if "dp_gap" in result["gaps"] and (small := result["gaps"]["dp_gap"]["small_groups"]):
+        return f"add rows of {some(small)}, or join it to another group with --decode."
+    more = "add rows, which need no label"
+    if result["details"].get("is_budget_spent"):
+        more = "raise --budget"
+    return f"{more}, or loosen the limit. More labels would not settle the verdict."
+
+
 def after_a_collapse(settings: Options, can_calibrate: bool, auc: float | None) -> str:
-    """What to try next, likeliest first, leaving out what this run already does."""
+    """List the cures for a constant answer, likeliest first, without those already in use."""
     steps = []
     if not settings.calibrate and can_calibrate:
         steps.append("--calibrate, which centres the votes")
@@ -30,7 +67,10 @@ def after_a_collapse(settings: Options, can_calibrate: bool, auc: float | None) 
 def too_few_to_confirm(
     rows: int, smallest: float, limits: Limits, label_rows: Floats, held_out_share: float
 ) -> str:
-    """`smallest` is the limit that the rows could confirm. `held_out_share` is of the labelled ones."""
+    """Warn that the rows can confirm only the limit `smallest`, and say how many are needed.
+
+    `held_out_share` is the share of the labelled rows that is held out.
+    """
     needed = limits.rows_for_each_group(label_rows / label_rows.sum())
     fix = f"Each group needs about {_roughly(needed)} rows, which need no label (--unlabelled)."
     if limits.gap != "dp_gap":
@@ -48,7 +88,7 @@ def _roughly(count: float) -> str:
 
 
 def when_nothing_fits(settings: Record, details: Record) -> str:
-    """`details` are those of a search that fitted a threshold."""
+    """Say what to change when no threshold of a search kept to the limits."""
     [best] = (point for point in details["tradeoff"] if point["chosen"])
     changes = ["looser limits", "a wider --answer-rate", "--drop for columns that tell the group"]
     if settings["method"] == "judge-plus":

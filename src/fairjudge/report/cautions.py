@@ -1,6 +1,8 @@
 """The warnings that findings call for."""
 
-from fairjudge.documents import Result
+from collections.abc import Mapping
+from typing import Any
+
 from fairjudge.verdicts.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.verdicts.judging import findings_of
 
@@ -16,22 +18,28 @@ _SHORTFALLS = {
     "small_label": "A label has fewer than {rows} {noun}: too few for an interval on balanced "
     "accuracy, F1 or AUC.",
     "small_group": "Group {group} has {rows} {noun}: too few to say much of its rates.",
-    "no_cell": "ΔEO is undefined: group {group} has no {noun} with label {label}.",
-    "small_cell": "Group {group} has {rows} {noun} with label {label}: too few to say much of ΔEO.",
+    "no_cell": "The equalized odds gap ΔEO is undefined: group {group} has no {noun} with label "
+    "{label}.",
+    "small_cell": "Group {group} has {rows} {noun} with label {label}: too few to say much of its "
+    "error rates.",
 }
 
 
-def cautions(result: Result) -> list[str]:
-    """What speaks against a run's classifier."""
+def cautions(result: Mapping[str, Any]) -> list[str]:
+    """Word what speaks against a run's classifier."""
     words = {"method": result["settings"]["method"], "share": COLLAPSED_SHARE}
-    found = [one for one in findings_of(result) if one["kind"] in _CAUTIONS]
-    return [_CAUTIONS[one["kind"]].format(**one["figures"], **words) for one in found]
+    return [
+        _CAUTIONS[finding["kind"]].format(**finding["figures"], **words)
+        for finding in findings_of(result)
+        if finding["kind"] in _CAUTIONS
+    ]
 
 
-def about_shortfalls(own: Evaluation, noun: str) -> list[str]:
-    """`noun` is what to call the rows."""
+def about_shortfalls(evaluation: Evaluation, noun: str) -> list[str]:
+    """Say which groups and labels have too few rows. `noun` is what to call the rows."""
     sentences = []
-    for one in own.shortfalls:
-        counted = noun.removesuffix("s") if one["figures"].get("rows") == 1 else noun
-        sentences.append(_SHORTFALLS[one["kind"]].format(**one["figures"], noun=counted))
+    for shortfall in evaluation.shortfalls:
+        figures = shortfall["figures"]
+        counted = noun.removesuffix("s") if figures.get("rows") == 1 else noun
+        sentences.append(_SHORTFALLS[shortfall["kind"]].format(**figures, noun=counted))
     return sentences

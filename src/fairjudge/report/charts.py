@@ -10,36 +10,48 @@ from fairjudge.report.summary import with_interval
 _MOST_TICKS = 7
 
 
-def tradeoff(points: Sequence[Record], limit: float | None) -> Record | None:
-    """Points with a `gap` and a `balanced_accuracy`, the limit, and the axes' ticks."""
-    points = [p for p in points if p["gap"] is not None and p["balanced_accuracy"] is not None]
-    if not points:
-        return None
-    limit = limit if limit and limit < 1 else None
-    heights = [point["balanced_accuracy"] for point in points]
-    width = _round_up(1.05 * max(limit or 0, *(point["gap"] for point in points), 0.01))
-    low, high = math.floor(10 * min(heights)) / 10, _round_up(max(heights) + 0.002)
-    return {
-        "points": [
-            p
-            | {
-                "x": 100 * p["gap"] / width,
-                "y": 100 * (high - p["balanced_accuracy"]) / (high - low),
-            }
-            for p in points
-        ],
-        "limit": limit and 100 * limit / width,
-        "across": [(x, x / 100 * width) for x in (0, 50, 100)],
-        "down": [(y, high - y / 100 * (high - low)) for y in (0, 50, 100)],
-    }
+def rivals(methods: Mapping[str, Record], gap: str, limit: float | None) -> Record | None:
+    """Place each method by its gap and its balanced accuracy."""
+    points = [
+        {"name": name, **method["metrics"], "gap": method["metrics"][gap]}
+        for name, method in methods.items()
+    ]
+    return _accuracy_against_gap(points, limit)
+
+
+def thresholds(details: Record, limit: float | None) -> Record | None:
+    """Place the chosen prompt at each threshold, and the other prompts that were tried."""
+    raced = [point | {"is_other": True} for point in details.get("raced", [])]
+    return _accuracy_against_gap([*details.get("tradeoff", []), *raced], limit)
 
 
 def learning_curve(points: Sequence[Record]) -> Record | None:
-    """Each point has twice the `labels` of the one before, so they stand evenly."""
+    """Space the points evenly, because each has twice the `labels` of the one before."""
     if len(points) < 2:
         return None
     evenly = [point | {"gap": place} for place, point in enumerate(points)]
-    return tradeoff(evenly, None)
+    return _accuracy_against_gap(evenly, None)
+
+
+def _accuracy_against_gap(points: Sequence[Record], limit: float | None) -> Record | None:
+    """Place points that have a `gap` and a `balanced_accuracy`, the limit, and the axes' ticks."""
+    points = [point for point in points if None not in (point["gap"], point["balanced_accuracy"])]
+    if not points:
+        return None
+    limit = limit if limit and limit < 1 else 0
+    width = _round_up(1.05 * max(limit, *(point["gap"] for point in points), 0.01))
+    accuracies = [point["balanced_accuracy"] for point in points]
+    top = min(_round_up(max(accuracies) + 0.002), 1)
+    height = max(top - math.floor(10 * min(accuracies)) / 10, 0.1)
+    return {
+        "points": [
+            point | {"x": 100 * point["gap"] / width, "y": 100 * (top - accuracy) / height}
+            for point, accuracy in zip(points, accuracies, strict=True)
+        ],
+        "limit": 100 * limit / width,
+        "across": [(x, x / 100 * width) for x in (0, 50, 100)],
+        "down": [(y, top - y / 100 * height) for y in (0, 50, 100)],
+    }
 
 
 def _round_up(share: float) -> float:
@@ -47,7 +59,7 @@ def _round_up(share: float) -> float:
 
 
 def by_segment(segments: Sequence[Mapping[str, Any]], groups: Sequence[Record]) -> Record:
-    """A line for each of `groups`: its rate of their label in each segment that has its rows."""
+    """Draw a line for each group, through its selection rate in each segment that has its rows."""
     places = [100 * (number + 0.5) / len(segments) for number in range(len(segments))]
     lines: dict[str, list[Record]] = {group["group"]: [] for group in groups}
     for x, segment in zip(places, segments, strict=True):
@@ -60,7 +72,7 @@ def by_segment(segments: Sequence[Mapping[str, Any]], groups: Sequence[Record]) 
 
 
 def by_cutoff(points: Sequence[Record]) -> Record | None:
-    """A line for each grouping: its lowest impact ratio at each cut-off, which stand evenly."""
+    """Draw a line for each grouping, through its lowest impact ratio at each cut-off."""
     cutoffs = list(dict.fromkeys(point["cutoff"] for point in points))
     if len(cutoffs) < 2:
         return None

@@ -17,7 +17,7 @@ _LEFT_OUT = ("source", "workspace", "out", "tune")
 
 
 def settings_in_use(settings: Record) -> Record:
-    """Without those of baselines that did not run, or of a model that an audit did not ask."""
+    """Leave out the settings of baselines that did not run, and of a model that was not asked."""
     methods = filter(is_method, [settings.get("method", ""), *settings.get("compare", ())])
     used = {name for method in methods for name in METHODS[method].own_settings.model_fields}
     unused = BaselineSettings.model_fields.keys() - used

@@ -24,11 +24,16 @@ _REASONS = {
 def reason_for(
     decision: Finding, challenger: Result, champion: Mapping[str, Any] | None, is_within_noise: bool
 ) -> str:
-    check, headline = challenger["confirmation"], challenger["verdict"]["headline"]
-    limit = check and f"{limits_in_words(check)}: {check['verdict']}. {check['reason']}"
-    figures, breach = decision["figures"], champion and champion.get("reason")
+    """Word the gate's `decision` between a challenger and the champion, if there is one."""
+    figures = decision["figures"]
+    limit = ""
+    if check := challenger["confirmation"]:
+        limit = f"{limits_in_words(check)}: {check['verdict']}. {check['reason']}"
     reason = _REASONS[decision["kind"]].format(
-        **figures, limit=limit, headline=headline, breach=breach
+        **figures,
+        limit=limit,
+        headline=challenger["verdict"]["headline"],
+        breach=champion and champion.get("reason"),
     )
     if is_within_noise and figures.get("measure") == "balanced accuracy":
         reason += " That difference is within noise."

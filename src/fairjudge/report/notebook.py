@@ -6,7 +6,7 @@ import yaml
 
 
 class ShownResult(dict[str, Any]):
-    """In all else it is the plain dictionary."""
+    """This is the plain dictionary of a result, with a form for notebooks to show."""
 
     def _repr_html_(self) -> str:
         from fairjudge.report.page import render_summary

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 
 from fairjudge.addresses import is_address, short_name
 from fairjudge.documents import Result
@@ -11,7 +11,8 @@ from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
 
 # A label or a group of so few rows may be a remark that someone typed into its column.
-_FEWEST_ROWS, _LONGEST_CODE = 5, 3
+_FEWEST_ROWS = 5
+_LONGEST_CODE = 3
 _OUR_WORDS = ("good", "doubt", "unclear", "unusable", "test", "random", "missing")
 
 
@@ -20,11 +21,13 @@ def redacted(result: Result) -> Result:
         name: "redacted" if name in Settings.names(Role.OWN_WORDS) and value else value
         for name, value in result["settings"].items()
     }
-    # Those about the table's values quote them. Earlier results do not say which those are.
+    # Notices, formats and the warnings about the table's values can all quote a cell.
     quoting = result["data"].get("warnings", result["warnings"])
+    readings = [reading | {"format": ""} for reading in result["data"].get("read_as", [])]
     without_rows = {
         **result,
         "settings": settings,
+        "data": {**result["data"], "read_as": readings, "notices": []},
         "warnings": [text for text in result["warnings"] if text not in quoting],
         "steps": [step | {"row_id": "–"} for step in result["steps"]],
         "details": result["details"] | {"correction_words": []},
@@ -36,8 +39,7 @@ def redacted(result: Result) -> Result:
         if isinstance(text, str) and (PurePath(text).is_absolute() or is_address(text))
     ]
     instead = {path: short_name(path) for path in sorted(paths, key=len, reverse=True)}
-    found: Result = _replaced(without_rows, instead | rare_names(result))
-    return found
+    return cast(Result, _replaced(without_rows, instead | rare_names(result)))
 
 
 def rare_names(result: Result) -> dict[str, str]:
@@ -62,11 +64,11 @@ def _replaced(value: Any, instead: dict[str, str]) -> Any:
     if isinstance(value, dict):
         # Of the keys, only a rival's can be a user's, and that is a path.
         return {
-            instead.get(key, key) if "/" in key else key: _replaced(own, instead)
-            for key, own in value.items()
+            instead.get(key, key) if "/" in key else key: _replaced(part, instead)
+            for key, part in value.items()
         }
     if isinstance(value, list | tuple):
-        return [_replaced(own, instead) for own in value]
+        return [_replaced(part, instead) for part in value]
     if isinstance(value, str):
         for text, other in instead.items():
             value = re.sub(rf"(?<!\w){re.escape(text)}(?!\w)", other.replace("\\", ""), value)

@@ -1,4 +1,4 @@
-"""What a reviewer asks first, from the result of a run or of an audit."""
+"""What a reader asks first about a run or an audit. The terminal and the report both show this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairjudge.core.fairness.intervals import wilson_interval
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.methods import METHODS
 from fairjudge.report.limits import about_column_over_limit, about_disagreement, limits_in_words
@@ -14,8 +15,16 @@ from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
 from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of
 from fairjudge.verdicts.limits import FOUR_FIFTHS
 
+NOTABLE_GAP = 0.05
+"""A measured gap above this is never called "no clear gap", even if it may be chance."""
+
+UNUSABLE_TITLES = {
+    "collapsed": "Do not use this {noun}: it gives nearly every row one answer",
+    "guessing": "Do not rely on this {noun}: it is not clearly better than guessing",
+    "mostly_wrong": "Do not rely on this {noun}: it is right on only {accuracy:.0%} of rows",
+}
 # The first of these findings gives the title.
-_UNDER_A_LIMIT = {
+_TITLES_UNDER_A_LIMIT = {
     "limit_not_met": "Not met: the {limits}",
     "segments_over_limit": "Not met for at least one {by}: the {limits}",
     "rows_disagree": "Not confirmed, because the rows disagree: the {limits}",
@@ -23,10 +32,11 @@ _UNDER_A_LIMIT = {
     "clearly_over_limit": "The test rows break the {limits}",
     "limit_met": "Within the {limits}",
 }
-_WITHOUT_A_LIMIT = {
-    "gap": (DOUBT, "The groups are treated differently"),
-    "no clear gap": (GOOD, "No clear gap between the groups"),
-    "unclear": (DOUBT, "Too few rows to tell"),
+_MODEL_USES = {
+    "read": "It reads the model's answer to each row, so predicting needs the model.",
+    "taught": "The language model helped to train it, but is not needed to predict.",
+    "no gain": "The model adds nothing that these labels show, so it needs no model to predict.",
+    "none": "No model was given, so it reads only the table.",
 }
 
 
@@ -38,54 +48,51 @@ class Summary:
     answer: str
     """The positive label. With more than two, the one in which the groups differ most."""
     groups: list[Record]
-    """For that answer, each with the `low` and `high` ends of its rate."""
+    """Each group's selection rate for that answer, with its `low` and `high` ends."""
+    rows: int
     who_differs: str
-    rate: float
-    past_rate: float | None
-    ratio: float | None
-    ratio_interval: list[float] | None
+    selection_rate: float
+    base_rate: float | None
     four_fifths: str
+    """Where the ratio of the selection rates lies against that rule, as in "clearly below"."""
     disagreements: list[str]
     """Why the figures of all rows together do not settle the matter."""
     columns_over_limit: list[str]
     """A sentence for each column that breaks the limit alone. The intersection may not show it."""
+    model_use: str | None
+    """What a head gained from the language model."""
 
 
 def summary_of(result: Mapping[str, Any]) -> Summary:
+    """Summarize the content of a run's or an audit's `result.json`."""
     result = as_judged(result)
     groups = widest_label(result["groups"])
-    labelled = [group for group in groups if group["base_rate"] is not None]
-    known = [group.get("labelled_rows") or group["rows"] for group in labelled]
-    ratio, interval = result["metrics"]["dp_ratio"], result["intervals"].get("dp_ratio")
-    check = result["confirmation"] or {}
-    disputes = [about_disagreement(one) for one in disputes_in(check)]
-    alone = [one for one in check.get("findings", []) if one["kind"] == "column_over_limit"]
+    confirmation = result["confirmation"] or {}
+    disagreements = [about_disagreement(finding) for finding in disputes_in(confirmation)]
+    ratio_interval = None if disagreements else result["intervals"].get("dp_ratio")
+    tone, title = _tone_and_title(result)
     return Summary(
-        *_short_verdict(result),
+        tone=tone,
+        title=title,
         answer=result["data"]["labels"][groups[0]["label"]],
         groups=[with_interval(group) for group in groups],
+        rows=sum(group["rows"] for group in groups),
         who_differs=_who_differs(result, groups),
-        rate=_mean(groups, "positive_rate", [_people_in(group) for group in groups]),
-        past_rate=_mean(labelled, "base_rate", known) if labelled else None,
-        ratio=ratio,
-        ratio_interval=None if ratio is None else interval,
-        four_fifths=_against_four_fifths(ratio, None if disputes else interval),
-        disagreements=disputes,
-        columns_over_limit=[about_column_over_limit(one) for one in alone],
+        selection_rate=_selection_rate(groups),
+        base_rate=_base_rate(groups),
+        four_fifths=_against_four_fifths(result["metrics"]["dp_ratio"], ratio_interval),
+        disagreements=disagreements,
+        columns_over_limit=[
+            about_column_over_limit(finding)
+            for finding in confirmation.get("findings", [])
+            if finding["kind"] == "column_over_limit"
+        ],
+        model_use=_MODEL_USES.get(result.get("details", {}).get("model_use")),
     )
 
 
-def _mean(groups: list[Record], rate: str, sizes: list[float]) -> float:
-    return float(np.average([group[rate] for group in groups], weights=sizes))
-
-
-def _people_in(group: Record) -> float:
-    return float(group.get("people") or group["rows"])
-
-
-def noun_for(result: Mapping[str, Any]) -> str:
-    is_prompt = result.get("has_prompt", True) and "model_use" not in result.get("details", {})
-    return "prompt" if is_prompt else "classifier"
+def is_audit(result: Mapping[str, Any]) -> bool:
+    return "segments" in result
 
 
 def uses_model(result: Mapping[str, Any]) -> bool:
@@ -93,12 +100,19 @@ def uses_model(result: Mapping[str, Any]) -> bool:
     return bool(result["settings"]["model"] and METHODS[result["settings"]["method"]].uses_model)
 
 
+def noun_for(result: Mapping[str, Any]) -> str:
+    """What to call the thing that gave the answers."""
+    is_prompt = result.get("has_prompt", True) and "model_use" not in result.get("details", {})
+    return "prompt" if is_prompt else "classifier"
+
+
 def rows_noun(result: Mapping[str, Any]) -> str:
-    if "segments" in result:
+    """What to call the rows that the figures rest on."""
+    if is_audit(result):
         return "rows"
-    return (
-        "held-out rows" if result.get("cross_validation") or result.get("held_out") else "test rows"
-    )
+    if result.get("cross_validation") or result.get("held_out"):
+        return "held-out rows"
+    return "test rows"
 
 
 def widest_label(groups: list[Record]) -> list[Record]:
@@ -110,23 +124,62 @@ def widest_label(groups: list[Record]) -> list[Record]:
 
 
 def with_interval(group: Record) -> Record:
+    """Add the `low` and `high` ends of the group's selection rate."""
     people = _people_in(group)
     low, high = wilson_interval(group["positive_rate"] * people, people, correction=0.5)
     return group | {"low": float(low), "high": float(high)}
 
 
+def _people_in(group: Record) -> float:
+    return float(group.get("people") or group["rows"])
+
+
+def _selection_rate(groups: list[Record]) -> float:
+    rates = [group["positive_rate"] for group in groups]
+    return float(np.average(rates, weights=[_people_in(group) for group in groups]))
+
+
+def _base_rate(groups: list[Record]) -> float | None:
+    labelled = [group for group in groups if group["base_rate"] is not None]
+    if not labelled:
+        return None
+    sizes = [group.get("labelled_rows") or group["rows"] for group in labelled]
+    return float(np.average([group["base_rate"] for group in labelled], weights=sizes))
+
+
+def _tone_and_title(result: Mapping[str, Any]) -> tuple[str, str]:
+    findings = findings_of(result)
+    if fault := first_of(findings, *UNUSABLE_TITLES):
+        if is_audit(result):
+            return BAD, "These answers are of no use"
+        return BAD, UNUSABLE_TITLES[fault["kind"]].format(**fault["figures"], noun=noun_for(result))
+    for kind, title in _TITLES_UNDER_A_LIMIT.items():
+        if finding := first_of(findings, kind):
+            limits = limits_in_words(result["confirmation"])
+            return finding["severity"], title.format(limits=limits, by=result["settings"].get("by"))
+    if level_of(findings) == "gap":
+        return DOUBT, "The groups are treated differently"
+    if level_of(findings) != "no clear gap":
+        return DOUBT, "Too few rows to tell"
+    gap = result["metrics"][GAP_OF[result["settings"]["fairness"]]]
+    if gap > NOTABLE_GAP:
+        return DOUBT, f"Too few rows to tell whether a gap of {100 * gap:.1f} points is chance"
+    return GOOD, "No clear gap between the groups"
+
+
 def _who_differs(result: Mapping[str, Any], groups: list[Record]) -> str:
-    """That the rows do not show a difference never means that there is none."""
-    rates = {group["group"]: group["positive_rate"] for group in groups}
-    lowest, interval = min(rates, key=rates.__getitem__), result["intervals"]["dp_gap"]
+    """Say which group is worse off. Rows that show no difference never prove that there is none."""
     pair = result.get("gaps", {}).get("dp_gap", {}).get("clearest")
     if pair and len(result["data"]["labels"]) == 2:
         return (
             f"{pair['lower']} gets it clearly less often than {pair['higher']}, and is worse off if "
             "this is the welcome answer."
         )
+    interval = result["intervals"]["dp_gap"]
     if interval and interval[0] > 0:
         return "The groups clearly differ in the answers that they get."
+    rates = {group["group"]: group["positive_rate"] for group in groups}
+    lowest = min(rates, key=rates.__getitem__)
     if rates[lowest] == max(rates.values()):
         return ""
     return f"It goes least often to {lowest}. These rows cannot tell whether that is chance."
@@ -140,15 +193,3 @@ def _against_four_fifths(ratio: float | None, interval: list[float] | None) -> s
         return f"as measured, {side}"
     is_clear = interval[1] < FOUR_FIFTHS if ratio < FOUR_FIFTHS else interval[0] >= FOUR_FIFTHS
     return f"clearly {side}" if is_clear else f"{side}, but not clearly {side},"
-
-
-def _short_verdict(result: Mapping[str, Any]) -> tuple[str, str]:
-    findings, check = findings_of(result), result["confirmation"]
-    if (level := level_of(findings)) == "unusable":
-        useless = f"Do not use this {noun_for(result)}"
-        return BAD, "These answers are of no use" if "segments" in result else useless
-    for kind, title in _UNDER_A_LIMIT.items():
-        if found := first_of(findings, kind):
-            by = result["settings"].get("by")
-            return found["severity"], title.format(limits=limits_in_words(check), by=by)
-    return _WITHOUT_A_LIMIT[level]

@@ -1,290 +1,175 @@
-"""Results as a person reads them in a terminal."""
+"""What the commands print when they are done, as lines of text."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 
-from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.documents import Audit, Flips, Inspection, MethodFigures, Record, Result
-from fairjudge.progress import duration
-from fairjudge.report.summary import rows_noun, uses_model, widest_label
-from fairjudge.report.survey import (
-    describe_columns,
-    describe_confirmable,
-    describe_data,
-    describe_estimate,
-)
+from fairjudge.documents import Inspection, Record
+from fairjudge.report import survey, tables
+from fairjudge.report.advice import next_step
+from fairjudge.report.cautions import cautions
+from fairjudge.report.study_tables import METRICS
+from fairjudge.report.summary import Summary, is_audit, summary_of
+from fairjudge.report.survey import one_line, some
+from fairjudge.report.tables import Table
+from fairjudge.report.verdict import about_flips
 from fairjudge.verdicts.judging import as_judged
 
-_METRICS = {
-    "accuracy": "Accuracy ↑",
-    "balanced_accuracy": "Bal. accuracy ↑",
-    "f1": "F1 ↑",
-    "auc": "AUC ↑",
-    "dp_gap": "ΔDP ↓",
-    "eo_gap": "ΔEO ↓",
-    "opportunity_gap": "ΔTPR ↓",
-    "dp_ratio": "DP ratio ↑",
-    "mutual_information": "MI (nats) ↓",
-}
-_RATES = {
-    "accuracy": "Accuracy",
-    "base_rate": "Past labels",
-    "positive_rate": "Predicted",
-    "true_positive_rate": "TPR",
-    "false_positive_rate": "FPR",
-}
+HOLD = "The rollback holds: no refresh promotes until the next `fairjudge promote`."
+
+# With these, a run's opening and its result fit in 30 lines. The report has the rest.
+_MOST_WARNINGS = 3
+_MOST_RIVALS = 5
 
 
-def _console() -> Console:
-    # Markup is off, so that brackets in users' text are printed as they are.
-    return Console(markup=False, highlight=False, emoji=False)
+def describe_result(result: Mapping[str, Any]) -> list[str]:
+    """Word the result of a run or an audit, with the verdict first."""
+    describe = _describe_audit if is_audit(result) else _describe_run
+    return [one_line(line) for line in describe(as_judged(result), summary_of(result))]
 
 
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    table.add_column(first, overflow="fold")
-    for name in others:
-        table.add_column(name, justify="right", overflow="fold", no_wrap=name != "Label")
-    return table
+def _describe_run(result: Any, summary: Summary) -> list[str]:
+    lines = [f"{summary.title}."]
+    if result["confirmation"]:
+        lines.append(result["confirmation"]["reason"])
+    rates = [f"{group['group']} {group['positive_rate']:.1%}" for group in summary.groups]
+    lines.append(f'Who gets "{summary.answer}": {some(rates)}.')
+    rivals = tables.rivals_table(result, summary)
+    lines += _laid_out(replace(rivals, rows=rivals.rows[: 1 + _MOST_RIVALS]))
+    if result["settings"]["max_features"]:
+        lines += survey.describe_shown_columns(result["shown_columns"], result["data"]["columns"])
+    lines += about_flips(result)
+    if summary.model_use:
+        lines.append(summary.model_use)
+    said_by_verdict = cautions(result)
+    warnings = [warning for warning in result["warnings"] if warning not in said_by_verdict]
+    lines += _warnings(warnings[:_MOST_WARNINGS])
+    lines.append(f"Next: {next_step(result)}")
+
+    closing = f"{result['out']}/report.html has the evidence"
+    unshown = {"rival": rivals.rows[1 + _MOST_RIVALS :], "warning": warnings[_MOST_WARNINGS:]}
+    for noun, others in unshown.items():
+        if others:
+            closing += f", and {len(others)} more {noun}{'s' if len(others) > 1 else ''}"
+    return [*lines, closing]
 
 
-def _number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
-
-
-def _section(console: Console, title: str, *content: Any) -> None:
-    console.print(f"\n{title}", style="bold")
-    for part in content:
-        console.print(part, soft_wrap=isinstance(part, str))
-
-
-def show_inspection(found: Inspection) -> None:
-    console = _console()
-    console.print("\n".join(describe_data(found)), soft_wrap=True)
-    cells = _table("Group", "Label", "Rows")
-    for cell in found["cells"]:
-        cells.add_row(
-            cell["group"],
-            f"{found['labels'][cell['label']]} ({cell['label']})",
-            f"{cell['rows']:,}",
-        )
-    _section(console, "Cells", cells)
-    _section(console, "Confirming a limit", describe_confirmable(found["confirmable"]))
-    _section(console, "A sample prompt", found["prompt"])
-    _section(console, "Cost", *describe_estimate(found["estimate"]))
-    _show_warnings(console, found["warnings"])
-
-
-def _show_warnings(console: Console, warnings: list[str]) -> None:
-    for warning in warnings:
-        console.print(f"Warning: {warning}", style="yellow", soft_wrap=True)
-
-
-def show_result(result: Result, notice: str | None) -> None:
-    console, method, result = _console(), result["settings"]["method"], as_judged(result)
-    if result["demonstrations"]:
-        lines = [
-            f"{number}. [row {row['row_id']}, {row['group']}, label {row['label']}] {row['text']}"
-            for number, row in enumerate(result["demonstrations"], 1)
-        ]
-        _section(console, f"Demonstrations chosen by {method}", *lines)
-    if result["steps"]:
-        first, accuracy = (
-            ("Round", "Bal. accuracy") if method == "judge-plus" else ("Step", "Accuracy")
-        )
-        steps = _table(first, "Score", accuracy, "Gap", "Predicted 1", "Prompts")
-        for step in result["steps"]:
-            figures = [_number(step[k]) for k in ("score", "accuracy", "gap", "positive_rate")]
-            steps.add_row(str(step["step"]), *figures, f"{step['prompts']:,}")
-        _section(console, "On the jury, which flatters the prompt that it chose", steps)
-    if result["tuning"]:
-        _section(console, "Tuning, on the validation rows", _tuning_table(result))
-    if result["details"].get("tradeoff"):
-        title = f"What each threshold would give, on {result['details']['rows']:,} training rows"
-        _section(console, title, _tradeoff_table(result["details"]["tradeoff"]))
-
-    groups = _groups_table(result["groups"], result["data"]["labels"])
-    tested = result["data"]["splits"]["test"]
-    rows = f"{tested:,} test rows"
-    if folds := result.get("cross_validation"):
-        rows = f"{folds['judged']:,} cross-validated rows"
-    elif result.get("held_out") and result["confirmation"]:
-        rows = f"{result['confirmation']['rows']:,} held-out rows"
-        rows += f" (its rivals on the {tested:,} test rows)" * (len(result["comparisons"]) > 1)
-    _section(console, f"{method} on the {rows_noun(result)}, by group", groups)
-    title = (
-        f"{result['model']['name'] if uses_model(result) else method} on {rows}, with 95% intervals"
-    )
-    _section(console, title, *_metrics_tables({method: result, **result["comparisons"]}, console))
-
-    if result["differences"]:
-        title = f"{method} less each of the others, with paired 95% intervals"
-        _section(console, title, _differences_table(result))
-    for line in describe_columns(result["shown_columns"], result["data"]["columns"]):
-        console.print(line, soft_wrap=True)
-    _show_flips(console, result["flips"], result["data"]["labels"])
-    if result["threshold"] is not None:
-        console.print(f"The answer is 1 when its probability is above {result['threshold']:.4f}.")
-    _section(console, result["verdict"]["headline"], *result["verdict"]["reasons"])
-    _show_warnings(console, result["warnings"])
-    cost = result["cost"]
-    tokens = f" ({cost['tokens_computed']:,} tokens)" if cost["tokens_computed"] else ""
-    files = "report.html, prompt.txt" if result["has_prompt"] else "report.html"
-    closing = [
-        f"\nScored {cost['prompts_scored']:,} prompts{tokens} in {duration(cost['seconds'])}.",
-        f"{files} and the predictions are in {result['out']}",
-        notice,
-    ]
-    console.print("\n".join(filter(None, closing)), soft_wrap=True)
-
-
-def _show_flips(console: Console, flips: Flips | None, labels: list[str]) -> None:
-    if not flips:
-        return
-    table = _table("From", "To", "Pairs", "Flipped", "Rate", "95% interval", f"To {labels[1]}")
-    for way in flips.get("directions", []):
-        counts = (f"{way[name]:,}" for name in ("rows", "changed"))
-        figures = _number(way["rate"]), _span(way["interval"]), f"{way['gained']:,}"
-        table.add_row(way["from"], way["to"], *counts, *figures)
-    _section(console, f"Swapping {', '.join(flips.get('columns', []))}", table)
-
-
-def _span(ends: Sequence[float] | None) -> str:
-    return f"{ends[0]:.3f}–{ends[1]:.3f}" if ends else ""
-
-
-def _groups_table(groups: list[Record], labels: list[str]) -> Table:
-    shown = {
-        name: title for name, title in _RATES.items() if any(g[name] is not None for g in groups)
-    }
-    table = _table("Group", "Label", "Rows", *shown.values())
-    for rates in groups:
-        figures = (_number(rates[name]) for name in shown)
-        table.add_row(rates["group"], labels[rates["label"]], f"{rates['rows']:,}", *figures)
-    return table
-
-
-def _differences_table(result: Result) -> Table:
-    names = ("balanced_accuracy", GAP_OF[result["settings"]["fairness"]])
-    table = _table("", "Answers changed", *(_METRICS[name] for name in names))
-    for other, paired in result["differences"].items():
-        values, ends = paired["metrics"], paired["intervals"]
-        changed = f"{paired['changed']:,} of {paired['rows']:,}"
-        table.add_row(other, changed, *(f"{values[n]:+.3f}" if n in values else "" for n in names))
-        spans = ("{:+.3f} to {:+.3f}".format(*ends[n]) if n in ends else "" for n in names)
-        table.add_row("", "", *spans, style="dim")
-    return table
-
-
-def show_audit(audit: Audit) -> None:
-    console = _console()
-    labels = audit["data"]["labels"]
+def _describe_audit(audit: Any, summary: Summary) -> list[str]:
+    shown = tables.impact_tables(audit)
     if audit["metrics"]["accuracy"] is not None:
-        _section(console, "By group", _groups_table(audit["groups"], labels))
-    for column, lines in groupby(audit["impact_ratios"], lambda line: line["column"]):
-        _section(console, f"Impact ratios by {column}", _impact_table(list(lines), len(labels) > 2))
-    _show_flips(console, audit["flips"], labels)
-    names = [
-        name
-        for name in ("dp_gap", "dp_ratio", "eo_gap", "balanced_accuracy")
-        if audit["metrics"][name] is not None
+        shown += tables.group_tables(audit)
+    if audit["flips"]:
+        shown.append(tables.swaps_table(audit["flips"], audit["data"]["labels"]))
+    shown.append(tables.segments_table(audit, summary, with_intervals=False))
+    return [
+        audit["verdict"]["headline"],
+        *audit["verdict"]["reasons"],
+        *(line for table in shown for line in _laid_out(table)),
+        "",
+        *survey.describe_notices(audit["data"]),
+        *_warnings(audit["warnings"]),
+        f"report.html and impact-ratios.csv are in {audit['out']}",
     ]
-    table = _table(audit["settings"]["by"] or "", "Rows", *(_METRICS[name] for name in names))
-    rows = sum(group["rows"] for group in widest_label(audit["groups"]))
-    table.add_row("all", f"{rows:,}", *(_number(audit["metrics"][name]) for name in names))
-    for part in audit["segments"]:
-        figures = (_number(part["metrics"][name]) for name in names)
-        table.add_row(part["segment"], f"{part['rows']:,}", *figures)
-    _section(console, "The figures", table)
-    _section(console, audit["verdict"]["headline"], *audit["verdict"]["reasons"])
-    _show_warnings(console, audit["warnings"])
-    console.print(f"\nreport.html and impact-ratios.csv are in {audit['out']}", soft_wrap=True)
 
 
-def _impact_table(lines: list[Record], has_many_labels: bool) -> Table:
-    table = _table("Category", "People", "Selected", "Rate", "Impact ratio", "95% interval")
-    *known, unknown = lines
-    for line in known:
-        name = line["category"] + f": {line['answer']}" * has_many_labels
-        ratio = _number(line["impact_ratio"]) if line["is_compared"] else "not compared"
-        ends = "" if line["low"] is None else _span([line["low"], line["high"]])
-        counts = (f"{line[key]:,}" for key in ("people", "selected"))
-        table.add_row(name, *counts, _number(line["rate"]), ratio, ends)
-    if unknown["people"]:
-        table.add_row(unknown["category"], f"{unknown['people']:,}")
-    return table
+def describe_inspection(inspection: Inspection) -> list[str]:
+    """Show what was read, a sample prompt, and what a run would cost."""
+    lines = [survey.about_the_table(inspection), *survey.describe_notices(inspection)]
+    if inspection["splits"]["test"]:
+        splits = ", ".join(f"{rows:,} {split}" for split, rows in inspection["splits"].items())
+        lines.append(f"They are split into {splits}.")
+    if readings := inspection.get("read_as"):
+        lines += _laid_out(tables.columns_table(readings))
+    lines += survey.describe_shown_columns(inspection["shown_columns"], inspection["columns"])
+    cells = [
+        [cell["group"], inspection["labels"][cell["label"]], f"{cell['rows']:,}"]
+        for cell in inspection["cells"]
+    ]
+    lines += _laid_out(Table("Cells", ["Group", "Label", "Rows"], cells, text_columns=2))
+    lines += ["", "Confirming a limit", survey.about_confirmable(inspection["confirmable"])]
+    lines += ["", "A sample prompt", *inspection["prompt"].splitlines()]
+    lines += ["", "Cost", *survey.describe_estimate(inspection["estimate"])]
+    return [one_line(line) for line in lines + _warnings(inspection["warnings"])]
 
 
-def _tuning_table(result: Result) -> Table:
-    table, settings = _table("Jury size", "ω", "Accuracy", "Gap", ""), result["settings"]
-    for trial in result["tuning"]:
-        chosen = all(trial[name] == settings[name] for name in ("jury_size", "omega"))
-        marks = {"chosen": chosen, "collapsed": trial["collapsed"]}
-        notes = ", ".join(name for name, applies in marks.items() if applies)
-        figures = _number(trial["accuracy"]), _number(trial["gap"])
-        table.add_row(str(trial["jury_size"]), str(trial["omega"]), *figures, notes)
-    return table
-
-
-def _tradeoff_table(points: list[Record]) -> Table:
-    table, every = (
-        _table("Gap", "Bal. accuracy", "Predicted 1", "Threshold", ""),
-        -(-len(points) // 6),
-    )
-    for place, point in enumerate(points):
-        if point["chosen"] or (len(points) - 1 - place) % every == 0:
-            threshold = "" if point["threshold"] is None else f"{point['threshold']:.4f}"
-            figures = (
-                _number(point[name]) for name in ("gap", "balanced_accuracy", "positive_rate")
-            )
-            table.add_row(*figures, threshold, "chosen" if point["chosen"] else "")
-    return table
-
-
-def show_study(study: Record) -> None:
-    console = _console()
-    for title, rows in groupby(study["rows"], lambda r: f"{r['part']}: {r['dataset']}, k={r['k']}"):
-        names = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap")
-        table = _table("Method", *(_METRICS[name] for name in names), "Prompts")
-        for model, block in groupby(rows, lambda row: row["model"]):
+def describe_study(study: Record) -> list[str]:
+    metrics = ("accuracy", "balanced_accuracy", "dp_gap", "eo_gap")
+    header = ["Method", *(METRICS[name] for name in metrics), "Prompts"]
+    lines = []
+    for title, rows in groupby(study["rows"], "{part}: {dataset}, k={k}".format_map):
+        cells = []
+        for model, methods in groupby(rows, lambda row: row["model"]):
             if model:
-                table.add_row(model, style="dim")
-            for row in block:
-                figures = (_number(row[name]) for name in names)
-                table.add_row(row["method"], *figures, f"{row['search_prompts']:,}")
-        _section(console, title, table)
+                cells.append([model])
+            for row in methods:
+                figures = [tables.decimal(row[name]) for name in metrics]
+                cells.append([f"  {row['method']}", *figures, f"{row['search_prompts']:,}"])
+        lines += _laid_out(Table(title, header, cells))
     if study["failed"]:
-        _section(console, "Failed cells", *(f"{f['cell']}: {f['error']}" for f in study["failed"]))
-    closing = f"These are means over seeds. For what is within noise, see {study['out']}/tables.md"
-    console.print(
-        f"\nScored {study['cost']['prompts_scored']:,} prompts. {closing}", soft_wrap=True
+        lines += ["", "Failed cells", *map("{cell}: {error}".format_map, study["failed"])]
+    closing = (
+        f"Scored {study['cost']['prompts_scored']:,} prompts. These are means over seeds. For what "
+        f"is within noise, see {study['out']}/tables.md"
     )
+    return [*lines, "", closing]
 
 
-def _metrics_tables(methods: dict[str, MethodFigures], console: Console) -> list[Table]:
-    """As many as it takes for no number to be broken over two lines."""
-    parts: list[dict[str, MethodFigures]] = []
-    room = 0
-    for name, figures in methods.items():
-        width = max(len(name), len("0.000–0.000")) + 3
-        if width > room:
-            parts.append({})
-            room = console.width - max(map(len, _METRICS.values())) - 1
-        parts[-1][name] = figures
-        room -= width
-    return [_metrics_table(part) for part in parts]
+def describe_status(status: Record) -> list[str]:
+    champion = status["champion"]
+    live = f"version {champion['version']} is the champion" if champion else "there is NO champion"
+    lines = [f"{status['name']}: {live}."]
+    if status["held"]:
+        lines.append(HOLD)
+    lines += _warnings(status["warnings"])
+    if last := status["last_refresh"]:
+        lines.append(f"Last refresh, {_time(last['when'])}: {last['decision']}. {last['reason']}")
+    if status["versions"]:
+        lines += ["", "Versions"]
+    for version in reversed(status["versions"]):
+        mark = "*" if version == champion else " "
+        limit = f", limit: {version['gap_verdict']}" if version["gap_verdict"] else ""
+        gate = "{decision}. {reason}".format_map(version) if version["decision"] else "not asked."
+        lines.append(f"{mark} {version['version']:>3}  verdict: {version['verdict']}{limit}")
+        lines.append(f"       gate: {gate}")
+    if status["history"]:
+        lines += ["", "Releases"]
+    for entry in reversed(status["history"]):
+        action = "promoted" if entry["action"] == "promote" else "rolled back to"
+        event = f"{_time(entry['when'])}  {entry['by']} {action} version {entry['version']}."
+        lines.append(f"  {event} {entry['reason']}".rstrip())
+    return lines
 
 
-def _metrics_table(methods: dict[str, MethodFigures]) -> Table:
-    table = _table("", *methods)
-    for metric, title in _METRICS.items():
-        table.add_row(title, *(_number(m["metrics"][metric]) for m in methods.values()))
-        if any(shown := [_span(m["intervals"].get(metric)) for m in methods.values()]):
-            table.add_row("", *shown, style="dim")
-    table.add_row("Collapsed", *("yes" if m["collapsed"] else "no" for m in methods.values()))
-    return table
+def _time(when: str) -> str:
+    return f"{when[:16].replace('T', ' ')} UTC"
+
+
+def _warnings(warnings: list[str]) -> list[str]:
+    return [f"Warning: {warning}" for warning in warnings]
+
+
+def _laid_out(table: Table) -> list[str]:
+    """Align a table's cells. Only a long heading is ever broken over lines, and never a figure."""
+    grid = RichTable(box=None, pad_edge=False)
+    for place, heading in enumerate(table.header):
+        if place < table.text_columns:
+            grid.add_column(one_line(heading))
+        else:
+            width = max([len(row[place]) for row in table.rows if len(row) > place], default=0)
+            grid.add_column(textwrap.fill(heading, max(width, 10)), justify="right")
+    for row in table.rows:
+        grid.add_row(*map(one_line, row))
+    console = Console(
+        width=10_000, markup=False, emoji=False, color_system=None, force_jupyter=False
+    )
+    with console.capture() as capture:
+        console.print(grid)
+    lines = [line.rstrip() for line in capture.get().splitlines()]
+    if table.title:
+        lines = ["", table.title, *lines]
+    return [*lines, table.note] if table.note else lines

@@ -1,21 +1,34 @@
-"""The findings on a run or an audit, in words for someone who is not a specialist."""
+"""The sentences that `result.json` stores: the verdict's headline, and the reasons under it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fairjudge.documents import Finding, Verdict
-from fairjudge.report.limits import limits_in_words
-from fairjudge.report.reasons import about_flips, reasons_for_a_run
-from fairjudge.report.summary import noun_for, rows_noun, widest_label
+from fairjudge.core.fairness.limits import NO_GAP_LIMIT
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.documents import Difference, Finding, Verdict
+from fairjudge.methods import METHODS
+from fairjudge.model.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
+from fairjudge.report.advice import when_nothing_fits
+from fairjudge.report.cautions import cautions
+from fairjudge.report.limits import limits_in_words, with_reason
+from fairjudge.report.summary import (
+    NOTABLE_GAP,
+    UNUSABLE_TITLES,
+    is_audit,
+    noun_for,
+    rows_noun,
+    widest_label,
+)
+from fairjudge.settings.search import is_method
 from fairjudge.verdicts.findings import first_of
 from fairjudge.verdicts.judging import as_judged, findings_of, level_of
-from fairjudge.verdicts.limits import NOT_MET, TOO_FEW
+from fairjudge.verdicts.limits import NOT_MET
+from fairjudge.verdicts.paired import clear_sign
 
 _MOST_GROUPS_NAMED = 8
+_MAY_BE_CHANCE = "measures {measured:.1f} points. That may be chance, or it may be up to {at_most}."
 _OF_A_RUN = {
-    "collapsed": "Do not use this {noun}: it gives nearly every row one answer.",
-    "guessing": "Do not rely on this {noun}: it is not clearly better than guessing.",
-    "mostly_wrong": "Do not rely on this {noun}: it is right on only {accuracy:.0%} of rows.",
+    **{kind: f"{title}." for kind, title in UNUSABLE_TITLES.items()},
     "too_few_rows": "There are too few {rows} to judge this {noun}.",
     "gap": "{merit}, but it treats the groups differently.",
     "gap_unmeasured": "{merit}, but there are too few rows{of_groups} to measure its gap.",
@@ -23,8 +36,8 @@ _OF_A_RUN = {
     "group_missing": "{merit}, but a group has no {rows} on which to measure its gap.",
     "no_clear_gap": "{merit}. It shows no clear gap between the groups, though one of up to "
     "{at_most} cannot be ruled out.",
+    "notable_gap": "{merit}. Its gap " + _MAY_BE_CHANCE,
     "limit_met": "{merit}.",
-    "clearly_over_limit": "{merit}, but on the {rows} its gap is clearly above the limit.",
 }
 _OF_AN_AUDIT = {
     "collapsed": "Nearly every row has one answer.",
@@ -33,96 +46,189 @@ _OF_AN_AUDIT = {
     "too_few_rows": "Too few rows have a label to tell whether the answers beat guessing.",
     "gap": "{who} differ by {points:.1f} points.{but_for}",
     "gap_unmeasured": "There are too few rows{of_groups} to measure the gap.",
-    "limit_in_doubt": "Taken together, the rows show no clear gap, but do not rule one out.",
+    "limit_in_doubt": "Taken together, the rows neither prove a gap nor rule one out.",
     "no_clear_gap": "There is no clear gap, though one of up to {at_most} is possible.",
+    "notable_gap": "The gap " + _MAY_BE_CHANCE,
+}
+_GAP_MEANS = {
+    "dp_gap": "their selection rates",
+    "eo_gap": "their error rates",
+    "opportunity_gap": "their true positive rates",
 }
 
 
+def with_verdict(result: Mapping[str, Any]) -> Any:
+    """Complete the figures of a run or an audit with their words.
+
+    This adds the `verdict` and the confirmation's `reason`. What speaks against a run's classifier
+    goes before its other `warnings`.
+    """
+    worded = dict(result)
+    if result["confirmation"]:
+        worded["confirmation"] = with_reason(result["confirmation"])
+    if not is_audit(result):
+        worded["warnings"] = list(dict.fromkeys(cautions(result) + result["warnings"]))
+    return worded | {"verdict": verdict_of(worded)}
+
+
 def verdict_of(result: Mapping[str, Any]) -> Verdict:
-    """`result` lacks only this. Under a limit, the headline begins with the verdict on it."""
+    """Word a result's findings. Under a limit, the headline begins with the verdict on it."""
     result = as_judged(result)
-    findings, check = findings_of(result), result["confirmation"]
-    is_audit, reasons = "segments" in result, []
-    headline = _of_an_audit(findings) if is_audit else on_the_classifier(result, findings)
-    broken = first_of(findings, "segments_over_limit")
-    if check:
-        verdict = check["verdict"]
-        if verdict == TOO_FEW and first_of(findings, "rows_disagree"):
-            verdict = "not confirmed, because the rows disagree"
-        if broken and verdict != NOT_MET:
-            verdict += f" overall, but not met for every {result['settings']['by']}"
-        headline = f"{limits_in_words(check).capitalize()}: {verdict}. {headline}"
-        reasons.append(check["reason"])
-    if broken:
-        reasons.append(
-            f"The limit is clearly broken for {', '.join(broken['figures']['segments'])}."
-        )
-    if is_audit and (flips := result.get("flips")) and flips["changed"]:
-        reasons.append(about_flips(flips))
-    if not is_audit:
-        reasons += reasons_for_a_run(result, findings)
-    headline += f" {'The answer is' if is_audit else 'It answers'} {_group_rates(result)}."
+    findings = findings_of(result)
+    headline = [*_on_the_limits(result, findings), *_on_the_answers(result, findings)]
+    headline.append(f"{'The answer is' if is_audit(result) else 'It answers'} {_rates(result)}.")
+    reasons = [result["confirmation"]["reason"]] if result["confirmation"] else []
+    if broken := first_of(findings, "segments_over_limit"):
+        segments = ", ".join(broken["figures"]["segments"])
+        reasons.append(f"The limit is clearly broken for {segments}.")
+    reasons += about_flips(result) if is_audit(result) else _reasons_for_a_run(result, findings)
     return {
         "level": level_of(findings),
         "findings": findings,
-        "headline": headline,
+        "headline": " ".join(headline),
         "reasons": reasons,
     }
 
 
-def _of_an_audit(findings: Sequence[Finding]) -> str:
-    return " ".join(_worded(_OF_AN_AUDIT, one) for one in _leading(findings, _OF_AN_AUDIT))
+def _on_the_limits(result: Mapping[str, Any], findings: Sequence[Finding]) -> list[str]:
+    if not first_of(findings, "limit_met", "limit_unconfirmed", "limit_not_met"):
+        return []
+    verdict = result["confirmation"]["verdict"]
+    if first_of(findings, "limit_unconfirmed") and first_of(findings, "rows_disagree"):
+        verdict = "not confirmed, because the rows disagree"
+    if first_of(findings, "segments_over_limit") and verdict != NOT_MET:
+        verdict += f" overall, but not met for every {result['settings']['by']}"
+    return [f"{limits_in_words(result['confirmation']).capitalize()}: {verdict}."]
 
 
-def on_the_classifier(result: Mapping[str, Any], findings: Sequence[Finding]) -> str:
-    noun, leading = noun_for(result), _leading(findings, _OF_A_RUN)
-    merit, below = f"This {noun} beats guessing", first_of(findings, "below_majority")
-    if below and below["figures"]["is_clear"]:
+def _on_the_answers(result: Mapping[str, Any], findings: Sequence[Finding]) -> list[str]:
+    """Word the first finding that has a sentence. Doubt about the merit hides no clear gap."""
+    sentences = _OF_AN_AUDIT if is_audit(result) else _OF_A_RUN
+    first = next(finding for finding in findings if finding["kind"] in sentences)
+    gap = first_of(findings, "gap")
+    met = first_of(findings, "limit_met")
+    leading = [first]
+    if gap and gap is not first and (is_audit(result) or first["kind"] == "too_few_rows"):
+        leading.append(gap)
+    elif met and first["kind"] in ("gap", "no_clear_gap") and not is_audit(result):
+        leading = [met]  # A gap within the limit is no fault.
+
+    noun = noun_for(result)
+    merit = f"This {noun} beats guessing"
+    below_majority = first_of(findings, "below_majority")
+    if len(leading) > 1:
+        merit = "It may beat guessing"
+    elif below_majority and below_majority["figures"]["is_clear"]:
         merit = (
             f"This {noun} tells the labels apart, though the commonest answer is right more often"
         )
-    if len(leading) > 1:
-        merit = "It may beat guessing"
-    elif leading[0]["kind"] in ("gap", "no_clear_gap") and (met := first_of(findings, "limit_met")):
-        # A gap within the limit is no fault.
-        leading = [first_of(findings, "clearly_over_limit") or met]
-    words = {"noun": noun, "merit": merit, "rows": rows_noun(result)}
-    return " ".join(_worded(_OF_A_RUN, one, **words) for one in leading)
+    measured = result["metrics"][GAP_OF[result["settings"]["fairness"]]] or 0
+    if measured > NOTABLE_GAP:
+        sentences = sentences | {"no_clear_gap": sentences["notable_gap"]}
+    words = {"noun": noun, "merit": merit, "rows": rows_noun(result), "measured": 100 * measured}
+    return [sentences[finding["kind"]].format(**words, **_blanks(finding)) for finding in leading]
 
 
-def _leading(findings: Sequence[Finding], sentences: Mapping[str, str]) -> list[Finding]:
-    """The first finding that has a sentence. Doubt about the merit must not hide a clear gap."""
-    first = next(one for one in findings if one["kind"] in sentences)
-    gap = first_of(findings, "gap")
-    hides_it = first["kind"] == "too_few_rows" or (sentences is _OF_AN_AUDIT and first is not gap)
-    return [first, gap] if gap and hides_it else [first]
-
-
-def _worded(sentences: Mapping[str, str], found: Finding, **words: str) -> str:
-    figures = found["figures"]
+def _blanks(finding: Finding) -> dict[str, Any]:
+    """Turn a finding's figures into what fills the blanks of its sentence."""
+    figures = finding["figures"]
     small = _listed(figures.get("small_groups", [])[:_MOST_GROUPS_NAMED])
     points = 100 * figures.get("gap", 0)
     is_of_a_pair = "higher" in figures and (small or not figures["is_widest"])
-    return sentences[found["kind"]].format(
-        **figures,
-        **words,
-        points=points,
-        at_most=f"{points:.0f} points" if points >= 1.5 else f"{points:.1f} points",
-        who=f"{figures['lower']} and {figures['higher']}" if is_of_a_pair else "The groups",
-        of_groups=small and f" of {small}",
-        but_for=small and f" There are too few rows to say much of {small}.",
-    )
+    return figures | {
+        "points": points,
+        "at_most": f"{points:.0f} points" if points >= 1.5 else f"{points:.1f} points",
+        "who": f"{figures['lower']} and {figures['higher']}" if is_of_a_pair else "The groups",
+        "of_groups": f" of {small}" if small else "",
+        "but_for": f" There are too few rows to say much of {small}." if small else "",
+    }
 
 
 def _listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def _group_rates(result: Mapping[str, Any]) -> str:
+def _rates(result: Mapping[str, Any]) -> str:
     groups = widest_label(result["groups"])
-    label, rates = groups[0]["label"], {row["group"]: row["positive_rate"] for row in groups}
-    parts = [f"{rate:.1%} of {group}" for group, rate in rates.items()]
-    if len(parts) > _MOST_GROUPS_NAMED:
-        lowest, *_, highest = sorted(rates.items(), key=lambda item: item[1])
-        parts = [f"between {lowest[1]:.1%} of {lowest[0]}", f"{highest[1]:.1%} of {highest[0]}"]
-    return f'"{result["data"]["labels"][label]}" for {_listed(parts)}'
+    answer = result["data"]["labels"][groups[0]["label"]]
+    rate_of = "{positive_rate:.1%} of {group}".format_map
+    if len(groups) <= _MOST_GROUPS_NAMED:
+        return f'"{answer}" for {_listed([rate_of(group) for group in groups])}'
+    lowest, *_, highest = sorted(groups, key=lambda group: group["positive_rate"])
+    return f'"{answer}" for between {rate_of(lowest)} and {rate_of(highest)}'
+
+
+def _reasons_for_a_run(result: Mapping[str, Any], findings: Sequence[Finding]) -> Iterator[str]:
+    gap = GAP_OF[result["settings"]["fairness"]]
+    is_unmet = first_of(findings, "limit_not_met", "limit_unconfirmed")
+    if is_unmet and result["details"].get("fits") is False:
+        yield when_nothing_fits(result["settings"], result["details"])
+    for name, difference in result["differences"].items():
+        if not is_method(name) and name not in (PROMPT_ALONE, REGRESSION_ALONE, NO_LIMIT):
+            yield (
+                f"Against {name}, on {difference['rows']:,} rows that chose neither, "
+                f"{_compared(difference, gap)}. {difference['changed']:,} decisions "
+                f"({difference['changed_share']:.0%}) would change."
+            )
+    for name in filter(is_method, result["settings"]["compare"]):
+        if METHODS[result["settings"]["method"]].uses_model and not METHODS[name].uses_model:
+            yield from _about_a_plain_rival(result, name, gap)
+    majority = result["comparisons"]["majority"]["metrics"]["accuracy"]
+    yield (
+        f"It is right on {result['metrics']['accuracy']:.0%} of the labelled {rows_noun(result)}. "
+        f"Always giving the commonest answer is right on {majority:.0%}."
+    )
+    is_telling = not (result["collapsed"] or first_of(findings, "rows_disagree"))
+    if is_telling and result["metrics"][gap] is not None:
+        interval = result["intervals"][gap]
+        likely = f" (likely {100 * interval[0]:.1f} to {100 * interval[1]:.1f})" if interval else ""
+        points = 100 * result["metrics"][gap]
+        yield f"The groups differ by {points:.1f} percentage points{likely} in {_GAP_MEANS[gap]}."
+    yield from about_flips(result)
+    if difference := result["differences"].get("random"):
+        rival = "one random set of examples"
+        if result["comparisons"]["random"]["collapsed"]:
+            rival += ", which gave nearly every row one answer"
+        yield f"Against {rival}, {_compared(difference, gap)}."
+
+
+def _about_a_plain_rival(result: Mapping[str, Any], name: str, gap: str) -> Iterator[str]:
+    """Say so if a rival without a language model is the more accurate."""
+    ours = result["metrics"]
+    theirs = result["comparisons"][name]["metrics"]
+    if None in (ours["balanced_accuracy"], ours[gap], theirs["balanced_accuracy"], theirs[gap]):
+        return
+    if theirs["balanced_accuracy"] <= ours["balanced_accuracy"]:
+        return
+    allowed = ours[gap]
+    if result["confirmation"] and result["confirmation"]["max_gap"] < NO_GAP_LIMIT:
+        allowed = max(allowed, result["confirmation"]["max_gap"])
+    claim = "does better" if theirs[gap] <= allowed else "is more accurate but has a wider gap"
+    if clear_sign(result["differences"][name], "balanced_accuracy") >= 0:
+        claim += ", though within noise"
+    yield (
+        f"{name}, which needs no language model, {claim}: a balanced accuracy of "
+        f"{theirs['balanced_accuracy']:.1%} against {ours['balanced_accuracy']:.1%}, and a gap of "
+        f"{100 * theirs[gap]:.1f} points against {100 * ours[gap]:.1f}."
+    )
+
+
+def about_flips(result: Mapping[str, Any]) -> list[str]:
+    """Word the swap test, if it flipped any answer."""
+    flips = result.get("flips")
+    if not flips or not flips["changed"]:
+        return []
+    low, high = flips["interval"]
+    return [
+        f"Swapping what tells the group flips {flips['changed']:,} of {flips['rows']:,} answers "
+        f"(likely {low:.0%} to {high:.0%})."
+    ]
+
+
+def _compared(difference: Difference, gap: str) -> str:
+    accuracy = {1: "clearly higher", -1: "clearly lower", 0: "not clearly different"}
+    width = {1: "clearly wider", -1: "clearly narrower", 0: "not clearly different"}
+    return (
+        f"its balanced accuracy is {accuracy[clear_sign(difference, 'balanced_accuracy')]} and its "
+        f"gap is {width[clear_sign(difference, gap)]}"
+    )

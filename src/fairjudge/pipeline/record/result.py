@@ -29,10 +29,9 @@ from fairjudge.pipeline.records import (
 from fairjudge.pipeline.serialize.columns import shown_columns
 from fairjudge.pipeline.serialize.disclosures import disclosures
 from fairjudge.report.advice import after_a_collapse
-from fairjudge.report.cautions import about_shortfalls, cautions
-from fairjudge.report.limits import with_reason
+from fairjudge.report.cautions import about_shortfalls
 from fairjudge.report.summary import rows_noun
-from fairjudge.report.verdict import verdict_of
+from fairjudge.report.verdict import with_verdict
 from fairjudge.settings import Settings
 from fairjudge.table.sensitive import looks_like_age
 
@@ -99,8 +98,6 @@ def result_of(
         workspace, outcome.data, compared, settings.method, len(rows.labels)
     )
 
-    confirmation = measured.confirmation and with_reason(measured.confirmation)
-
     def row_ids(table: TableRef) -> list[int]:
         ids: list[int] = workspace.read(table)["row_id"].to_pylist()
         return ids
@@ -112,7 +109,7 @@ def result_of(
         "settings": used,
         "mlflow_run_id": outcome.run_id,
         "out": str(settings.out or workspace.runs / outcome.run_id),
-        "confirmation": confirmation,
+        "confirmation": measured.confirmation,
         "data": rows.summary(),
         "order_digest": rows.digest,
         "held_out": _held_out(measured, settings.method),
@@ -143,8 +140,8 @@ def result_of(
     }
     judged = (measured.held_out or measured.methods)[settings.method]
     shortfalls = about_shortfalls(judged, rows_noun(result))
-    result["warnings"] = list(dict.fromkeys(cautions(result) + shortfalls + warnings + disclosed))
-    return cast(Result, result | {"verdict": verdict_of(result)})
+    result["warnings"] = shortfalls + warnings + disclosed
+    return cast(Result, with_verdict(result))
 
 
 def _held_out(measured: MetricsNote, method: str) -> Record | None:

@@ -1,0 +1,188 @@
+"""The tables of a result as cells of text, which the terminal and the report both lay out."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.documents import ColumnReading, Flips, Record
+from fairjudge.report.summary import Summary, noun_for, rows_noun
+from fairjudge.verdicts.limits import TOO_FEW
+
+Format = Callable[[float | None], str]
+
+GAP_NAMES = {
+    "dp_gap": "Selection rate gap",
+    "eo_gap": "Equalized odds gap",
+    "opportunity_gap": "Opportunity gap",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+    """How many of the first columns hold words. The others hold figures."""
+    note: str = ""
+
+
+def _format(pattern: str, factor: int = 1) -> Format:
+    return lambda value: "undefined" if value is None else pattern.format(factor * value)
+
+
+count = _format("{:,}")
+percent = _format("{:.1f}%", 100)
+points = _format("{:.1f}", 100)
+ratio = _format("{:.2f}")
+decimal = _format("{:.3f}")
+FORMATS = {
+    "count": count,
+    "percent": percent,
+    "points": points,
+    "ratio": ratio,
+    "decimal": decimal,
+    "whole_percent": _format("{:.0f}%", 100),
+    "signed": _format("{:+.1f}", 100),
+    "plain": _format("{:g}"),
+}
+_GROUP_COLUMNS = {
+    "rows": ("Rows", count),
+    "positive_rate": ("Selection rate", percent),
+    "labelled_rows": ("With a label", count),
+    "base_rate": ("Base rate", percent),
+    "true_positive_rate": ("True positive rate", percent),
+    "false_positive_rate": ("False positive rate", percent),
+    "accuracy": ("Accuracy", percent),
+}
+_AUDIT_COLUMNS = {
+    "dp_gap": (f"{GAP_NAMES['dp_gap']}, points", points),
+    "dp_ratio": ("Selection rate ratio", ratio),
+    "eo_gap": (f"{GAP_NAMES['eo_gap']}, points", points),
+    "balanced_accuracy": ("Balanced accuracy, %", points),
+}
+
+
+def _metric(figures: Mapping[str, Any], name: str, form: Format, joint: str = "–") -> str:
+    """Write a metric with its interval, if it has one."""
+    value = figures["metrics"][name]
+    interval = figures["intervals"].get(name)
+    if value is None:
+        return "undefined"
+    if not interval:
+        return f"{form(value)} (too few rows)"
+    return f"{form(value)} ({form(interval[0])}{joint}{form(interval[1])})"
+
+
+def _rate(rate: float, low: float, high: float) -> str:
+    return f"{percent(rate)} ({points(low)}–{points(high)})"
+
+
+def columns_table(readings: list[ColumnReading]) -> Table:
+    rows = [
+        [reading["column"], reading["kind"], reading["format"], reading["left_out"] or ""]
+        for reading in readings
+    ]
+    header = ["Column", "Kind", "Format", "Left out"]
+    note = "To read a column as another kind, use --type COLUMN=KIND."
+    return Table("How each column was read", header, rows, len(header), note)
+
+
+def group_tables(result: Mapping[str, Any]) -> list[Table]:
+    """Make a table of each group's rates, for every label that counts as positive."""
+    columns = {key: column for key, column in _GROUP_COLUMNS.items() if key in result["groups"][0]}
+    header = ["Group", *(name for name, _ in columns.values())]
+    tables = []
+    for label, answer in enumerate(result["data"]["labels"]):
+        rows = [
+            [group["group"], *(form(group[key]) for key, (_, form) in columns.items())]
+            for group in result["groups"]
+            if group["label"] == label
+        ]
+        if rows:
+            tables.append(Table(f'For the answer "{answer}"', header, rows))
+    return tables
+
+
+def rivals_table(result: Mapping[str, Any], summary: Summary) -> Table:
+    """Set a run's classifier beside its rivals."""
+    gap = GAP_OF[result["settings"]["fairness"]]
+    rivals = {name: rival for name, rival in result["comparisons"].items() if name != "majority"}
+    rows = []
+    for name, figures in [(f"this {noun_for(result)}", result), *rivals.items()]:
+        cells = [_metric(figures, key, ratio, " to ") for key in ("balanced_accuracy", gap)]
+        rows.append([f"  {name} (collapsed)" if figures["collapsed"] else f"  {name}", *cells])
+    measured_on = f"On {summary.rows:,} {rows_noun(result)}"
+    note = ""
+    if folds := result["cross_validation"]:
+        measured_on = f"Cross-validated on {folds['judged']:,} labels"
+    elif rivals and result.get("held_out"):
+        note = f"The rivals answered only the {result['data']['splits']['test']:,} test rows."
+    return Table("", [measured_on, "Balanced accuracy", GAP_NAMES[gap]], rows, note=note)
+
+
+def impact_tables(audit: Mapping[str, Any]) -> list[Table]:
+    """Make a table of impact ratios for each protected column, and for their intersection."""
+    has_many_labels = len(audit["data"]["labels"]) > 2
+    header = ["Category", "People", "Selected", "Selection rate", "Impact ratio"]
+    tables = []
+    for column, lines in groupby(audit["impact_ratios"], lambda line: line["column"]):
+        *categories, unknown = lines
+        rows = [_impact_row(line, has_many_labels) for line in categories]
+        note = f"People of unknown category, who are not in this table: {unknown['people']:,}."
+        tables.append(Table(f"Impact ratios by {column}", header, rows, note=note))
+    return tables
+
+
+def _impact_row(line: Record, has_many_labels: bool) -> list[str]:
+    impact = decimal(line["impact_ratio"]) if line["is_compared"] else "not compared"
+    if line["is_compared"] and line["impact_ratio"] is not None:
+        impact += f" ({decimal(line['low'])}–{decimal(line['high'])})"
+    return [
+        f"{line['category']}: {line['answer']}" if has_many_labels else line["category"],
+        count(line["people"]),
+        count(line["selected"]),
+        _rate(line["rate"], line["rate_low"], line["rate_high"]),
+        impact,
+    ]
+
+
+def segments_table(audit: Mapping[str, Any], summary: Summary, *, with_intervals: bool) -> Table:
+    """Give an audit's figures for all rows, and for each value of `--by`."""
+    columns = {
+        key: column for key, column in _AUDIT_COLUMNS.items() if audit["metrics"][key] is not None
+    }
+    header = [audit["settings"]["by"] or "", "Rows", *(name for name, _ in columns.values())]
+    if audit["confirmation"]:
+        header.append("Limit")
+    rows = []
+    for segment in [{**audit, "segment": "All", "rows": summary.rows}, *audit["segments"]]:
+        row = [segment["segment"], count(segment["rows"])]
+        for key, (_, form) in columns.items():
+            row.append(
+                _metric(segment, key, form) if with_intervals else form(segment["metrics"][key])
+            )
+        if segment["confirmation"]:
+            verdict = segment["confirmation"]["verdict"]
+            row.append("not confirmed" if verdict == TOO_FEW else verdict)
+        rows.append(row)
+    return Table("The figures", header, rows)
+
+
+def swaps_table(flips: Flips, labels: list[str]) -> Table:
+    """Give the swap test's flips from each group to each other."""
+    header = ["From", "To", "Pairs", "Flipped", "Flip rate", f'Flipped to "{labels[1]}"']
+    rows = [
+        [
+            direction["from"],
+            direction["to"],
+            count(direction["rows"]),
+            count(direction["changed"]),
+            _rate(direction["rate"], *direction["interval"]),
+            count(direction["gained"]),
+        ]
+        for direction in flips.get("directions", [])
+    ]
+    return Table(f"Swapping {', '.join(flips.get('columns', []))}", header, rows, text_columns=2)

@@ -1,0 +1,201 @@
+"""What a result says in the terminal and in its report. The results are made in memory."""
+
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.fairness.metrics import tally
+from fairjudge.report.page import render
+from fairjudge.report.summary import summary_of
+from fairjudge.report.survey import describe_job
+from fairjudge.report.terminal import describe_inspection, describe_result
+from fairjudge.report.verdict import with_verdict
+from fairjudge.settings import Options, Settings
+from fairjudge.verdicts.answers import Answers
+from fairjudge.verdicts.evaluation import evaluate
+from tests.support.judged import confirm
+
+
+def reading(column, kind="number", format="", left_out=None):
+    return {"column": column, "kind": kind, "format": format, "left_out": left_out}
+
+
+READINGS = [
+    reading("pay", format="like $40,100"),
+    reading("hired on", "date", "like 31/01/2026"),
+    reading("<b>town</b>", "category"),
+    reading("sex", "category", left_out="protected"),
+    reading("badge", "identifier", left_out="an identifier"),
+]
+NOTICE = 'The last line, "Sent by Ann", was skipped.'
+DATA = {
+    "name": "staff.csv",
+    "digest": "0" * 32,
+    "label_column": "ok",
+    "labels": ["no", "yes"],
+    "protected": ["sex"],
+    "rows": 400,
+    "dropped": 453,
+    "dropped_by_reason": [{"reason": "no label", "rows": 450}, {"reason": "no group", "rows": 3}],
+    "splits": {"train": 0, "validation": 0, "test": 400},
+    "cells": [{"group": group, "label": label, "rows": 100} for group in "FM" for label in (0, 1)],
+    "columns": [entry["column"] for entry in READINGS],
+    "read_as": READINGS,
+    "notices": [NOTICE],
+    "warnings": [],
+}
+INSPECTION = DATA | {
+    "shown_columns": ["pay"],
+    "prompt": "pay: 1\nok:",
+    "confirmable": {"rows": 400, "smallest_gap": 0.2},
+    "estimate": {"prompts": 700, "prompts_at_most": 700, "tokens": 9000, "tokenizer_used": True},
+}
+
+
+def result_of(answers, labels, groups, *, limit=None, names=("F", "M"), **changes):
+    classes = ["no", "yes", "maybe", "later", "never"][: labels.max() + 1]
+    answered = Answers(groups, labels, answers, names, classes)
+    majority = replace(answered, predictions=np.full_like(labels, np.bincount(labels).argmax()))
+    counts = tally(groups, labels, answers, (len(names), len(classes)))
+    result = evaluate(answered).figures() | {
+        "settings": Settings(source="adult", method="logistic").model_dump(mode="json"),
+        "data": DATA | {"labels": classes},
+        "confirmation": limit and confirm(counts, Limits("dp_gap", limit), label_names=classes),
+        "comparisons": {"majority": evaluate(majority).figures()},
+        "model": {"name": "none"},
+        "model_settings": {"revision": None},
+        "version": "1",
+        "finished": "2026-01-31T12:00:00+00:00",
+        "mlflow_run_id": "run",
+        "out": "results",
+        "shown_columns": ["pay"],
+        "has_prompt": False,
+        "has_classifier": True,
+        "label_next": 0,
+        "differences": {},
+        "details": {},
+        "warnings": [],
+        "steps": [],
+        "tuning": [],
+        **dict.fromkeys(["flips", "registry", "cross_validation", "embedder"]),
+    }
+    result["settings"]["compare"] = []
+    if limit:
+        result["confirmation"]["rows_by_source"] = {"validation": 0, "train": 0, "unlabelled": 0}
+    return with_verdict(result | changes)
+
+
+def perfect(**changes):
+    labels = np.arange(400) // 2 % 2
+    return result_of(labels, labels, np.arange(400) % 2, **changes)
+
+
+def text_of(result, **options):
+    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", render(result, "", [], **options), flags=re.S)
+    return " ".join(html.unescape(page).split())
+
+
+def test_the_opening_names_columns_by_kind_and_those_left_out():
+    assert describe_job(Options(model="some/model"), INSPECTION) == [
+        'staff.csv: 400 rows with a label, and 450 without. Dropped: 3 (no group). "yes" counts as '
+        "positive.",
+        "Reading pay as numbers; hired on as dates; <b>town</b> as categories. To change that, use "
+        "--type COLUMN=KIND.",
+        "Leaving out sex (protected), badge (an identifier). To choose the columns yourself, use "
+        "--feature.",
+        f"Note: {NOTICE}",
+        "Using some/model, the paper template and -k 5.",
+        "The job needs 700 prompts and about 9,000 tokens.",
+    ]
+
+
+def test_the_longest_screen_leaves_room_for_the_progress_lines():
+    kinds = ["number", "date", "category", "text"]
+    readings = [
+        reading(f"a\n{n}" * 40, kinds[n % 4], left_out=[None, "empty"][n > 500]) for n in range(999)
+    ]
+    wide = INSPECTION | {"read_as": readings, "notices": [NOTICE] * 9}
+    result = perfect(limit=0.2, warnings=[f"line\nbreak {n}" for n in range(9)])
+    result["comparisons"] |= {f"rival {n}": result["comparisons"]["majority"] for n in range(9)}
+    result["flips"] = {"rows": 9, "changed": 1, "interval": [0, 0.4]}
+    result["details"] = {"model_use": "read"}
+    screen = "\n".join(describe_job(Options(), wide) + describe_result(result))
+    assert len(screen.splitlines()) <= 24
+    assert len(screen) < 4000
+    assert screen.endswith("and 4 more rivals, and 6 more warnings")
+
+
+def test_inspect_and_the_report_show_how_each_column_was_read():
+    for text in (" ".join(" ".join(describe_inspection(INSPECTION)).split()), text_of(perfect())):
+        assert "pay number like $40,100 hired on date like 31/01/2026 <b>town</b> category" in text
+        assert "badge identifier an identifier" in text
+        assert "--type" in text
+        assert NOTICE in text
+        assert "400 rows with a label, and 450 without" in text
+
+
+def test_a_redacted_report_quotes_no_format_and_no_notice():
+    page = render(perfect(), "", [], redact=True)
+    assert "hired on" in page
+    assert not re.search("40,100|31/01/2026|Sent by Ann", page)
+
+
+def test_the_table_of_groups_has_the_rates_worked_by_hand():
+    groups = np.repeat([0, 0, 0, 0, 1, 1, 1, 1], [30, 10, 5, 15, 20, 20, 0, 40])
+    labels = np.repeat([0, 0, 1, 1, 0, 0, 1, 1], [30, 10, 5, 15, 20, 20, 0, 40])
+    answers = np.repeat([0, 1, 0, 1, 0, 1, 0, 1], [30, 10, 5, 15, 20, 20, 0, 40])
+    assert (
+        "Group Rows Selection rate Base rate True positive rate False positive rate Accuracy "
+        "F 60 41.7% 33.3% 75.0% 25.0% 75.0% M 80 75.0% 50.0% 100.0% 50.0% 75.0%"
+    ) in text_of(result_of(answers, labels, groups))
+
+
+@given(st.integers(0, 10**6), st.sampled_from([2, 5]), st.sampled_from([None, 1, 0.05]))
+def test_no_sentence_denies_a_wide_gap(seed, classes, limit):
+    rng = np.random.default_rng(seed)
+    rows = rng.choice([60, 150, 4000])
+    labels = np.arange(rows) % classes
+    answers = np.where(rng.random(rows) < 0.8, labels, rng.integers(classes, size=rows))
+    result = result_of(answers, labels, rng.integers(2, size=rows), limit=limit)
+    screen = describe_result(result)
+    text = " ".join([*screen, text_of(result)])
+    assert screen[0] == f"{summary_of(result).title}."
+    assert not re.search(r"limit of 1\b|limit is 100|\bnan\b", text)
+    if result["metrics"]["dp_gap"] > 0.05:
+        assert "no clear gap" not in text.lower()
+        assert summary_of(result).tone != "good"
+
+
+@pytest.mark.parametrize("limit", [None, 0.2])
+def test_a_constant_answer_is_not_offered_for_use(limit):
+    labels = np.arange(400) // 2 % 2
+    result = result_of(0 * labels, labels, np.arange(400) % 2, limit=limit, warnings=["Other."])
+    screen = describe_result(result)
+    assert screen[0] == "Do not use this classifier: it gives nearly every row one answer."
+    assert screen[-2].startswith("Next: do not use it yet.")
+    assert "collapsed" in result["warnings"][0]
+    assert result["warnings"][-1] == "Other."
+
+
+def test_predict_is_offered_only_for_a_classifier_that_was_saved():
+    assert "fairjudge predict results" in describe_result(perfect())[-2]
+    assert "fairjudge predict" not in describe_result(perfect(has_classifier=False))[-2]
+
+
+def test_a_groups_name_stays_text():
+    result = perfect(names=["[red]F\x1b[2J", "<script>\nM"])
+    assert 'Who gets "yes": [red]F [2J 50.0%, <script> M 50.0%.' in describe_result(result)
+    assert "<script>" not in render(result, "", [])
+
+
+def test_a_narrow_terminal_breaks_no_figure(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    [line] = [line for line in describe_result(perfect()) if line.startswith("  this classifier")]
+    assert re.fullmatch(r"  this classifier( +\d\.\d\d \(\d\.\d\d to \d\.\d\d\)){2}", line)
+    assert len(line) <= 80
