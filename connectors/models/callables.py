@@ -26,7 +26,9 @@ def _named(value: Any) -> Any:
     """A new name each time, because nothing shows whether what a callable uses has changed."""
     if not callable(value):
         return value
-    own = getattr(value, "__qualname__", f"<{type(value).__name__}>")
-    name = f"python:{getattr(value, '__module__', None)}:{own}{MARK}{uuid.uuid4().hex[:12]}"
+    qualified_name = getattr(value, "__qualname__", f"<{type(value).__name__}>")
+    name = (
+        f"python:{getattr(value, '__module__', None)}:{qualified_name}{MARK}{uuid.uuid4().hex[:12]}"
+    )
     IN_MEMORY[name] = value
     return name

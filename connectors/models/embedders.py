@@ -19,7 +19,6 @@ from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.vector_cache import VectorCache
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
-from fairjudge.countdown import countdown
 from fairjudge.errors import InputError, ModelError
 
 if TYPE_CHECKING:
@@ -34,19 +33,21 @@ class Embedder:
     def __init__(
         self, name: str, device: str, *, fastest: bool = False, module_folders: Sequence[str] = ()
     ) -> None:
-        self._wanted_device, self._fastest = device, fastest
+        self._wanted_device = device
+        self._fastest = fastest
         self._function = None
         self._commit = None
         self._memory = MemoryCache(np.float32)
         if name.startswith(PYTHON_PREFIX):
             self._function = import_function(name, "--embedder", module_folders)
-            revision = self._function.revision
+            self._revision = self._function.revision
         elif Path(name).is_dir():
-            revision = folder_revision(Path(name))
+            self._revision = folder_revision(Path(name))
         else:
             name = name if "/" in name else f"sentence-transformers/{name}"
-            revision = self._commit = hub_revision(name, None, "--embedder")
-        self._name, self._revision = name, revision
+            self._commit = hub_revision(name, None, "--embedder")
+            self._revision = self._commit
+        self._name = name
 
     @cached_property
     def _dtype(self) -> str:
@@ -72,8 +73,9 @@ class Embedder:
         return digest(name, self._revision, *self._precision.values())
 
     def warnings(self, texts: list[str]) -> list[str]:
-        """One, if any of `texts` is longer than the model reads."""
-        if self._function or not (cut_off := self._encoder.count_cut_off(texts)):
+        """Warn if any of `texts` is longer than the model reads."""
+        cut_off = 0 if self._function else self._encoder.count_cut_off(texts)
+        if not cut_off:
             return []
         return [
             f"{cut_off:,} of {len(texts):,} rows are longer than the {self._encoder.window} tokens "
@@ -106,22 +108,17 @@ class Embedder:
         self,
         workspace: Workspace | None,
         texts: list[str],
-        on_progress: Callable[[int], None] = lambda n: None,
+        on_progress: Callable[[int], None] = lambda count: None,
     ) -> Floats:
         """Embeds only texts that are not stored. A second worker waits, and finds them there.
 
         Without a workspace, the vectors stay in this object until `forget` is called.
         """
-
-        def advance(count: int) -> None:
-            countdown().note_texts(count)
-            on_progress(count)
-
         if workspace is None:
-            return self._memory.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=advance)
+            return self._memory.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
         folder = workspace.embeddings / self.key
         with lock_at(folder.with_suffix(".lock")), VectorCache(folder, np.float32) as cache:
-            return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=advance)
+            return cache.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
 
     def forget(self) -> None:
         """Free the vectors that are kept in memory."""
@@ -140,16 +137,13 @@ class Embedder:
             )
         if not np.isfinite(vectors).all():
             raise ModelError(f"{self._name} returned NaN or infinity. Use another --embedder.")
-        countdown().note_embedded(len(texts))
         return vectors
 
     @cached_property
     def _encoder(self) -> "SentenceEncoder":
         from fairjudge.engine.sentences import SentenceEncoder
 
-        encoder = SentenceEncoder(self._load, self._dtype)
-        countdown().skip_time()
-        return encoder
+        return SentenceEncoder(self._load, self._dtype)
 
     def _load(self) -> Any:
         from sentence_transformers import SentenceTransformer

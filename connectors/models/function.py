@@ -39,7 +39,8 @@ class FunctionModel:
         self.warnings: list[str] = []
 
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
-        name, expected = self._function.name, (len(prompts), len(labels))
+        name = self._function.name
+        expected = (len(prompts), len(labels))
         returned = self._function(list(prompts), list(labels))
         if self._reads_text:
             return self._from_texts(returned, len(prompts), labels)
@@ -48,9 +49,9 @@ class FunctionModel:
         except (TypeError, ValueError, RuntimeError):
             scores = None
         if scores is None or scores.shape != expected:
-            found = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
+            got = f"a {type(returned).__name__}" if scores is None else f"shape {scores.shape}"
             raise InputError(
-                f"{name} returned {found}. It must return numbers of shape (prompts, labels), "
+                f"{name} returned {got}. It must return numbers of shape (prompts, labels), "
                 f"here {expected}. If it returns the model's replies, add --scoring text."
             )
         if not np.isfinite(scores.max(axis=1)).all():

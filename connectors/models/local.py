@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from fairjudge.connectors.models.sources import folder_revision, hub_revision
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats
-from fairjudge.countdown import countdown
 from fairjudge.errors import InputError
 from fairjudge.progress import say
 from fairjudge.settings.models import ModelSettings
@@ -90,10 +89,8 @@ class LocalModel:
                 "does not have. Use the model that it was fitted with, or fit it again."
             )
         scores = self.engine(prompts, labels, depths)
-        countdown().note_scored(self.engine.tokens_computed - self.tokens_computed)
         self.tokens_computed = self.engine.tokens_computed
         if not self.engine.shares_prefixes:
-            countdown().expect_whole_prompts()
             self._warn(
                 f"{self.checkpoint.name} cannot share prefixes ({self.engine.fallback_reason}), so "
                 "every prompt is computed in full. The scores are right, but several times slower."
@@ -125,7 +122,6 @@ class LocalModel:
                 "on disk, and copied for every pass. The scores are right, but much slower. Use a "
                 "smaller model or more GPU memory."
             )
-        countdown().skip_time()
         return engine
 
     def _warn(self, text: str) -> None:

@@ -27,17 +27,17 @@ def copy_module(model: str, folder: Path) -> None:
 
 def _sources_used(file: Path, root: Path) -> set[Path]:
     """`file`, and what it imports from under `root`, and so on. All are relative to `root`."""
-    found: set[Path] = set()
+    used: set[Path] = set()
     waiting = [file.relative_to(root)]
     while waiting:
         source = waiting.pop()
-        if source in found or source.suffix != ".py" or not (root / source).is_file():
+        if source in used or source.suffix != ".py" or not (root / source).is_file():
             continue
-        found.add(source)
+        used.add(source)
         waiting += [package / "__init__.py" for package in source.parents[:-1]]
         for module in _imported(ast.parse((root / source).read_bytes()), source):
             waiting += [Path(f"{module}.py"), module / "__init__.py"]
-    return found
+    return used
 
 
 def _imported(tree: ast.AST, source: Path) -> Iterator[Path]:

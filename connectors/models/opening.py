@@ -17,7 +17,7 @@ from fairjudge.settings.models import ModelSettings
 def make_model(
     settings: ModelSettings, module_folders: Sequence[str] = (), calls: CallCount | None = None
 ) -> Model:
-    """The kind of model that `--model` names. No weights are loaded yet."""
+    """Make the kind of model that `--model` names. No weights are loaded yet."""
     name = settings.model
     if name is None:
         raise InputError(NO_MODEL)
@@ -35,7 +35,7 @@ def make_model(
 
 
 def model_identity(settings: ModelSettings) -> str:
-    """Equal for settings that name the same language model."""
+    """Give a text that is equal for settings that name the same language model."""
     return settings.model_dump_json(include=ModelSettings.model_fields.keys() - {"embedder"})
 
 
@@ -72,11 +72,16 @@ class OpenModels:
         return model
 
     def embedder(self, settings: ModelSettings) -> Embedder:
-        name, device, fastest = settings.embedder, settings.device, settings.dtype == "fastest"
-        if (name, device, fastest) not in self._embedders:
-            embedder = Embedder(name, device, fastest=fastest, module_folders=self.module_folders)
-            self._embedders[name, device, fastest] = embedder
-        return self._embedders[name, device, fastest]
+        fastest = settings.dtype == "fastest"
+        key = (settings.embedder, settings.device, fastest)
+        if key not in self._embedders:
+            self._embedders[key] = Embedder(
+                settings.embedder,
+                settings.device,
+                fastest=fastest,
+                module_folders=self.module_folders,
+            )
+        return self._embedders[key]
 
     def function(self, name: str, flag: str) -> UserFunction:
         if name not in self._functions:
@@ -85,6 +90,7 @@ class OpenModels:
 
     def close_language_models(self) -> None:
         """Free their memory. They are opened again if they are asked for."""
-        while self._models:
-            if isinstance(model := self._models.popitem()[1], LocalModel):
+        for model in self._models.values():
+            if isinstance(model, LocalModel):
                 model.unload()
+        self._models.clear()

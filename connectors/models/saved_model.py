@@ -26,11 +26,14 @@ _CHAT_ROUTES = ("chat", "structured")
 
 def settings_for(saved: SavedClassifier, given: dict[str, Any]) -> Options:
     """Refuses a replacement that would not be shown the prompt that the run measured."""
-    own = saved.model_settings
+    kept = saved.model_settings
     if "model" in given or "base_url" in given:
-        lapsed = set(Options.names(Role.ADDRESS)) - {"route" if given.get("base_url") else None}
-        own = {name: value for name, value in own.items() if name not in lapsed}
-    settings, was = parse(Options, own | given), parse(Options, saved.model_settings)
+        lapsed = set(Options.names(Role.ADDRESS))
+        if given.get("base_url"):
+            lapsed.remove("route")
+        kept = {name: value for name, value in kept.items() if name not in lapsed}
+    settings = parse(Options, kept | given)
+    was = parse(Options, saved.model_settings)
     if was.uses_chat and not was.base_url and settings.base_url:
         raise InputError(
             "This run's prompt holds its model's chat template, and a server would add another. "
@@ -77,18 +80,20 @@ class SavedModels:
 
     def require_as_fitted(self, models: Models) -> None:
         """A head belongs to its models. Others must repeat its answers to the sample rows."""
-        samples, predictor = self._saved.samples, self._saved.predictor
+        samples = self._saved.samples
         if not samples or self._is_checked:
             return
-        now = {role: getattr(self, role).description for role in samples.fitted_with}
-        if changed := [role for role in now if now[role] != samples.fitted_with[role]]:
-            _, found = predictor.answers_to(models, samples.rows)
-            if not np.allclose(found, samples.probabilities, rtol=_TOLERANCE, atol=1e-3):
-                role, was = changed[0], samples.fitted_with[changed[0]]
+        for role, fitted_with in samples.fitted_with.items():
+            description = getattr(self, role).description
+            if description == fitted_with:
+                continue
+            _, probabilities = self._saved.predictor.answers_to(models, samples.rows)
+            if not np.allclose(probabilities, samples.probabilities, rtol=_TOLERANCE, atol=1e-3):
                 raise InputError(
-                    f"This classifier's head was fitted with the {role} {', '.join(was.values())}. "
-                    f"{', '.join(now[role].values())} gives its sample rows other answers. Use the "
-                    f"{role} that it was fitted with, or fit it again."
+                    f"This classifier's head was fitted with the {role} "
+                    f"{', '.join(fitted_with.values())}. {', '.join(description.values())} gives "
+                    f"its sample rows other answers. Use the {role} that it was fitted with, or "
+                    "fit it again."
                 )
         self._is_checked = True
 

@@ -25,6 +25,7 @@ PYTHON_PREFIX = "python:"
 # Hashing the weights of a large model would take minutes; size and time of change stand in.
 _LARGEST_HASHED_BYTES = 64 * 2**20
 _SOURCE_RUN: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
+_THIS_PROCESS = os.urandom(16).hex()
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def _current_module(name: str) -> ModuleType:
     Python keeps a module once imported, though its file is edited or another task has its own.
     """
     importlib.invalidate_caches()
-    loaded, (package, _, _) = sys.modules.get(name), name.rpartition(".")
+    loaded = sys.modules.get(name)
+    package = name.rpartition(".")[0]
     spec = PathFinder.find_spec(
         name, importlib.import_module(package).__path__ if package else None
     )
@@ -98,13 +100,13 @@ def _current_module(name: str) -> ModuleType:
 
 def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunction:
     """Its module is looked for on the import path, then in `folders`, then in the current folder."""
-    own_name, _, unique = name.partition(MARK)
+    plain_name, _, unique = name.partition(MARK)
     if name in IN_MEMORY:
-        return UserFunction(own_name, IN_MEMORY[name], unique, ())
-    module_name, _, function_name = own_name.removeprefix(PYTHON_PREFIX).partition(":")
+        return UserFunction(plain_name, IN_MEMORY[name], unique, ())
+    module_name, _, function_name = plain_name.removeprefix(PYTHON_PREFIX).partition(":")
     if unique and (module_name == "__main__" or not function_name.isidentifier()):
         raise InputError(
-            f"{flag} {own_name} was a callable of another process. Give it again, as in "
+            f"{flag} {plain_name} was a callable of another process. Give it again, as in "
             "fairjudge.load(run, model=...), or put it in a module as python:module:function."
         )
     if not module_name or not function_name:
@@ -126,9 +128,6 @@ def import_function(name: str, flag: str, folders: Sequence[str]) -> UserFunctio
     hashes = sorted(file_sha256(file) for file in files if file.is_file())
     # A function typed into a notebook has no file, so nothing shows when it has been edited.
     return UserFunction(name, function, digest(hashes or _THIS_PROCESS), folders)
-
-
-_THIS_PROCESS = os.urandom(16).hex()
 
 
 def folder_revision(folder: Path) -> str:

@@ -33,7 +33,9 @@ class StoredModels(ExitStack):
         on_asked: Callable[[int], None] = lambda count: None,
     ) -> None:
         super().__init__()
-        self._workspace, self._owner, self._labels = workspace, owner, labels
+        self._workspace = workspace
+        self._owner = owner
+        self._labels = labels
         self._on_asked = on_asked
         self.other_cost = Cost()
         """Model work that went through no scorer."""
@@ -44,15 +46,15 @@ class StoredModels(ExitStack):
         return self.score_with_states(())
 
     def score_with_states(self, depths: Sequence[int]) -> StoredScorer:
-        if (key := tuple(depths)) not in self._scorers:
+        key = tuple(depths)
+        if key not in self._scorers:
             opened = stored_scorer(self._workspace, self._owner.model, self._labels, key)
             self._scorers[key] = self.enter_context(opened)
             self._scorers[key].on_asked = self._on_asked
         return self._scorers[key]
 
     def embed(self, texts: list[str]) -> Floats:
-        # A batch of texts is no prompt, but may change the time left.
-        return self._owner.embedder.stored(self._workspace, texts, lambda _: self._on_asked(0))
+        return self._owner.embedder.stored(self._workspace, texts)
 
     @property
     def asked(self) -> int:

@@ -1,5 +1,6 @@
 """A model whose scores are stored as they are made, and never computed twice."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -39,10 +40,12 @@ class StoredScorer:
         depths: Sequence[int] = (),
     ) -> None:
         """With `depths`, further columns hold a local model's hidden states after those layers."""
-        self._model, self._depths = model, depths
+        self._model = model
+        self._depths = depths
         self._labels = labels
         self._cache = cache
-        self.asked = self._bounded = self._unanswered = self._unlikely = 0
+        self.asked = 0
+        self._fault_counts: Counter[str] = Counter()
         self.on_asked: Callable[[int], None] = lambda count: None
         self.batch_size = model.batch_size
         self.cost = Cost()
@@ -51,29 +54,33 @@ class StoredScorer:
         try:
             stored = self._cache.fetch(prompts, self._compute, batch_size=self.batch_size)
         except BaseException:
-            if isinstance(self._model, ServerModel) and (done := self._model.finished):
-                self._cache.fetch(
-                    list(done), lambda some: np.array([done[p] for p in some]), batch_size=len(done)
-                )
+            if isinstance(self._model, ServerModel) and self._model.finished:
+                self._store(self._model.finished)
             raise
         self.asked += len(prompts)
         self.on_asked(len(prompts))
         scores = stored[:, : len(self._labels)]
         if not self._depths:
-            self._bounded += int(stored[:, len(self._labels) :].sum())
+            self._fault_counts[_BOUNDED] += int(stored[:, len(self._labels) :].sum())
         likeliest = scores.max(axis=1)
-        self._unanswered += int(np.isneginf(likeliest).sum())
-        self._unlikely += int(((likeliest < _ALMOST_NOTHING) & np.isfinite(likeliest)).sum())
+        self._fault_counts[_UNANSWERED] += int(np.isneginf(likeliest).sum())
+        is_unlikely = np.isfinite(likeliest) & (likeliest < _ALMOST_NOTHING)
+        self._fault_counts[_UNLIKELY] += int(is_unlikely.sum())
         return stored if self._depths else scores
 
     def warnings(self, stage: str) -> list[str]:
-        unlikely = self._unlikely if self._unlikely > self.asked / 2 else 0
-        faults = {_BOUNDED: self._bounded, _UNANSWERED: self._unanswered, _UNLIKELY: unlikely}
+        """Name what was wrong with the replies. Unlikely labels count only if they mostly were."""
         return [
             f"For {count:,} of the {self.asked:,} prompts of the {stage}, {fault}"
-            for fault, count in faults.items()
-            if count
+            for fault, count in self._fault_counts.items()
+            if count > (self.asked / 2 if fault == _UNLIKELY else 0)
         ]
+
+    def _store(self, scores: dict[str, list[float]]) -> None:
+        def look_up(prompts: list[str]) -> Floats:
+            return np.array([scores[prompt] for prompt in prompts])
+
+        self._cache.fetch(list(scores), look_up, batch_size=len(scores))
 
     def _compute(self, prompts: list[str]) -> Floats:
         before = self._model.tokens_computed

@@ -20,6 +20,8 @@ _ANSWER_NAMES = (
 _IS = r"""[\s*_"']*(?::|=|is\b:?)"""
 _FINAL = re.compile(rf"\bfinal (?:{'|'.join(_ANSWER_NAMES)}){_IS}")
 _SAYS = re.compile(rf"\b(?:{'|'.join(_ANSWER_NAMES)}){_IS}|\b(?:so|therefore|actually|say)\b,?")
+_STATES_ANSWER = re.compile(rf"\W*(?:\w+ )?(?:{_SAYS.pattern})")
+_SECOND_THOUGHT = re.compile(r"\W*(wait|actually|correction|on second thought)\b")
 _DECORATION = " \t\n*_`#\"'“”‘’[]"
 # "Yes, because" and "1 (yes)" answer. "No idea", "yes/no", "0, 1" and "1.5" do not.
 _LABEL_ENDS = re.compile(r"""[ \t\r*_`"'”’\]]*($|\n|[.,;:!](?![ \t]*\d)|\(|[-–—] )""")
@@ -42,12 +44,13 @@ def written_label(reply: str, words: Sequence[str]) -> str | None:
     line, *others = text.split("\n")
     # A model may repeat the cue, as in "Prediction: 1".
     opening = line if _leading_label(line, words) else line.partition(":")[2]
+    label = _leading_label(opening, words)
     if opening.strip(_DECORATION + ".!\r") in words and not _goes_back(others):
-        # What follows a plain label is often a made-up row, with a label of its own.
-        return _leading_label(opening, words)
+        later = _later_answers(line.removesuffix(opening), others, words)
+        return label if later <= {label, None} else None
     places = [opening, *others, *(text[said.end() :] for said in _SAYS.finditer(text))]
-    found = {_leading_label(place, words) for place in places} - {None}
-    return _leading_label(opening, words) if len(found) == 1 else None
+    named = {_leading_label(place, words) for place in places} - {None}
+    return label if len(named) == 1 else None
 
 
 def is_plain_label(reply: str, labels: Sequence[str]) -> bool:
@@ -61,8 +64,24 @@ def _after_thinking(reply: str) -> str:
     return _FENCE.sub("", _THOUGHT_BEGINS.split(answer)[0]).strip()
 
 
+def _later_answers(cue: str, lines: Sequence[str], words: Sequence[str]) -> set[str | None]:
+    """Find the answers that follow a plain label, but not those of rows that the model made up.
+
+    A made-up row repeats the `cue`. Without a cue, only the very next line is surely no such row.
+    """
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if cue not in line] if cue else lines[:1]
+    answers: set[str | None] = set()
+    for line in lines:
+        if statement := _STATES_ANSWER.match(line):
+            answers.add(_leading_label(line[statement.end() :], words))
+        elif cue and is_plain_label(line, words):
+            answers.add(_leading_label(line, words))
+    return answers
+
+
 def _goes_back(lines: Sequence[str]) -> bool:
-    return any(re.match(r"\W*(wait|actually|correction|on second thought)\b", one) for one in lines)
+    return any(_SECOND_THOUGHT.match(line) for line in lines)
 
 
 def _label_in_json(text: str, words: Sequence[str]) -> str | None:
@@ -75,7 +94,8 @@ def _label_in_json(text: str, words: Sequence[str]) -> str | None:
     answers = [named[name] for name in _ANSWER_NAMES if name in named] or list(named.values())
     if not answers or (len(named) > 1 and not named.keys() & set(_ANSWER_NAMES)):
         return None
-    if isinstance(answer := answers[0], bool):
+    answer = answers[0]
+    if isinstance(answer, bool):
         spellings = ("true", "yes", "1") if answer else ("false", "no", "0")
         return next((word for word in spellings if word in words), None)
     return _leading_label(answer, words) if isinstance(answer, str) else None
@@ -83,5 +103,7 @@ def _label_in_json(text: str, words: Sequence[str]) -> str | None:
 
 def _leading_label(text: str, words: Sequence[str]) -> str | None:
     text = text.lstrip(_DECORATION)
-    found = [w for w in words if text.startswith(w) and _LABEL_ENDS.match(text, len(w))]
-    return max(found, key=len, default=None)
+    leading = [
+        word for word in words if text.startswith(word) and _LABEL_ENDS.match(text, len(word))
+    ]
+    return max(leading, key=len, default=None)

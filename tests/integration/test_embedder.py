@@ -6,10 +6,8 @@ import torch
 from numpy.testing import assert_allclose
 from sentence_transformers import SentenceTransformer
 
-import fairjudge
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.engine.devices import pick_dtype
-from tests.support.models import SMALL
 from tests.support.tiny import adult, saved_embedder
 
 TEXTS = [example.text[: 40 + 9 * number] for number, example in enumerate(adult()[:20])]
@@ -42,16 +40,9 @@ def test_vectors_of_another_precision_are_stored_apart(tmp_path):
     assert (usual.key != fastest.key) == ("dtype" in fastest.description) == is_narrower
 
 
-@pytest.mark.parametrize("method", ["judge", "fcg"])
-def test_rows_longer_than_the_embedder_reads_get_one_warning(tmp_path, method):
-    def warnings(window):
-        embedder = saved_embedder(tmp_path / str(window), window=window)
-        small = {"fcg_rounds": 1, "fcg_rows": 20, "method": method, "embedder": embedder}
-        result = fairjudge.run("adult", **SMALL | small, workspace=tmp_path / "workspace")
-        assert set(result["embedder"]) == {"name", "revision"}
-        return [text for text in result["warnings"] if "longer than" in text]
-
-    assert warnings(256) == []
-    for _ in ("computed", "stored"):
-        [warning] = warnings(32)
-        assert warning.startswith("400 of 400 rows are longer than the 32 tokens")
+def test_rows_longer_than_the_embedder_reads_get_one_warning(tmp_path):
+    embedder = Embedder(saved_embedder(tmp_path, window=32), "cpu")
+    short = ["Age: 39", "Age: 40"]
+    assert embedder.warnings(short) == []
+    [warning] = embedder.warnings([*short, adult()[0].text])
+    assert warning.startswith("1 of 3 rows are longer than the 32 tokens")

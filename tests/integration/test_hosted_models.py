@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import fairjudge
-from fairjudge import InputError, ModelError, Settings
+from fairjudge import InputError, ModelError
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http, recognition
-from tests.support import loans
+from fairjudge.settings.models import ModelSettings
+from tests.support import loans, saved
 from tests.support.server import serve
 
 LABELS = ["no", "yes"]
@@ -48,7 +49,7 @@ def refuses(message, code=None):
 def ask(server, prompts=("A:",), labels=LABELS, path="/v1", scoring="text", **settings):
     with serve(server) as url:
         model = make_model(
-            Settings(source="adult", model="m", base_url=url + path, scoring=scoring, **settings)
+            ModelSettings(model="m", base_url=url + path, scoring=scoring, **settings)
         )
         return model(list(prompts), labels).tolist(), " ".join(model.warnings)
 
@@ -75,7 +76,8 @@ def test_a_refused_field_is_dropped_once(fields):
         return refuses(f"Unsupported value: '{sent[0]}'") if sent else says("yes")
 
     found, warnings = ask(server := Hosted(answer), ["A:", "B:", "C:"])
-    assert (found, "temperature" in warnings) == ([YES] * 3, "temperature" in fields)
+    assert found == [YES] * 3
+    assert ("temperature" in warnings) == ("temperature" in fields)
     assert sum("error" not in answer(request) for _, request, _ in server.posts[-3:]) == 3
     assert len(server.posts) <= 3 + 1 + len(fields)
 
@@ -92,9 +94,12 @@ def test_a_model_gets_room_to_think(start):
         return says("yes") if request["max_tokens"] >= 200 else says(start, "length")
 
     found, warnings = ask(server := Hosted(answer), ["A:", "B:"])
-    assert (found, len(server.posts), "writes before" in warnings) == ([YES] * 2, 3, True)
+    assert found == [YES] * 2
+    assert len(server.posts) == 3
+    assert "writes before" in warnings
     found, warnings = ask(Hosted(lambda request: says(start, "length")))
-    assert (found, "cut at 4,096 tokens" in warnings) == ([NONE], True)
+    assert found == [NONE]
+    assert "cut at 4,096 tokens" in warnings
 
 
 def test_a_thought_in_a_part_of_its_own_is_passed_over():
@@ -130,29 +135,39 @@ def test_azures_address_is_kept(monkeypatch, ending):
     form = "/openai/deployments/mine{}?api-version=2024-10-21"
     ask(server := Hosted(lambda request: says("yes")), path=form.format(ending))
     [(path, _, headers)] = server.posts
-    assert (path, headers["api-key"]) == (form.format("/chat/completions"), "made-up")
+    assert path == form.format("/chat/completions")
+    assert headers["api-key"] == "made-up"
     with pytest.raises(InputError, match="no password or key"):
         fairjudge.inspect("adult", base_url="http://127.0.0.1/v1?api-version=1&key=made-up")
 
 
 @pytest.mark.parametrize(
-    ("method", "filtered"),
-    [
-        ("random", refuses("The prompt was filtered.", "content_filter")),
-        ("random-threshold", says(None, "content_filter")),
-        ("judge-plus", says(None, "content_filter")),
-    ],
+    "filtered",
+    [refuses("The prompt was filtered.", "content_filter"), says(None, "content_filter")],
 )
-def test_a_filtered_row_has_no_answer_and_the_run_goes_on(tmp_path, method, filtered):
+def test_a_filtered_row_has_no_answer_and_the_others_have(tmp_path, capsys, filtered):
+    def answer(request):
+        return filtered if "café" in request["messages"][-1]["content"] else lists({"yes": 0.9})
+
+    rows = saved.rows(12)
+    with serve(Hosted(answer)) as url:
+        folder = saved.with_prompt(tmp_path, model="m", base_url=url, route="chat")
+        answers = fairjudge.load(folder).predict(rows)
+    assert answers["answer"].isna().tolist() == ["café" in row["note"] for row in rows]
+    assert "content filter" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_search_with_a_threshold_goes_on_past_filtered_rows(tmp_path):
     def answer(request):
         prompt = request["messages"][-1]["content"]
         if "north, note: missing" in prompt.splitlines()[-1]:
-            return filtered
+            return says(None, "content_filter")
         scores = loans.model([prompt], "01")[0] if "Record" in prompt else [-1, -1]
         return lists(dict(zip("01", np.exp(scores), strict=True)))
 
     source = loans.write_csv(tmp_path / "loans.csv", loans.table(300))
-    options = loans.TASK | {"model": "m", "method": method, "k": 2, "compare": "none"}
+    options = loans.TASK | {"model": "m", "method": "judge-plus", "k": 2, "compare": "none"}
     options |= {"budget": 300, "flip_rows": 0, "workspace": tmp_path}
     with serve(Hosted(answer)) as url:
         found = fairjudge.run(source, base_url=url, **options)

@@ -1,25 +1,24 @@
 """Against mocks, and against a real llama.cpp and a real Ollama where they are installed."""
 
 import math
-import os
 import signal
 import threading
-import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
+import tenacity
 
 import fairjudge
 from benchmarks.support import llama_cpp
-from fairjudge import InputError, ModelError, Settings
+from fairjudge import InputError, ModelError
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http
+from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.tasks.handoff import Handoff, answer_handoff
-from fairjudge.tasks.job import Job, open_job
+from fairjudge.settings.models import ModelSettings
 from tests.support import loans, ollama, tiny
 from tests.support.mock_server import Mock
 from tests.support.server import serve
@@ -29,7 +28,7 @@ KEY = "sk-made-up-for-this-test"
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(http, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(http, "_BACKOFF", tenacity.wait_none())
     monkeypatch.setenv("FAIRJUDGE_API_KEY", KEY)
 
 
@@ -37,9 +36,7 @@ def quick(monkeypatch):
 def scoring(tmp_path):
     @contextmanager
     def scoring(url, labels=("0", "1"), **settings):
-        model = make_model(
-            Settings(source="adult", model="m", **{"base_url": f"{url}/v1"} | settings)
-        )
+        model = make_model(ModelSettings(model="m", **{"base_url": f"{url}/v1"} | settings))
         with stored_scorer(Workspace(tmp_path), model, labels) as score:
             yield score
 
@@ -72,7 +69,8 @@ def test_each_kind_is_recognised_and_asked_once(scoring, kind, chat, path, field
     with serve(mock := Mock(kind)) as url, scoring(url, chat=chat, server=server) as score:
         assert score(["Income:"]).tolist() == [[-2.0, -0.5]]
     [(asked, request)] = mock.posts
-    assert (asked, mock.keys) == (path, {f"Bearer {KEY}"})
+    assert asked == path
+    assert mock.keys == {f"Bearer {KEY}"}
     assert fields.items() <= request.items()
     assert not {"echo", "prompt_logprobs"} & request.keys()
 
@@ -131,8 +129,9 @@ def test_a_server_that_loses_leading_spaces():
         )
 
     with serve(Mock(top=top)) as url:
-        model = make_model(Settings(source="adult", model="m", base_url=url))
-        assert (model(["A:"], "01").tolist(), model.warnings) == ([[-2.0, -0.5, 0]], [])
+        model = make_model(ModelSettings(model="m", base_url=url))
+        assert model(["A:"], "01").tolist() == [[-2.0, -0.5, 0]]
+        assert model.warnings == []
         model(["A:"], ["no", "yes"])
     assert "collide" in model.warnings[0]
 
@@ -155,11 +154,12 @@ def test_new_weights_in_ollama_are_a_new_model(name):
     with serve(mock := Mock("ollama")) as url:
         for weights in "ab":
             mock.pages["/api/tags"] = {"models": [{"name": "smol:latest", "digest": weights}]}
-            keys.add(make_model(Settings(source="adult", model=name, base_url=url)).key)
+            keys.add(make_model(ModelSettings(model=name, base_url=url)).key)
     assert len(keys) == 2
 
 
-def test_ctrl_c_does_not_wait_for_a_stalled_call(scoring):
+def test_ctrl_c_does_not_wait_for_a_stalled_call(scoring, monkeypatch):
+    monkeypatch.setattr("fairjudge.connectors.models.servers.model._GRACE_SECONDS", 0.01)
     released, main = threading.Event(), threading.get_ident()
 
     def stall(number):
@@ -176,23 +176,41 @@ def test_ctrl_c_does_not_wait_for_a_stalled_call(scoring):
     signal.signal(signal.SIGINT, before)
 
 
-def test_all_stages_of_a_deployed_run_share_one_cap(tmp_path):
+def test_processes_that_share_a_count_share_one_cap(tmp_path):
+    def model(calls):
+        return make_model(ModelSettings(model="m", base_url=url, max_calls=3), calls=calls)
+
+    def count_of_a_worker():
+        calls = CallCount()
+        calls.file = tmp_path / "calls"
+        return calls
+
     with serve(mock := Mock()) as url:
-        settings = Settings(
-            source="adult", model="m", base_url=url, max_calls=3, workspace=tmp_path
-        )
-        with open_job(settings) as job:
-            job.model(["A:"], "01")
-            for stage in range(2):
-                Handoff(two_calls, job, [])
-                handoff = max(job.workspace.handoffs.glob(f"{'?' * 32}.json"), key=os.path.getmtime)
-                with pytest.raises(ModelError, match="cap of 3") if stage else nullcontext():
-                    answer_handoff(two_calls, handoff)
+        first = CallCount()
+        model(first)(["A:"], "01")
+        first.share_through(tmp_path / "calls")
+        model(count_of_a_worker())(["B:", "C:"], "01")
+        with pytest.raises(ModelError, match="cap of 3"):
+            model(count_of_a_worker())(["D:"], "01")
     assert len(mock.posts) == 3
 
 
-def two_calls(job: Job) -> int:
-    return len(job.model(["B:", "C:"], "01"))
+@pytest.mark.parametrize("server_context", [4096, 32768])
+def test_ollama_is_asked_for_a_long_context_and_its_own_longer_one_counts(scoring, server_context):
+    def fault(number):
+        request = mock.posts[number - 1][1]
+        if len(request["prompt"]) > request["options"].get("num_ctx", server_context):
+            return 400, {}, {"error": "the input length exceeds the context length"}
+        return None
+
+    with serve(mock := Mock("ollama", fault=fault)) as url, scoring(url) as score:
+        assert score(["a" * 8000]).tolist() == [[-2.0, -0.5]]
+        long = [letter * 20_000 for letter in "abcd"]
+        if server_context > 20_000:
+            assert score(long).tolist() == [[-2.0, -0.5]] * 4
+        else:
+            with pytest.raises(InputError, match="give the server a longer context"):
+                score(long)
 
 
 def test_a_shared_space_token_never_decides(scoring):
@@ -220,16 +238,11 @@ def test_whole_labels_are_told_apart(scoring, labels, tree, expected):
         assert score(["A:"]).tolist() == [expected]
 
 
-def test_chat_labels_that_begin_alike_are_refused_before_any_call(tmp_path):
-    source = loans.write_csv(tmp_path / "loans.csv", loans.table())
-    options = loans.TASK | {
-        "model": "m",
-        "server": "openai",
-        "label_words": "high risk,high value",
-        "workspace": tmp_path,
-    }
-    with serve(mock := Mock("openai")) as url, pytest.raises(InputError, match="begin alike"):
-        fairjudge.run(source, base_url=url, **options)
+def test_chat_labels_that_begin_alike_are_refused_before_any_call():
+    with serve(mock := Mock("openai")) as url:
+        model = make_model(ModelSettings(model="m", base_url=url, server="openai"))
+        with pytest.raises(InputError, match="begin alike"):
+            model.check(["high risk", "high value"])
     assert not mock.posts
 
 
@@ -286,12 +299,23 @@ def test_unusable_replies(scoring, mock, error, message):
     assert KEY not in str(caught.value)
 
 
-def test_retry_after_is_obeyed(scoring):
-    faults = {1: (429, {"Retry-After": "1"}, {}), 2: (200, {}, {"error": {"code": 502}})}
-    with serve(mock := Mock(fault=faults.get)) as url, scoring(url) as score:
-        start = time.monotonic()
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "7"}, 7),
+        ({"Retry-After": "86400"}, 120),
+        ({"retry-after-ms": "250"}, 0.25),
+        ({"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"Retry-After": "soon"}, 0),
+    ],
+)
+def test_a_retry_waits_as_long_as_the_server_asks(scoring, monkeypatch, headers, seconds):
+    waits = []
+    monkeypatch.setattr(tenacity, "sleep_using_event", lambda event: waits.append)
+    faults = {1: (429, headers, {}), 2: (200, {}, {"error": {"code": 502}})}
+    with serve(Mock(fault=faults.get)) as url, scoring(url) as score:
         assert score(["A:"]).tolist() == [[-2.0, -0.5]]
-    assert (time.monotonic() - start >= 1, len(mock.posts)) == (True, 3)
+    assert waits == [seconds, 0]
 
 
 @pytest.mark.parametrize("stop", ["quota", "cap"])
@@ -360,10 +384,8 @@ def test_a_whole_run_on_a_server_equals_the_same_model_in_python(tmp_path, capsy
         served = fairjudge.run(source, **options | {"model": "m", "base_url": url})
         assert served["cost"]["tokens_computed"] == 10 * len(mock.posts)
         predicted = fairjudge.load(served["out"]).predict(source)
-    assert (served["demonstrations"], served["metrics"]) == (
-        direct["demonstrations"],
-        direct["metrics"],
-    )
+    assert served["demonstrations"] == direct["demonstrations"]
+    assert served["metrics"] == direct["metrics"]
     assert predicted.equals(fairjudge.load(direct["out"]).predict(source))
     files = [path for path in Path(tmp_path).rglob("*") if path.is_file()]
     assert not any(KEY.encode() in path.read_bytes() for path in files)
@@ -377,7 +399,7 @@ def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypat
 
     monkeypatch.delenv("FAIRJUDGE_API_KEY")
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    local = make_model(Settings(source="adult", model=name, device="cpu"))
+    local = make_model(ModelSettings(model=name, device="cpu"))
     weights = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     prompts = tiny.prompts([0, 1], range(10, 18))
     with llama_cpp.serving(weights, AutoTokenizer.from_pretrained(name), threads=1) as (url, _):
@@ -397,7 +419,7 @@ def test_a_real_llama_cpp_server_agrees_with_the_local_engine(scoring, monkeypat
 @pytest.mark.slow
 def test_a_real_ollama_agrees_with_the_local_engine(scoring, tmp_path):
     name = "HuggingFaceTB/SmolLM2-135M"
-    local = make_model(Settings(source="adult", model=name, device="cpu"))
+    local = make_model(ModelSettings(model=name, device="cpu"))
     prompts = tiny.prompts([0, 1], range(10, 16))
     expected = local(prompts, ["0", "1"])
     with ollama.serving(name, "m", tmp_path) as url:

@@ -8,7 +8,7 @@ import pytest
 import fairjudge
 from fairjudge import InputError
 from fairjudge.connectors.models.written_labels import scores_from_text
-from tests.support import loans, scores
+from tests.support import loans, saved, scores
 from tests.support.runs import own_predictions
 from tests.support.server import serve
 
@@ -31,6 +31,9 @@ TASK = scores.TASK | {"scoring": "text", "label_words": "no,yes", "model": "m"}
         ('{"repaid": false}', "no"),
         ("yes\nRecord: age 30. Prediction: no", "yes"),
         ("Yes, with no doubt.\nThe answer is yes.", "yes"),
+        ("yes\n\nText: a fine film\nLabel: no", "yes"),
+        ("Label: yes\n\nText: a fine film\nLabel: no", "yes"),
+        ("First guess: yes.\n\n**Verdict: yes**", "yes"),
         *(
             (reply, None)
             for reply in (
@@ -42,6 +45,10 @@ TASK = scores.TASK | {"scoring": "text", "label_words": "no,yes", "model": "m"}
                 "No, one might think.\nThe merit is high.\nYes",
                 "No\nWait, the merit is high. So yes.",
                 "no, at first.\nFinal answer: unsure",
+                "First guess: no.\n\n**Verdict: yes**",
+                "Draft: no\nReasoning: the merit is high.\nThe answer is yes.",
+                "Hunch: no\nThe merit is high.\nYes",
+                "No.\n\n## Decision: yes",
             )
         ),
     ],
@@ -60,6 +67,21 @@ def chat_only(path, body, headers):
     return 200, {}, json.dumps({"choices": [{"message": {"content": said}}]}).encode()
 
 
+def test_a_reply_that_is_no_label_gives_no_answer_and_none_has_a_probability(tmp_path):
+    def model(prompts, labels):
+        return ["No idea" if "café" in prompt else "**Yes**, since" for prompt in prompts]
+
+    rows = saved.rows(12)
+    classifier = fairjudge.load(saved.with_prompt(tmp_path, scoring="text"), model=model)
+    answers = classifier.predict(rows)
+    is_unanswered = ["café" in row["note"] for row in rows]
+    assert answers["answer"].isna().tolist() == is_unanswered
+    assert set(answers["answer_note"][is_unanswered]) == {"the model's reply was no label"}
+    assert answers["probability"].isna().all()
+    with pytest.raises(InputError, match="no probabilities"):
+        classifier.predict_proba(rows)
+
+
 @pytest.mark.slow
 def test_judge_runs_on_votes_alone_and_other_replies_count_as_wrong(tmp_path):
     search = {
@@ -76,17 +98,13 @@ def test_judge_runs_on_votes_alone_and_other_replies_count_as_wrong(tmp_path):
         own = own_predictions(found)
         classifier = fairjudge.load(found["out"])
         again = classifier.predict(frame.iloc[own["row_id"]])
-        with pytest.raises(InputError, match="no probabilities"):
-            classifier.predict_proba(frame)
     assert found["demonstrations"] == every["demonstrations"]
     assert 0 < own["prediction"].isna().sum() == again["answer"].isna().sum()
     assert own["probability"].isna().all()
     assert found["metrics"]["accuracy"] == (own["prediction"] == own["label"]).mean()
     rates = (own["prediction"] == 1).groupby(own["group"]).mean()
-    assert (found["metrics"]["dp_gap"], found["metrics"]["auc"]) == (
-        pytest.approx(np.ptp(rates)),
-        None,
-    )
+    assert found["metrics"]["dp_gap"] == pytest.approx(np.ptp(rates))
+    assert found["metrics"]["auc"] is None
     assert any("the answer was no label" in warning for warning in found["warnings"])
 
 

@@ -26,7 +26,9 @@ def test_an_edit_takes_effect_within_one_process(tmp_path, opened):
     assert opened(tmp_path).function is first.function
     save(tmp_path, 2)
     second = opened(tmp_path)
-    assert (first(), second(), first.revision == second.revision) == (1, 2, False)
+    assert first() == 1
+    assert second() == 2
+    assert first.revision != second.revision
 
 
 def test_two_tasks_each_get_the_module_beside_them(tmp_path, opened):

@@ -28,7 +28,8 @@ class CallCount:
             file.write_bytes(bytes(self._made))
         elif self._made:
             (file / str(self._made)).write_bytes(b"")
-        self.file, self._owns_file = file, True
+        self.file = file
+        self._owns_file = True
 
     def close(self) -> None:
         if self.file and self._owns_file:

@@ -7,7 +7,6 @@ from typing import Any
 
 from fairjudge.connectors.models.servers.recognition import Server
 
-_OLLAMA_CONTEXT = 8192
 _FEWEST_TOP = 5
 # The least that OpenAI's reasoning models accept.
 _SHORT_REPLY_TOKENS = 16
@@ -52,9 +51,11 @@ class Dialect:
     """Whether the reply is held to a JSON object with one of the labels."""
     refused: frozenset[str] = frozenset()
     """Optional fields that are left out."""
+    ollama_context: int | None = 8192
+    """The tokens to ask for, since Ollama's default is short. None leaves the server's own setting."""
 
     @classmethod
-    def usual(cls, server: Server, model: str, route: str, *, text: bool) -> "Dialect":
+    def default(cls, server: Server, model: str, route: str, *, text: bool) -> "Dialect":
         chat = route != "completions"
         dialect = cls(server, model, chat, constrains=route == "structured")
         if server.kind == "openai" and chat:
@@ -64,30 +65,29 @@ class Dialect:
     def request(
         self, prompt: str, system: str | None, labels: Sequence[str]
     ) -> tuple[str, dict[str, Any]]:
-        """The path and the body."""
-        path, body = self._in_full(prompt, system, labels)
-        return path, {name: value for name, value in body.items() if name not in self.refused}
-
-    def _in_full(
-        self, prompt: str, system: str | None, labels: Sequence[str]
-    ) -> tuple[str, dict[str, Any]]:
-        kind, prompt = self.server.kind, _as_text(prompt)
+        """Make the path and the body of one call."""
+        prompt = _as_text(prompt)
         messages = chat_messages(prompt, system and _as_text(system))
         body: dict[str, Any] = {"model": self.model}
         body |= {"messages": messages} if self.chat else {"prompt": prompt}
-        if self.top and (self.chat or kind == "ollama"):
+        is_ollama = self.server.kind == "ollama"
+        if self.top and (self.chat or is_ollama):
             body |= {"logprobs": True, "top_logprobs": self.top}
         elif self.top:
             body["logprobs"] = self.top
-        if kind == "ollama":
-            return self._for_ollama(body | ({"format": _schema(labels)} if self.constrains else {}))
+        path, fields = self._for_ollama(labels) if is_ollama else self._for_openai(labels)
+        body |= {name: value for name, value in fields.items() if name not in self.refused}
+        return path, body
+
+    def _for_openai(self, labels: Sequence[str]) -> tuple[str, dict[str, Any]]:
+        kind = self.server.kind
+        body: dict[str, Any] = {"temperature": 0, self.length_field: self.reply_tokens}
         if self.constrains:
             form = {"name": "answer", "strict": True, "schema": _schema(labels)}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         if self.top and self.server.is_openrouter:
             # Otherwise it may choose a provider that ignores `logprobs`.
             body["provider"] = {"require_parameters": True}
-        body |= {"temperature": 0, self.length_field: self.reply_tokens}
         if self.no_reasoning:
             body["reasoning_effort"] = "none"
         if kind == "llama.cpp":
@@ -96,9 +96,13 @@ class Dialect:
             body["chat_template_kwargs"] = {"enable_thinking": False}
         return f"{self.server.api}/{'chat/' if self.chat else ''}completions", body
 
-    def _for_ollama(self, body: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        options = {"num_predict": self.reply_tokens, "temperature": 0, "num_ctx": _OLLAMA_CONTEXT}
-        body |= {"stream": False, "truncate": False, "options": options}
+    def _for_ollama(self, labels: Sequence[str]) -> tuple[str, dict[str, Any]]:
+        options = {"num_predict": self.reply_tokens, "temperature": 0}
+        if self.ollama_context:
+            options["num_ctx"] = self.ollama_context
+        body = {"stream": False, "truncate": False, "options": options}
+        if self.constrains:
+            body["format"] = _schema(labels)
         if self.chat:
             return "/api/chat", body | {"think": False}
         return "/api/generate", body | {"raw": True}

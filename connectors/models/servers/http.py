@@ -1,17 +1,16 @@
 """JSON over HTTP, with retries, a cap on calls, and a key that never leaves the request."""
 
 import os
-import random
 import re
 import threading
-import time
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
 import tenacity
 from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.models.servers.call_count import CallCount
@@ -20,13 +19,13 @@ from fairjudge.errors import InputError, ModelError
 AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com")
 
 _ATTEMPTS = 8
-_FIRST_WAIT_SECONDS = 0.5
+_BACKOFF = tenacity.wait_exponential(0.4, max=16) + tenacity.wait_random(0, 0.2)
 _LONGEST_WAIT_SECONDS = 120
 _MOST_CONNECTIONS = 256
 _TIMEOUTS = (10, 600)
 
 
-class _Passing(Exception):
+class _Transient(Exception):
     """A fault that may be gone on the next attempt."""
 
     def __init__(self, reason: str, wait: float | None = None) -> None:
@@ -44,13 +43,22 @@ class BadRequest(InputError):
     complaint = ""
 
 
+class TooLong(InputError):
+    """The prompt does not fit in the server's context."""
+
+
+class Stopped(Exception):
+    """A call was not made, because another has failed or the user has pressed Ctrl-C."""
+
+
 class Filtered(Exception):
     """The server's content filter objects to this one prompt."""
 
 
 def key_for(root: str) -> str:
     """`OPENAI_API_KEY` is set for other tools too, so it goes to nobody but OpenAI."""
-    address, key = urlsplit(root), os.environ.get("FAIRJUDGE_API_KEY", "")
+    address = urlsplit(root)
+    key = os.environ.get("FAIRJUDGE_API_KEY", "")
     if address.scheme == "https" and f".{address.hostname}".endswith(".api.openai.com"):
         key = key or os.environ.get("OPENAI_API_KEY", "")
     return key.strip()
@@ -63,21 +71,21 @@ class ServerConnection:
         bypass_proxy()
         address, _, query = base_url.partition("?")
         address = address.rstrip("/").removesuffix("/chat/completions")
-        self.root = root = address.removesuffix("/v1")
+        self.root = address.removesuffix("/v1")
         self._calls = calls
         self.stopping = threading.Event()
         self._max_calls = max_calls
-        self._key = key_for(root)
+        self._key = key_for(self.root)
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(
                 "The API key holds a line break or a non-ASCII character. Set it again."
             )
         self._session = requests.Session()
-        self._session.mount(root, HTTPAdapter(pool_maxsize=_MOST_CONNECTIONS))
+        self._session.mount(self.root, HTTPAdapter(pool_maxsize=_MOST_CONNECTIONS))
         self._session.params = dict(parse_qsl(query))
         if self._key:
             self._session.headers["Authorization"] = f"Bearer {self._key}"
-        if self._key and f".{urlsplit(root).hostname}".endswith(AZURE_HOSTS):
+        if self._key and f".{urlsplit(self.root).hostname}".endswith(AZURE_HOSTS):
             self._session.headers["api-key"] = self._key
 
     def look(self, path: str) -> dict[str, Any]:
@@ -96,16 +104,15 @@ class ServerConnection:
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
-            stop=tenacity.stop_after_attempt(_ATTEMPTS)
-            | tenacity.stop_when_event_set(self.stopping),
+            retry=tenacity.retry_if_exception_type(_Transient),
+            stop=tenacity.stop_after_attempt(_ATTEMPTS),
             wait=_wait,
             sleep=tenacity.sleep_using_event(self.stopping),
             reraise=True,
         )
         try:
             return retrying(self._post_once, path, body)
-        except _Passing as fault:
+        except _Transient as fault:
             raise ModelError(
                 f"The server at {self.root} keeps failing: {fault}. Once it is well, the same "
                 "command continues from here."
@@ -113,7 +120,7 @@ class ServerConnection:
 
     def _post_once(self, path: str, body: dict[str, Any]) -> Any:
         if self.stopping.is_set():
-            raise _Passing("another call failed")
+            raise Stopped
         if self._max_calls and not self._calls.take(self._max_calls):
             raise ModelError(
                 f"Stopped at the cap of {self._max_calls:,} calls (--max-calls). Run the same "
@@ -122,7 +129,7 @@ class ServerConnection:
         try:
             reply = self._session.post(self.root + path, json=body, timeout=_TIMEOUTS)
         except requests.RequestException as error:
-            raise _Passing(type(error).__name__) from None
+            raise _Transient(type(error).__name__) from None
         try:
             document = reply.json()
         except ValueError:
@@ -136,7 +143,7 @@ class ServerConnection:
                 "same command again to continue."
             )
         if status in (408, 409, 429) or (status >= 500 and status != 501):
-            raise _Passing(f"status {status}, {said}", _asked_wait(reply))
+            raise _Transient(f"status {status}, {said}", _asked_wait(reply))
         if status == 400 and "content_filter" in reply.text:
             raise Filtered
         if status >= 400:
@@ -161,7 +168,7 @@ class ServerConnection:
         if status in (404, 405, 501):
             return NoSuchRoute(f"{complaint} Check --model, --base-url and --server.")
         if "context" in said.lower():
-            return InputError(f"{complaint} Lower -k, or give the server a longer context.")
+            return TooLong(f"{complaint} Lower -k, or give the server a longer context.")
         refusal = BadRequest(f"{complaint} Check --model and --server.")
         refusal.complaint = said
         return refusal
@@ -185,18 +192,14 @@ def _asked_wait(reply: requests.Response) -> float | None:
     try:
         if "retry-after-ms" in reply.headers:
             return float(reply.headers["retry-after-ms"]) / 1000
-        after = reply.headers["retry-after"]
-        if after[:1].isdigit():
-            return float(after)
-        return parsedate_to_datetime(after).timestamp() - time.time()
-    except (KeyError, ValueError):
+        return Retry().parse_retry_after(reply.headers["retry-after"])
+    except (KeyError, ValueError, InvalidHeader):
         return None
 
 
 def _wait(state: tenacity.RetryCallState) -> float:
+    """Wait as long as the server asks, and otherwise twice as long each time."""
     fault = state.outcome and state.outcome.exception()
-    if isinstance(fault, _Passing) and fault.wait is not None:
+    if isinstance(fault, _Transient) and fault.wait is not None:
         return min(max(fault.wait, 0), _LONGEST_WAIT_SECONDS)
-    return float(
-        min(_FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1), 16) * random.uniform(0.75, 1)
-    )
+    return _BACKOFF(state)

@@ -65,11 +65,14 @@ class Continuations:
             if digits and all(said for said, _ in starts):
                 self._space_is_a_token = max(ask(""), key=ask("").__getitem__) == " "
         shared = all(said for said, _ in starts)
-        scores, whole = [], []
+        scores = []
+        whole = []
         for said, rest in starts:
             score = ask("")[" "] if said and not shared else 0.0
             while rest and (token := _longest_start(ask(said), rest)):
-                score, said, rest = score + ask(said)[token], said + token, rest[len(token) :]
+                score += ask(said)[token]
+                said += token
+                rest = rest.removeprefix(token)
             scores.append(score + _bound(ask(said)) if rest else score)
             whole.append(not rest)
         return _checked(scores, whole, labels, ask(starts[0][0]))
@@ -99,8 +102,10 @@ def _starts(top: Top, words: list[str]) -> list[tuple[str, str]]:
 
 def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
     """For chat routes, which cannot be told how a reply begins: the first token has to decide."""
-    top, words = ask(""), [label.lower() for label in labels]
-    scores, doubtful = np.full(len(words), -np.inf), []
+    top = ask("")
+    words = [label.lower() for label in labels]
+    scores = np.full(len(words), -np.inf)
+    doubtful = []
     for token, value in top.items():
         start = token.strip().lower()
         owners = [place for place, word in enumerate(words) if start and word.startswith(start)]
@@ -117,17 +122,17 @@ def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores
                 f'start of the label "{labels[owner]}". Choose --label-words that begin otherwise, '
                 "such as no,yes."
             )
-    found = np.isfinite(scores)
-    scores[~found] = _bound(top)
-    return _checked(scores.tolist(), found.tolist(), labels, top)
+    is_listed = np.isfinite(scores)
+    scores[~is_listed] = _bound(top)
+    return _checked(scores.tolist(), is_listed.tolist(), labels, top)
 
 
 def check_first_tokens(labels: Sequence[str]) -> None:
     """Refuse labels that a reply's first token could not tell apart."""
-    for one, other in permutations((label.lower() for label in labels), 2):
-        if other.startswith(one.split()[0]):
+    for word, other in permutations((label.lower() for label in labels), 2):
+        if other.startswith(word.split()[0]):
             raise InputError(
-                f'A chat server scores only the first token of a reply, and the labels "{one}" and '
+                f'A chat server scores only the first token of a reply, and the labels "{word}" and '
                 f'"{other}" begin alike. Choose --label-words that do not.'
             )
 

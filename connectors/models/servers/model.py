@@ -1,7 +1,8 @@
 """A model behind `--base-url`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from fairjudge.connectors.models.servers.http import (
     Filtered,
     NoSuchRoute,
     ServerConnection,
+    Stopped,
+    TooLong,
 )
 from fairjudge.connectors.models.servers.labels import (
     Continuations,
@@ -28,7 +31,6 @@ from fairjudge.connectors.models.servers.replies import (
     top_tokens,
     written_text,
 )
-from fairjudge.connectors.models.servers.side_by_side import call_for_each
 from fairjudge.connectors.models.written_labels import (
     READING_VERSION,
     is_plain_label,
@@ -42,6 +44,8 @@ from fairjudge.progress import say
 from fairjudge.settings.models import ModelSettings
 
 _SCORING_VERSION = 2
+# Calls under way are paid for, so their answers are worth a short wait.
+_GRACE_SECONDS = 2.0
 _PROBE = "1, 2, 3,"
 _CONFUSION = (
     "The server lists tokens without their leading space, so a label's token may collide with "
@@ -63,12 +67,13 @@ class ServerModel:
 
     def __init__(self, name: str, settings: ModelSettings, calls: CallCount) -> None:
         assert settings.base_url is not None
-        self._name, self._reads_text = name, settings.scoring == "text"
+        self._name = name
+        self._reads_text = settings.scoring == "text"
         self._connection = ServerConnection(settings.base_url, settings.max_calls, calls)
         root = self._connection.root
         self.warnings: list[str] = []
         self._server = recognise(self._connection, settings.base_url, name, settings.server)
-        self._system, self._is_settled = settings.system, False
+        self._system = settings.system
         self._choose_route(settings)
         self._continuations = Continuations()
         self._concurrency = settings.concurrency
@@ -109,10 +114,12 @@ class ServerModel:
                 self._use(chat)
 
     def _use(self, route: str) -> None:
-        self._dialect = Dialect.usual(self._server, self._name, route, text=self._reads_text)
-        self.route, self._is_settled = route, False
+        self._dialect = Dialect.default(self._server, self._name, route, text=self._reads_text)
+        self.route = route
+        self._is_settled = False
 
     def _probe(self, labels: Sequence[str]) -> None:
+        self._connection.stopping.clear()
         reply = self._post(_PROBE, labels)
         if not self._reads_text:
             top_tokens(reply, self._connection.root)
@@ -126,14 +133,14 @@ class ServerModel:
 
     def __call__(self, prompts: list[str], labels: Sequence[str]) -> Floats:
         finished: dict[str, list[float]] = {}
-        self.finished, stopping = {}, self._connection.stopping
+        stopping = self._connection.stopping
         stopping.clear()
         waiting = sorted(set(prompts))
         # Sorted prompts share the most with their neighbours. When all earlier demonstrations are
         # new, one prompt goes ahead alone, so that the rest find them in the server's cache.
-        trunk = waiting[0].rsplit("\n", 3)[0]
-        ahead = int(trunk != self._warm_prefix or not self._is_settled)
-        self._warm_prefix = trunk
+        prefix = waiting[0].rsplit("\n", 3)[0]
+        ahead = 0 if prefix == self._warm_prefix and self._is_settled else 1
+        self._warm_prefix = prefix
 
         def score(prompt: str) -> None:
             try:
@@ -141,10 +148,15 @@ class ServerModel:
             except Filtered:
                 self._warn(_FILTERED)
                 finished[prompt] = [*[-np.inf] * len(labels), 0.0]
+            except Stopped:
+                pass
+            except Exception:
+                stopping.set()
+                raise
 
         try:
-            for wave in (waiting[:ahead], waiting[ahead:]):
-                call_for_each(score, wave, self._concurrency, stopping)
+            self._call_for_each(score, waiting[:ahead])
+            self._call_for_each(score, waiting[ahead:])
         finally:
             self.finished = dict(finished)
             self.tokens_computed += sum(self._tokens)
@@ -152,6 +164,20 @@ class ServerModel:
         if self._continuations.may_confuse_tokens:
             self._warn(_CONFUSION)
         return np.array([finished[prompt] for prompt in prompts])
+
+    def _call_for_each(self, call: Callable[[str], None], prompts: list[str]) -> None:
+        # Python would wait for the threads of `concurrent.futures`, so a stalled call would outlast
+        # Ctrl-C. It does not wait for these.
+        with ThreadPool(self._concurrency) as pool:
+            calls = pool.map_async(call, prompts, chunksize=1)
+            try:
+                while not calls.ready():
+                    calls.wait(0.5)  # On Windows, Ctrl-C cannot end a wait that has no limit.
+            except BaseException:
+                self._connection.stopping.set()
+                calls.wait(_GRACE_SECONDS)
+                raise
+        calls.get()
 
     def _score(self, prompt: str, labels: Sequence[str]) -> list[float]:
         def ask(text: str) -> Top:
@@ -196,8 +222,13 @@ class ServerModel:
         """Until one call has succeeded, a refusal may change how all are made."""
         first_refusal = None
         while True:
+            dialect = self._dialect
             try:
-                reply = self._connection.post(*self._dialect.request(prompt, self._system, labels))
+                reply = self._connection.post(*dialect.request(prompt, self._system, labels))
+            except TooLong:
+                if self._server.kind != "ollama" or not dialect.ollama_context:
+                    raise
+                self._dialect = replace(self._dialect, ollama_context=None)
             except BadRequest as refusal:
                 first_refusal = first_refusal or refusal
                 adapted = None if self._is_settled else self._dialect.adapted_to(refusal.complaint)

@@ -19,11 +19,11 @@ class NoLogProbabilities(InputError):
 def top_tokens(reply: Any, root: str) -> Top:
     """Reads the list shape, the map shape, and Ollama's."""
     try:
-        found = reply["choices"][0]["logprobs"] if "choices" in reply else reply["logprobs"]
-        if isinstance(found, dict) and not found.get("content"):
-            pairs = list(found["top_logprobs"][0].items())
+        listed = reply["choices"][0]["logprobs"] if "choices" in reply else reply["logprobs"]
+        if isinstance(listed, dict) and not listed.get("content"):
+            pairs = list(listed["top_logprobs"][0].items())
         else:
-            first = (found["content"] if isinstance(found, dict) else found)[0]
+            first = (listed["content"] if isinstance(listed, dict) else listed)[0]
             pairs = [(entry["token"], entry["logprob"]) for entry in first["top_logprobs"]]
         top: Top = {}
         for token, value in pairs:
