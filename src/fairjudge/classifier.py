@@ -20,6 +20,7 @@ from fairjudge.connectors.models.servers.dialects import chat_messages
 from fairjudge.connectors.models.stored_models import StoredModels
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.store.files import require_writable
+from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
@@ -29,9 +30,9 @@ from fairjudge.core.threshold import positive_threshold
 from fairjudge.errors import InputError
 from fairjudge.model.answer_table import answer_table, warnings_of
 from fairjudge.model.features import Values
-from fairjudge.model.file import SavedClassifier
+from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.model.predictor import Predictions
-from fairjudge.pipeline.predict.queries import Queries, new_rows_of, queries_for
+from fairjudge.model.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
@@ -174,7 +175,7 @@ class Classifier:
             model_settings = self.settings.model_dump(mode="json", include=names)
             saved = saved.model_copy(update={"model_settings": model_settings})
         require_writable(place_of(folder), "save(folder)")
-        saved.write(place_of(folder))
+        write_into(place_of(folder), CLASSIFIER_FILE, saved.model_dump_json(indent=2))
 
     def answer(self, rows: Values, on_asked: Callable[[int], None] = lambda count: None) -> Answers:
         """Answer rows that are already spelled as in the run. `on_asked` is told each batch's size."""

@@ -34,7 +34,7 @@ class _Served(Classifier):
         self._identity: Mapping[str, Any] = read_json_if_whole(folder / VERSION_FILE) or {}
         sys.path.insert(0, code)
         try:
-            # Now, so that a server that could never answer does not start.
+            # They are imported at once, so that a server that could never answer does not start.
             for role in self.saved.roles:
                 if str(getattr(self.settings, role)).startswith(PYTHON_PREFIX):
                     getattr(self.models, role)

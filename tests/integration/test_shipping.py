@@ -105,8 +105,8 @@ def test_predict_refuses_what_it_cannot_use(result, unlabelled, tmp_path):
         )
     with pytest.raises(InputError, match=r"has no classifier.json"):
         fairjudge.load(tmp_path)
-    (tmp_path / "classifier.json").write_text('{"format": 3}')
-    with pytest.raises(InputError, match="has format 3"):
+    (tmp_path / "classifier.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match="has format 99"):
         fairjudge.load(tmp_path)
 
 

@@ -76,6 +76,13 @@ def test_a_pickle_holds_no_open_model(folder):
     assert pickle.loads(pickle.dumps(classifier)).predict(ROWS).equals(expected)
 
 
+def test_saving_destroys_no_file_of_the_users(folder, tmp_path):
+    (tmp_path / "classifier.json").write_text("mine")
+    fairjudge.load(folder).save(tmp_path)
+    assert fairjudge.load(tmp_path).labels == ["no", "yes"]
+    assert (tmp_path / "kept-1" / "classifier.json").read_text() == "mine"
+
+
 def test_saving_into_a_file_is_refused(folder):
     with pytest.raises(InputError, match="Cannot write to the folder"):
         fairjudge.load(folder).save(folder / "classifier.json")
