@@ -8,15 +8,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from fairjudge.connectors.tables.encoding import UTF_8, find_encoding
+from fairjudge.connectors.tables.grid import as_cells, plain
 from fairjudge.connectors.tables.text import SEPARATORS, find_separator
 from fairjudge.errors import InputError
 
@@ -56,10 +57,7 @@ def find_layout(path: Path, wanted: Sequence[str], fixed: Sequence[str] = ()) ->
     if not "".join(lines).strip():
         raise InputError(f"{path} is empty. Replace it with a complete copy of the published file.")
     separator = find_separator(lines, wanted)
-    rows = [
-        [cell.strip().lower() for cell in next(csv.reader([line], delimiter=separator), [])]
-        for line in lines
-    ]
+    rows = [[plain(cell) for cell in row] for row in csv.reader(lines, delimiter=separator)]
     encoding = "utf8" if encoding == UTF_8 else encoding  # Arrow reads only that name directly.
     sought = {name.lower() for name in wanted}
     header = max(range(len(rows)), key=lambda number: len(sought & set(rows[number])))
@@ -82,17 +80,12 @@ def read_columns(
         raise InputError(
             f"{path} has no column {', '.join(absent)}. Pass the publisher's file with --data."
         )
-    # Numbered, because COMPAS names two of its columns twice.
-    places = {
-        name: str(layout.names.index(name.lower()))
-        for name in (*required, *optional)
-        if name.lower() in layout.names
-    }
+    names = [name.lower() for name in (*required, *optional)]
     with reading(path), _open(path) as file:
         table = arrow_csv.read_csv(
             file,
             arrow_csv.ReadOptions(
-                column_names=[str(place) for place in range(len(layout.names))],
+                column_names=layout.names,
                 skip_rows=layout.skipped,
                 encoding=layout.encoding,
                 use_threads=False,
@@ -101,17 +94,14 @@ def read_columns(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=_on_ragged
             ),
             arrow_csv.ConvertOptions(
-                include_columns=list(places.values()),
-                column_types=dict.fromkeys(places.values(), pa.string()),
+                include_columns=names,
+                include_missing_columns=True,
+                column_types=dict.fromkeys(names, pa.string()),
             ),
         )
-    columns = {name: pa.nulls(len(table), pa.string()) for name in optional}
-    filled = np.zeros(len(table), bool)
-    for name, place in places.items():
-        cells = pc.utf8_trim_whitespace(table[place])
-        columns[name] = pc.if_else(pc.equal(cells, ""), None, cells)
-        filled |= columns[name].is_valid().to_numpy()
-    return pa.table(columns).select([*required, *optional]).filter(filled)
+    columns = [as_cells(column.combine_chunks()) for column in table.columns]
+    is_filled = reduce(pc.or_, (cells.is_valid() for cells in columns))
+    return pa.table(columns, names=[*required, *optional]).filter(is_filled)
 
 
 def _on_ragged(row: Any) -> str:

@@ -29,8 +29,8 @@ class Snapshot:
     has_parts: bool = True
     stamps: dict[Path, tuple[int, float] | None] = field(init=False)
     """As they were before anything was read."""
-    grids: dict[Format, Grid] = field(default_factory=dict)
-    """The table as it was last parsed, under the format that it was parsed with."""
+    parsed: tuple[Format, Grid] | None = None
+    """How the files were last parsed, and the table that this gave."""
     _digest: str = ""
 
     def __post_init__(self) -> None:

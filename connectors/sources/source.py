@@ -74,16 +74,19 @@ class Source:
     ) -> Grid:
         """Read the whole table. `Format` explains the arguments.
 
-        Within `opening_once` it is parsed once, as long as it has the `wanted` columns.
+        Within `opening_once` it is parsed again only in search of a column that it lacked.
         """
         with opening_once() as opened:
             snapshot = self.snapshot(opened)
-            form = self._format(snapshot, (), comma_columns, fixed)
-            grid = snapshot.grids.get(form)
-            if grid is None or not all(plain(name) in grid.columns for name in wanted):
-                reader = TableReader(self.address, snapshot.files, replace(form, wanted=wanted))
-                snapshot.grids = {form: reader.whole()}
-            return snapshot.grids[form]
+            form = self._format(snapshot, wanted, comma_columns, fixed)
+            if snapshot.parsed:
+                earlier, grid = snapshot.parsed
+                known = {*map(plain, earlier.wanted), *grid.columns}
+                if replace(earlier, wanted=form.wanted) == form and known >= {*map(plain, wanted)}:
+                    return grid
+            grid = TableReader(self.address, snapshot.files, form).whole()
+            snapshot.parsed = (form, grid)
+            return grid
 
     def blocks(
         self, wanted: Sequence[str], comma_columns: Collection[str] | None, fixed: Sequence[str]

@@ -17,12 +17,13 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def write_predictions(
     file: IO[str], grid: Grid, predictions: pa.Table, *, with_header: bool = True
 ) -> None:
-    """The predictions, then the columns that were read, and last the notes."""
+    """Write the predictions, then the columns that were read, and last the notes."""
     taken = set(predictions.column_names)
     names = [
         f"{name.strip()}_input" if plain(name) in taken else name.strip() for name in grid.names
     ]
-    first, notes = predictions.drop_columns(NOTE_COLUMN), predictions[NOTE_COLUMN]
+    first = predictions.drop_columns(NOTE_COLUMN)
+    notes = predictions[NOTE_COLUMN]
     columns = [column.to_pylist() for column in (*first.columns, *grid.cells, notes)]
     writer = csv.writer(file)
     if with_header:
@@ -31,7 +32,7 @@ def write_predictions(
 
 
 def write_rows(file: IO[str], grid: Grid, rows: list[int]) -> None:
-    """Those rows of a user's table, under its own names."""
+    """Write those rows of a user's table, under its own names."""
     columns = [cells.take(rows).to_pylist() for cells in grid.cells]
     writer = csv.writer(file)
     writer.writerow(_inert(name.strip()) for name in grid.names)
@@ -39,7 +40,7 @@ def write_rows(file: IO[str], grid: Grid, rows: list[int]) -> None:
 
 
 def write_table(path: Path, table: pa.Table) -> None:
-    """With the mark by which a spreadsheet knows UTF-8."""
+    """Write CSV that begins with the mark by which a spreadsheet knows UTF-8."""
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(table.column_names)

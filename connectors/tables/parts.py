@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from fairjudge.addresses import Place
-from fairjudge.connectors.tables.grid import Grid, plain
+from fairjudge.connectors.tables.grid import plain
 from fairjudge.errors import InputError
 
 _HIDDEN = re.compile(r"(^|/)([._]|~\$)[^=/]*(/|$)")
@@ -83,10 +83,6 @@ def _refuse_logged_table(place: Place, files: list[Place]) -> None:
                     f"{place} has files of the Delta, Hudi or Iceberg table {folder}, which may "
                     "hold deleted rows. Export it as Parquet, or give its database's address."
                 )
-
-
-def as_table(grid: Grid) -> pa.Table:
-    return pa.table(grid.cells, names=grid.names)
 
 
 def with_partitions(table: pa.Table, name: str) -> pa.Table:

@@ -6,6 +6,7 @@ each block if the table may be larger than memory.
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -117,8 +118,7 @@ class TableReader:
             if typed.is_duckdb(start):
                 yield from typed.duckdb_batches(title, file, form.table)
             elif start.startswith(b"PK\x03\x04"):
-                workbook = _seekable(title, content)
-                yield from workbook_batches(title, workbook, form.table, form.wanted, self._notices)
+                yield from workbook_batches(title, content, form.table, form.wanted, self._notices)
             elif start.startswith(b"\xd0\xcf\x11\xe0"):
                 raise InputError(
                     f"{title} is an old or password-protected Excel file. Save it as plain xlsx or "
@@ -127,7 +127,7 @@ class TableReader:
             elif form.table is not None:
                 raise InputError(f"{title} holds only one table. Leave out --table.")
             elif start.startswith(b"PAR1") and b"\0" in start:
-                yield from typed.parquet_batches(title, _seekable(title, content))
+                yield from typed.parquet_batches(title, content)
             else:
                 yield from self._text_batches(title, content, is_limited)
 
@@ -184,21 +184,12 @@ def _measure(source: str, content: IO[bytes]) -> None:
     content.seek(0)
 
 
-def _seekable(source: str, content: IO[bytes]) -> IO[bytes]:
-    """Unpack a gzipped file into memory, for the formats that are not read from front to back."""
-    if not isinstance(content, gzip.GzipFile):
-        return content
-    unpacked = io.BytesIO()
-    while block := content.read(2**24):
-        unpacked.write(block)
-        check_size(source, unpacked.tell())
-    return unpacked
-
-
 def _telling_sample(content: IO[bytes]) -> bytes:
     """Find the first lines that are not plain ASCII, which reads alike in every encoding."""
     while sample := content.read(2**20):
         if not sample.isascii() or b"\0" in sample:
             # In UTF-16 the byte of a line's end may lie in the middle of a character.
             return sample if b"\n\0" in sample else sample + content.readline(2**20)
+        if not re.search(rb"[\r\n]", sample):  # One line of this length may never end.
+            break
     return b""

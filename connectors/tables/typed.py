@@ -120,7 +120,7 @@ def duckdb_batches(
             rows = connection.sql(query or _whole_table(connection, source, table))
             check_width(source, len(rows.columns))
             yield from map(pa.table, rows.to_arrow_reader(_BATCH_ROWS))
-    except duckdb.Error as error:
+    except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError.
         raise InputError(
             f"Cannot read {source}: {str(error).splitlines()[0]} If another program has it open for "
             "writing, close it there."

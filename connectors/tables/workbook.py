@@ -113,7 +113,8 @@ def _unmerged(lines: Iterator[Line], markup: bytes, header: int) -> Iterator[Lin
             if number > header and merged.min_col <= len(cells):
                 active.append((merged, cells[merged.min_col - 1]))
         for merged, value in active:
-            first, end = merged.min_col - 1, merged.max_col
+            first = merged.min_col - 1
+            end = merged.max_col
             if any(cells[:first]) or any(cells[end:]):
                 cells += [""] * (end - len(cells))
                 cells[first:end] = [value] * (end - first)

@@ -5,15 +5,18 @@ import sys
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from unittest.mock import Mock
 
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from sqlalchemy.dialects import oracle
 from upath import UPath
 
 from fairjudge import InputError, Settings
+from fairjudge.connectors.sources import databases
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.tables import layout, limits
@@ -206,6 +209,18 @@ def test_foreign_tables_and_endless_dates(postgres):
     )
     rows = text_of(postgres.address, table="PUBLIC.LEASES")[1:]
     assert rows == [["infinity", "-infinity"], ["2026-01-31", ""]]
+
+
+def test_oracles_upper_case_names_are_not_quoted(monkeypatch):
+    catalog = Mock()  # SQLAlchemy gives Oracle's names in lower case.
+    catalog.get_schema_names.return_value = ["risk"]
+    catalog.get_table_names.return_value = ["loans"]
+    catalog.get_view_names.return_value = []
+    catalog.get_pk_constraint.return_value = {"constrained_columns": ["id"]}
+    monkeypatch.setattr(databases.sa, "inspect", lambda connection: catalog)
+    statement = databases._whole_table(Mock(), "oracle://db", "RISK.LOANS")
+    sent = str(statement.compile(dialect=oracle.dialect()))
+    assert " ".join(sent.split()) == "SELECT * FROM risk.loans ORDER BY id"
 
 
 def test_a_password_in_a_variable_needs_no_escaping(postgres, monkeypatch):

@@ -285,6 +285,11 @@ def test_merged_cells_all_have_the_value_but_titles_stay_titles(workbook):
     assert workbook(rows, ["A1:C1", "A3:A4", "A5:C5"])["team"] == ["Sales", "Sales"]
 
 
+def test_a_workbook_may_be_gzipped(read, tmp_path):
+    FORMS["xlsx"](tmp_path / "t.xlsx", [["a", "y"], ["1", "no"]])
+    assert read(gzip.compress((tmp_path / "t.xlsx").read_bytes())) == {"a": ["1"], "y": ["no"]}
+
+
 def test_workbooks_that_cannot_be_read(workbook):
     rows = [["a", "b", "y"], [7, 8, "no"]]
     with pytest.raises(InputError, match="cell B3: this formula was saved without its value"):
