@@ -25,8 +25,6 @@ _SIBLINGS = (
     *("steps-", "jury-", "candidates-", "predictions-", "comparisons-"),
     *("label_next-", "held_out-", "flipped_pairs-"),
 )
-
-
 _HASH = "[0-9a-f]{32}"
 _PARTIAL = rf"\.{_HASH}\.partial"
 
@@ -66,28 +64,29 @@ def _files(workspace: Workspace) -> dict[str, list[Place]]:
                 return "leftovers" if kind == "tables" and key(file) not in shown else kind
         return "results"
 
-    found: dict[str, list[Place]] = {kind: [] for kind in KINDS}
+    by_kind: dict[str, list[Place]] = {kind: [] for kind in KINDS}
     for file in workspace.root.rglob("*"):
         if file.is_file() and not file.is_symlink():
-            found[kind_of(file)].append(file)
-    return found
+            by_kind[kind_of(file)].append(file)
+    return by_kind
 
 
 def usage(workspace: Workspace) -> dict[str, int]:
-    """Bytes of each kind."""
+    """Count the bytes of each kind of file."""
     return {kind: sum(map(_size, files)) for kind, files in _files(workspace).items()}
 
 
 def free(workspace: Workspace, kinds: Collection[str]) -> int:
-    """Returns the bytes freed."""
+    """Delete the files of these kinds, and return the bytes freed."""
     if "leftovers" in kinds and (damaged := damaged_records(workspace)):
         raise InputError(
             f"{damaged[0]} is damaged, so its run's tables would pass for leftovers. Restore it, or "
             "delete it to give them up."
         )
     with alone(workspace):
-        found, freed = _files(workspace), 0
-        files = {file for kind in kinds for file in found[kind]}
+        by_kind = _files(workspace)
+        files = {file for kind in kinds for file in by_kind[kind]}
+        freed = 0
         # A table that its note describes goes first: while it exists, its siblings must too.
         for file in sorted(
             files, key=lambda f: f.suffix == ".json" or f.name.startswith(_SIBLINGS)

@@ -20,7 +20,8 @@ _MLFLOW_PATHS = (
 
 def repair_paths(workspace: Workspace) -> None:
     """Point everything at where the workspace now lies. A repair that was cut short is repeated."""
-    marker, new = workspace.location_file, workspace.root
+    marker = workspace.location_file
+    new = workspace.root
     if read_json_if_whole(marker) == {"root": str(new)}:
         return
     with lock_at(workspace.lock_file("location")):
@@ -39,7 +40,7 @@ def repair_paths(workspace: Workspace) -> None:
 
 def _move_mlflow(store: Path, old: WorkspacePaths, new: WorkspacePaths) -> None:
     """MLflow has no call that changes where a run's artifacts lie."""
-    if not (store.exists() and old.root.is_absolute()) or store.with_suffix(".unfinished").exists():
+    if not (store.exists() and old.root.is_absolute()):
         return
     places = {"old": old.mlflow_artifacts.as_uri(), "new": new.mlflow_artifacts.as_uri()}
     with closing(sqlite3.connect(store, timeout=60)) as connection, connection:

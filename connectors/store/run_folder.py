@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from filelock import FileLock
-from fsspec.utils import glob_translate
+from fsspec.utils import glob_translate  # type: ignore[import-untyped]
 
 from fairjudge.addresses import Place, is_address
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults

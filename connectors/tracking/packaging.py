@@ -37,7 +37,8 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
 
     with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="mlflow")
-        data, model = Path(temporary, "classifier"), Path(temporary, "model")
+        data = Path(temporary, "classifier")
+        model = Path(temporary, "model")
         saved.write(data)
         (data / VERSION_FILE).write_text(json.dumps({"run_id": run_id}))
         for role in saved.roles:
@@ -49,8 +50,8 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
             model_config=dict.fromkeys(Settings.names(Role.AT_LOAD)),
             pip_requirements=_requirements(),
             signature=_signature(saved),
+            input_example=_example(saved),
         )
-        _add_example(model, saved)
         open_client(workspace).log_artifacts(run_id, str(model), "model")
 
 
@@ -64,29 +65,24 @@ def _signature(saved: SavedClassifier) -> Any:
     return ModelSignature(Schema(inputs), Schema(outputs))
 
 
-def _add_example(folder: Path, saved: SavedClassifier) -> None:
-    """Made up, so no real row. Given to `save_model`, it would be put to a second copy of the model."""
+def _example(saved: SavedClassifier) -> Any:
+    """Make up one row, so that the model's description holds no real one."""
     import pandas as pd
-    from mlflow.models import Model
-    from mlflow.models.utils import _save_example
 
     row = {}
     for name in saved.needed_columns:
         facts = saved.columns[name]
         row[name] = (facts.groups or ["1000" if facts.has_only_numbers else "example"])[0]
-    description = Model.load(str(folder))
-    _save_example(description, pd.DataFrame([row]), str(folder))
-    description.save(str(folder / "MLmodel"))
+    return pd.DataFrame([row])
 
 
 def _requirements() -> list[str]:
-    """As installed. fairjudge itself only by its repository: on PyPI that name is not ours."""
-    own = distribution("fairjudge")
-    needed = [Requirement(line) for line in own.requires or []]
-    lines = [
-        f"{one.name}=={version(one.name).partition('+')[0]}" for one in needed if not one.marker
-    ]
-    origin = json.loads(own.read_text("direct_url.json") or "{}")
+    """Pin the installed packages. fairjudge is named by its repository: on PyPI it is not ours."""
+    package = distribution("fairjudge")
+    requirements = [Requirement(line) for line in package.requires or []]
+    names = [requirement.name for requirement in requirements if not requirement.marker]
+    lines = [f"{name}=={version(name).partition('+')[0]}" for name in names]
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and "@" not in origin["url"]:
         lines.append("fairjudge @ {vcs}+{url}@{commit_id}".format(**origin, **origin["vcs_info"]))
     return lines

@@ -44,7 +44,7 @@ def registry_template(prompt: Prompt) -> str:
 
 
 def _how_to_use(saved: SavedClassifier) -> dict[str, str]:
-    """Without these, the prompt alone gives other answers than the run's."""
+    """Return the tags without which the prompt alone gives other answers than the run's."""
     threshold = positive_threshold(saved.offsets or [0.0] * len(saved.labels))
     tags = {
         "labels": json.dumps(saved.labels, ensure_ascii=False),
@@ -97,7 +97,7 @@ def _version(prompt: Any) -> Version:
 
 
 def versions_of(workspace: Workspace, name: str) -> dict[Version, dict[str, str]]:
-    """Oldest first, each with its tags."""
+    """Return the versions, oldest first, each with its tags."""
     client = open_client(workspace)
     if client.get_prompt(name) is None:
         return {}
@@ -112,6 +112,16 @@ def versions_of(workspace: Workspace, name: str) -> dict[Version, dict[str, str]
 
 
 def find_champion(workspace: Workspace, name: str) -> Version | None:
+    """Return the version that is served: the one whose model has the alias."""
+    versions = {str(version.model_version): version for version in versions_of(workspace, name)}
+    if not versions:
+        return None
+    aliases = open_client(workspace).get_registered_model(f"{name}-model").aliases
+    return versions.get(str(aliases.get(ALIAS)))
+
+
+def aliased_prompt_version(workspace: Workspace, name: str) -> int | None:
+    """Return the version of the prompt that has the alias, which should be the champion's."""
     from mlflow.exceptions import MlflowException
 
     try:
@@ -120,20 +130,14 @@ def find_champion(workspace: Workspace, name: str) -> Version | None:
         if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             return None
         raise
-    return _version(prompt) if prompt else None
-
-
-def aliased_model_version(workspace: Workspace, name: str) -> int | None:
-    """The version of NAME-model that has the alias, and so is served."""
-    aliases = open_client(workspace).get_registered_model(f"{name}-model").aliases
-    return int(aliases[ALIAS]) if ALIAS in aliases else None
+    return int(prompt.version) if prompt else None
 
 
 def set_champion(workspace: Workspace, version: Version) -> None:
-    """The prompt's alias decides who is champion; the model's follows it."""
+    """Move the model's alias, which decides who is champion, and then the prompt's."""
     client = open_client(workspace)
-    client.set_prompt_alias(version.name, ALIAS, version.version)
     client.set_registered_model_alias(f"{version.name}-model", ALIAS, str(version.model_version))
+    client.set_prompt_alias(version.name, ALIAS, version.version)
 
 
 def annotate(workspace: Workspace, version: Version, tags: dict[str, str]) -> None:
@@ -147,7 +151,7 @@ def annotate(workspace: Workspace, version: Version, tags: dict[str, str]) -> No
 
 
 def classifier_of(workspace: Workspace, version: Version) -> SavedClassifier:
-    """From the artifacts of the version's run."""
+    """Read a version's classifier from the artifacts of its run."""
     with tempfile.TemporaryDirectory() as folder:
         with suppress(OSError):  # Reading then names the missing file.
             open_client(workspace).download_artifacts(version.run_id, CLASSIFIER_FILE, folder)

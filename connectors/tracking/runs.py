@@ -3,8 +3,8 @@
 import logging
 import os
 import re
-import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -39,9 +39,12 @@ def tracking_uri(workspace: Workspace) -> str:
             f"The workspace {workspace.root} is in a bucket, which cannot hold MLflow's store. Set "
             "MLFLOW_TRACKING_URI to an MLflow server."
         )
+    return _users_store("TRACKING") or _sqlite_uri(workspace.mlflow_store)
+
+
+def _sqlite_uri(store: Path) -> str:
     # A percent sign or question mark in the path would be read as part of the URL's syntax.
-    path = str(workspace.mlflow_store).replace("%", "%25").replace("?", "%3F")
-    return _users_store("TRACKING") or f"sqlite:///{path}"
+    return "sqlite:///" + str(store).replace("%", "%25").replace("?", "%3F")
 
 
 def open_client(workspace: Workspace) -> Any:
@@ -50,59 +53,51 @@ def open_client(workspace: Workspace) -> Any:
     bypass_proxy()
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     logging.getLogger("mlflow.store").setLevel(logging.WARNING)
-    uri, store = tracking_uri(workspace), workspace.mlflow_store
+    uri = tracking_uri(workspace)
     if not _users_store("TRACKING"):
-        # Creating the store takes many steps, which cannot be resumed or run twice at once.
-        unfinished = store.with_suffix(".unfinished")
+        # MLflow's pooled connections would outlive a store that is deleted or moved.
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
+        store = workspace.mlflow_store
         with lock_at(store.with_suffix(".db.lock")):
-            if unfinished.exists() or not store.exists():
-                unfinished.touch()
-                for part in (store, store.with_suffix(".db-journal")):
-                    part.unlink(missing_ok=True)
-                _create_store(uri, store)
-                unfinished.unlink()
-            _require_whole(store)
+            if not store.exists():
+                _create_store(store)
+            if not _is_whole(store):
+                raise InputError(
+                    f"MLflow's store {store} is damaged. Restore it from a backup, or move it away "
+                    "to start with no runs and no champion."
+                )
     return MlflowClient(uri, _users_store("REGISTRY") or uri)
 
 
-def _create_store(uri: str, store: Path) -> None:
-    """MLflow's migrations take seconds, so a machine runs them once and then copies their result."""
+def _create_store(store: Path) -> None:
+    """Copy a blank store, which appears whole. A machine runs MLflow's slow migrations only once."""
     from mlflow import MlflowClient, __version__
 
     blank = user_cache_path("fairjudge") / f"mlflow-{__version__}.db"
-    if is_known := blank.is_file() and _is_whole(blank):
-        shutil.copyfile(blank, store)
-    client = MlflowClient(uri, uri)
-    # If this process had a store here before, MLflow's connections still lead to the deleted file.
-    for part in (client._tracking_client, client._get_registry_client()):
-        part.store.engine.dispose()
-    client.search_experiments()
-    if not is_known:
+    if blank.is_file() and _is_whole(blank):
+        copy_tree(blank, store)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        migrated = Path(folder, "mlflow.db")
+        MlflowClient(_sqlite_uri(migrated)).search_experiments()
+        copy_tree(migrated, store)
         with suppress(OSError):  # A home folder may be read-only.
-            copy_tree(store, blank)
+            copy_tree(migrated, blank)
 
 
 def _is_whole(store: Path) -> bool:
-    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(store)) as connection:
-        return bool(connection.execute("SELECT count(*) FROM experiments").fetchone()[0])
-    return False
-
-
-def _require_whole(store: Path) -> None:
     try:
         with closing(sqlite3.connect(store, timeout=60)) as connection:
             connection.execute("SELECT count(*) FROM experiments")
     except sqlite3.DatabaseError as error:
         if "locked" in str(error):
             raise
-        raise InputError(
-            f"MLflow's store {store} is damaged ({error}). Restore it from a backup, or move it "
-            "away to start with no runs and no champion."
-        ) from error
+        return False
+    return True
 
 
 def run_page(workspace: Workspace, run_id: str) -> str:
-    """The run's address in MLflow's UI, without any password that the tracking URI holds."""
+    """Return the run's address in MLflow's UI, without any password that the tracking URI holds."""
     parts = urlsplit(os.environ.get("FAIRJUDGE_MLFLOW_UI") or tracking_uri(workspace))
     served = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     root = served if parts.scheme.startswith("http") else _USUAL_UI
@@ -135,7 +130,7 @@ def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Ite
 
 
 def open_experiment(workspace: Workspace) -> tuple[Any, str]:
-    """A client, and the id of the experiment that holds all runs."""
+    """Return a client, and the id of the experiment that holds all runs."""
     own_store = not _users_store("TRACKING")
     for kind in ("TRACKING", "REGISTRY"):
         if (_users_store(kind) or "").startswith("databricks"):
@@ -177,10 +172,11 @@ def log_run(
     data: Mapping[str, Any] | None = None,
     files: Iterable[Place] = (),
 ) -> None:
-    """`metrics` holds (name, value, step); undefined values are left out."""
+    """Add to a run. `metrics` holds (name, value, step); undefined values are left out."""
     from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
-    client, now = open_client(workspace), int(time.time() * 1000)
+    client = open_client(workspace)
+    now = int(time.time() * 1000)
     client.log_batch(
         run_id,
         params=[Param(name, str(value)[:_LONGEST_PARAM]) for name, value in params.items()],
@@ -195,14 +191,15 @@ def log_run(
 
 
 def rename_run(workspace: Workspace, run_id: str, form: str) -> None:
-    """`{}` in `form` stands for the run's present name. Doing it twice changes nothing more."""
-    client, (start, end) = open_client(workspace), form.split("{}")
+    """Rename a run, with `{}` in `form` for its present name. A repeat changes nothing more."""
+    client = open_client(workspace)
+    start, end = form.split("{}")
     name = client.get_run(run_id).info.run_name.removeprefix(start).removesuffix(end)
     client.update_run(run_id, name=f"{start}{name}{end}")
 
 
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:
-    """Users' text as one part of a metric's name, which allows few characters."""
+    """Make a user's text one part of a metric's name, which allows few characters."""
     part = re.sub(r"[^\w-]", "_", text)[:100] or "_"
     while part in taken:
         part += "_"

@@ -1,25 +1,33 @@
 """A workspace in a bucket, used from one process. `tests/slow/test_hosts.py` has several."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
-from filelock import Timeout
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import fairjudge
 from fairjudge import InputError
 from fairjudge.addresses import place_of
 from fairjudge.cli import main
 from fairjudge.connectors.models.servers.call_count import CallCount
-from fairjudge.connectors.store import locks
+from fairjudge.connectors.store import activity
+from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.disk import free
 from fairjudge.connectors.store.local_cache import on_disk
-from fairjudge.connectors.store.locks import lock_at
+from fairjudge.connectors.store.locks import lock_at, slots_among_hosts
+from fairjudge.connectors.store.workspace import Workspace
 from tests.support import loans
 
 
-def test_only_one_holds_a_lock_at_a_time(bucket, monkeypatch):
-    monkeypatch.setattr(locks, "_POLL_SECONDS", 0.01)
+@pytest.fixture
+def shared_server(prefect_url, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    with temporary_settings({PREFECT_API_URL: prefect_url}):
+        yield
+
+
+def test_only_one_thread_holds_a_lock_at_a_time(bucket):
     counter = place_of(f"{bucket}/counter")
     counter.write_text("0")
 
@@ -32,15 +40,24 @@ def test_only_one_holds_a_lock_at_a_time(bucket, monkeypatch):
     assert counter.read_text() == "12"
 
 
-def test_a_lock_outlasts_its_lease_until_its_holder_dies(bucket, monkeypatch):
-    monkeypatch.setattr(locks, "LEASE_SECONDS", 3.0)
-    (held := lock_at(place := place_of(f"{bucket}/a.lock"))).acquire()
-    time.sleep(3.2)
-    with pytest.raises(Timeout):
-        lock_at(place, timeout=0).acquire()
-    held._released.set()  # It renews no more, and says nothing.
-    with lock_at(place, timeout=60):
-        assert [file.name for file in place.glob("*")] == ["2"]
+def test_another_host_waits_for_a_lock(bucket, shared_server):
+    place = place_of(f"{bucket}/a.lock")
+    with lock_at(place), pytest.raises(TimeoutError), slots_among_hosts(place, timeout=0.5):
+        pass
+    with slots_among_hosts(place, timeout=60):
+        pass
+
+
+def test_nothing_is_freed_while_another_host_has_a_job(
+    bucket, shared_server, tmp_path, monkeypatch
+):
+    workspace = Workspace(place_of(f"{bucket}/team"))
+    with holding(workspace), holding(workspace), monkeypatch.context() as another_host:
+        another_host.setenv("XDG_CACHE_HOME", str(tmp_path))
+        another_host.setattr(activity, "_PATIENCE_SECONDS", 0.5)
+        with pytest.raises(InputError, match="A job is using"):
+            free(workspace, ["scores"])
+    assert free(workspace, ["scores"]) == 0
 
 
 def test_processes_share_one_cap_on_calls(bucket):
@@ -58,6 +75,7 @@ def test_the_local_copy_follows_the_bucket(bucket):
         assert on_disk(file).read_text() == text
 
 
+@pytest.mark.slow
 def test_a_run_in_a_bucket_equals_a_local_one_and_is_not_done_twice(
     bucket, tmp_path, monkeypatch, capsys
 ):

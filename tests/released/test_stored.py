@@ -223,10 +223,13 @@ def test_an_audit_is_repeated_into_its_folder():
 
 
 @pytest.mark.parametrize("release", [THIRD])
-def test_rows_that_were_picked_for_labelling_still_do_not_judge():
+def test_a_second_fit_keeps_typed_labels_and_knows_which_rows_were_picked():
     [request] = Path("workspace/runs").glob("*/label-next.csv")
     asked = pd.read_csv(request, encoding="utf-8-sig")
     asked["approved"] = np.where(asked["income"] > 45, "yes", "no")
+    asked.to_csv(request, index=False)
+    labels = request.read_bytes()
     pd.concat([pd.read_csv("loans.csv"), asked]).to_csv("loans.csv", index=False)
-    result = fairjudge.fit("loans.yaml")
+    result = fairjudge.fit("loans.yaml", out=request.parent)
     assert result["cross_validation"]["picked"] == len(asked) // 2
+    assert (request.parent / "kept-1" / request.name).read_bytes() == labels

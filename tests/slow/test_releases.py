@@ -71,7 +71,8 @@ def test_promotion_rollback_and_manual_approval(tmp_path, prefect_url, monkeypat
     capsys.readouterr()
     assert main(["status", str(task.file), "--json"]) == 0
     status = json.loads(capsys.readouterr().out)
-    assert (status["champion"]["version"], status["aliases_agree"]) == (2, False)
+    assert status["champion"]["version"] == served() == 1
+    assert not status["aliases_agree"]
     decisions = ["refused", "promoted", "promoted", "waiting", "waiting"]
     assert [version["decision"] for version in status["versions"]] == decisions
     assert (status["history"][2]["reason"], status["last_refresh"]["decision"]) == (

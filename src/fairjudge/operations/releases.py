@@ -18,14 +18,13 @@ from fairjudge.connectors.tracking.registry import (
     DECISION,
     REASON,
     Version,
-    aliased_model_version,
+    aliased_prompt_version,
     classifier_of,
     find_champion,
     versions_of,
 )
 from fairjudge.connectors.tracking.releases import (
     Release,
-    acknowledge,
     finish_release,
     history_of,
     hold_in,
@@ -46,10 +45,12 @@ class _Task:
     name: str
     workspace: Workspace
     versions: dict[Version, dict[str, str]]
-    champion: Version | None
-    history: list[Release]
-    cut_short: Release | None
-    """The last release, if its command was stopped. It has been carried out by now."""
+
+    def champion(self) -> Version | None:
+        return find_champion(self.workspace, self.name)
+
+    def history(self) -> list[Release]:
+        return history_of(self.workspace, self.name) if self.versions else []
 
     def numbered(self, number: int) -> Version:
         for version in self.versions:
@@ -60,30 +61,33 @@ class _Task:
 
 
 @contextmanager
-def _opened(task_file: Path, overrides: dict[str, Any]) -> Iterator[_Task]:
+def _locked(task_file: Path, overrides: dict[str, Any]) -> Iterator[_Task]:
+    """Yield the task's releases, which no one else can change until the block ends."""
     settings = refresh_settings(task_file, overrides)
-    name, root = name_of(settings), settings.workspace
+    name = name_of(settings)
+    root = settings.workspace
     if not (os.environ.get("MLFLOW_TRACKING_URI") or WorkspacePaths(root).format_file.exists()):
         raise InputError(f"{root} is not a workspace yet. Refresh the task, or give --workspace.")
     workspace = Workspace(root)
     with naming_bucket_faults(root), holding(workspace), release_lock(workspace):
         repair_paths(workspace)
-        cut_short, versions = finish_release(workspace, name), versions_of(workspace, name)
-        history = history_of(workspace, name) if versions else []
-        yield _Task(name, workspace, versions, find_champion(workspace, name), history, cut_short)
+        yield _Task(name, workspace, versions_of(workspace, name))
 
 
 def status(task_file: Path, overrides: dict[str, Any]) -> Record:
-    with _opened(task_file, overrides) as task:
+    """Describe the task's champion, its versions, and the history of its releases."""
+    with _locked(task_file, overrides) as task:
         versions = {version: _described(task, version) for version in task.versions}
-        hold, warnings = hold_in(task.history), _alias_warnings(task)
+        champion = task.champion()
+        history = task.history()
+        warnings = _alias_warnings(task, champion)
         return {
             "name": task.name,
-            "champion": task.champion and versions[task.champion],
+            "champion": champion and versions[champion],
             "versions": list(versions.values()),
-            "held": hold is not None,
+            "held": hold_in(history) is not None,
             "aliases_agree": not warnings,
-            "history": [asdict(entry) for entry in task.history],
+            "history": [asdict(entry) for entry in history],
             "last_refresh": read_json_if_whole(TaskState(task.workspace, task.name).outcome_file),
             "warnings": warnings,
         }
@@ -91,12 +95,9 @@ def status(task_file: Path, overrides: dict[str, Any]) -> Record:
 
 def _described(task: _Task, version: Version) -> Record:
     tags = task.versions[version]
-    # An earlier release kept the verdicts only with the run.
-    facts = (
-        tags
-        if "verdict" in tags
-        else open_client(task.workspace).get_run(version.run_id).data.params
-    )
+    facts = tags
+    if "verdict" not in tags:  # The first release kept the verdicts only with the run.
+        facts = open_client(task.workspace).get_run(version.run_id).data.params
     limit = facts.get("gap_verdict")
     return asdict(version) | {
         "verdict": facts.get("verdict"),
@@ -106,33 +107,35 @@ def _described(task: _Task, version: Version) -> Record:
     }
 
 
-def _alias_warnings(task: _Task) -> list[str]:
-    served = aliased_model_version(task.workspace, task.name) if task.versions else None
-    if served == (task.champion.model_version if task.champion else None):
+def _alias_warnings(task: _Task, champion: Version | None) -> list[str]:
+    of_model = champion.version if champion else None
+    of_prompt = aliased_prompt_version(task.workspace, task.name) if task.versions else None
+    if of_prompt == of_model:
         return []
-    of_model = next((v.version for v in task.versions if v.model_version == served), "none")
-    of_prompt = task.champion.version if task.champion else "none"
     return [
-        f"The aliases disagree: the prompt's champion is version {of_prompt}, and the served model's "
-        f"is {of_model}. `fairjudge promote` with the right version mends that."
+        f"The aliases disagree: the served model's champion is version {of_model or 'none'}, and the "
+        f"prompt's is {of_prompt or 'none'}. `fairjudge promote` with the right version mends that."
     ]
 
 
 def promote(
     task_file: Path, overrides: dict[str, Any], number: int, reason: str | None, by: str | None
 ) -> Record:
-    with _opened(task_file, overrides) as task:
+    """Make any version the champion, with a warning if its run or the gate spoke against it."""
+    with _locked(task_file, overrides) as task:
         version = task.numbered(number)
         warnings = _against(_described(task, version))
         for warning in warnings:
             say(f"Warning: {warning}")
-        if (last := task.cut_short) and (last.action, last.version) == ("promote", version.version):
-            return _outcome(task, last) | {"warnings": warnings}
-        return _release(task, version, "promote", reason, by) | {"warnings": warnings}
+        made = finish_release(task.workspace, task.name)
+        if not made or made.action != "promote" or made.version != version.version:
+            made = _release(task, version, "promote", reason, by)
+        return _outcome(task, made) | {"warnings": warnings}
 
 
 def _against(version: Record) -> list[str]:
-    number, limit = version["version"], version["gap_verdict"]
+    number = version["version"]
+    limit = version["gap_verdict"]
     if version["decision"] == "refused":
         return [f"the gate refused version {number}. {version['reason']}"]
     if version["verdict"] == "unusable":
@@ -145,20 +148,24 @@ def _against(version: Record) -> list[str]:
 def rollback(
     task_file: Path, overrides: dict[str, Any], reason: str | None, by: str | None
 ) -> Record:
-    with _opened(task_file, overrides) as task:
-        if task.cut_short and task.cut_short.action == "rollback":
-            return _outcome(task, task.cut_short)
-        if not task.champion or (number := _replaced_by(task, task.champion.version)) is None:
+    """Go back to the previous champion. After a rollback that was cut short, only finish that."""
+    with _locked(task_file, overrides) as task:
+        cut_short = finish_release(task.workspace, task.name)
+        if cut_short and cut_short.action == "rollback":
+            return _outcome(task, cut_short)
+        champion = task.champion()
+        number = _replaced_by(task, champion.version) if champion else None
+        if number is None:
             raise InputError(
                 f"{task.name} has no earlier champion to go back to. `fairjudge promote` takes any "
                 "version that `fairjudge status` lists."
             )
-        return _release(task, task.numbered(number), "rollback", reason, by)
+        return _outcome(task, _release(task, task.numbered(number), "rollback", reason, by))
 
 
 def _replaced_by(task: _Task, number: int) -> int | None:
-    """The champion whose place this version last took."""
-    for entry in reversed(task.history):
+    """Return the champion whose place this version last took."""
+    for entry in reversed(task.history()):
         if entry.action == "promote" and entry.version == number != entry.previous:
             return entry.previous
     # An earlier release recorded only the gate's decisions.
@@ -168,12 +175,10 @@ def _replaced_by(task: _Task, number: int) -> int | None:
 
 def _release(
     task: _Task, version: Version, action: str, reason: str | None, by: str | None
-) -> Record:
+) -> Release:
     classifier_of(task.workspace, version)  # Refuses a version whose files are lost.
-    made = release(task.workspace, version, action, by or getpass.getuser(), reason or "")
-    return _outcome(task, made)
+    return release(task.workspace, version, action, by or getpass.getuser(), reason or "")
 
 
 def _outcome(task: _Task, made: Release) -> Record:
-    acknowledge(task.workspace, task.name)
     return {"name": task.name, **asdict(made), "held": made.action == "rollback"}
