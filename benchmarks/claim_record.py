@@ -20,7 +20,7 @@ from fairjudge.core.prompts import Example
 from fairjudge.pipeline.ingest.stage import store_rows
 from fairjudge.pipeline.serialize.stage import template_for
 from fairjudge.settings import Settings
-from fairjudge.tasks.job import open_job
+from fairjudge.tasks.opening import open_job
 
 _FIGURES = ("accuracy", "balanced_accuracy", "auc", "dp_gap", "eo_gap")
 _OF_A_PROMPT = ("source", "feature", "template", "model", "dtype", "workspace")

@@ -48,10 +48,10 @@ from fairjudge.core.votes import ScoredVotes
 from fairjudge.engine.checkpoint import layer_parameters
 from fairjudge.engine.devices import gpu_memory, pick_dtype, release_memory
 from fairjudge.engine.linear import matmul_rate
-from fairjudge.engine.speed import Size, expected_seconds
 from fairjudge.judge.search.greedy import SEARCHES
 from fairjudge.judge.search.objective import Objective
 
+_SHARE_OF_PEAK = 0.45
 _MODEL = "HuggingFaceTB/SmolLM2-135M"
 _LLAMA_CPP = {"llama.cpp": "F32", "llama.cpp-bf16": "BF16", "llama.cpp-q8": "Q8_0"}
 _USUAL_CONTENDERS = ["transformers", "llama.cpp", *SEARCHES]
@@ -166,9 +166,10 @@ def _fit_to_the_gpu(options: argparse.Namespace) -> None:
     options.random_weights, options.jurors = options.random_weights or shape, options.jurors or 100
     if not options.candidates:
         (width, inner, layers, *_), _ = SHAPES[options.random_weights]
-        size = Size(layers * width * (3 * width + 3 * inner), layers, width)
+        # For each token, two operations a weight, and attention to about 600 others.
+        operations = layers * width * (6 * (width + inner) + 4 * 600)
         tokens = options.rounds * options.jurors * _TOKENS_A_PROMPT
-        each = expected_seconds(size, "cuda", pick_dtype("cuda"), tokens=tokens, keys=600)
+        each = tokens * operations / (_SHARE_OF_PEAK * matmul_rate("cuda", pick_dtype("cuda")))
         options.candidates = int(np.clip(_GPU_SECONDS / each, 1, 24))
 
 

@@ -10,11 +10,10 @@ from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from fairjudge.connectors.config.task_file import asks_for_fit
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
-from fairjudge.connectors.store.files import write_json
 from fairjudge.connectors.store.locks import lock_at
+from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.connectors.tracking.registry import (
     DECISION,
     classifier_of,
@@ -22,10 +21,9 @@ from fairjudge.connectors.tracking.registry import (
     versions_of,
 )
 from fairjudge.connectors.tracking.releases import finish_release, release_lock
+from fairjudge.fitting.job import Job
 from fairjudge.flows.select import select_and_record
-from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.refreshing.source import keeping_splits
+from fairjudge.refreshing.source import require_quiet, require_whole, seen_in, stamps_of_inputs
 from fairjudge.refreshing.state import TaskState, Ungated, refresh_settings
 from fairjudge.refreshing.versions import (
     challenger_in,
@@ -33,9 +31,11 @@ from fairjudge.refreshing.versions import (
     resumed,
     with_own_verdict,
 )
+from fairjudge.table.storing import read_table
 from fairjudge.tasks.handoff import ModelStages
-from fairjudge.tasks.job import Job, open_job
-from fairjudge.tasks.refresh import check_source, contest, gate
+from fairjudge.tasks.ingest import ingest, with_defaults_for
+from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.refresh import contest, gate
 from fairjudge.tasks.serialize import serialize
 
 
@@ -54,8 +54,7 @@ def refresh_flow(
         lock_at((state := TaskState(job.workspace, job.name)).seen_file.with_suffix(".lock")),
     ):
         try:
-            own = with_fit_defaults(job)[0] if asks_for_fit(task_file) else job
-            outcome = _refresh(own, state, pooled)
+            outcome = _refresh(job, state, pooled)
         except Exception as error:
             with suppress(Exception):  # The first error is the one to report.
                 state.note_outcome("failed", str(error))
@@ -71,33 +70,38 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> dict[str, Any]:
     started, workspace = time.time(), job.workspace
     with release_lock(workspace):
         finish_release(workspace, job.name)
-    rows, seen = check_source(job)
     champion, versions = find_champion(workspace, job.name), versions_of(workspace, job.name)
     # From the registry, so that a lost one is noticed.
     gated = [version for version, tags in versions.items() if DECISION in tags]
-    if gated and (last := state.last_seen()) and last.fingerprint == seen.fingerprint:
+    earlier_runs = [version.run_id for version in (champion, *gated[-1:]) if version]
+    saved = classifier_of(workspace, champion) if champion else None
+
+    stamps = stamps_of_inputs(job.settings)
+    rows = ingest(job, earlier_runs, saved.needed_columns if saved else [])
+    job, table = with_defaults_for(job, rows), read_table(workspace, rows)
+    seen, last = seen_in(job, table), state.last_seen()
+    require_quiet(stamps)
+    require_whole(job.settings, seen, last)
+    if gated and last and last.fingerprint == seen.fingerprint:
         reason = "Neither the content nor the settings have changed since the last refresh."
         reason += "" if champion else " There is still no champion."
         get_run_logger().info(reason)
-        state.remember(seen)  # An earlier release remembered less.
         live = champion and champion.version
         return {"name": job.name, "decision": "unchanged", "reason": reason, "live_version": live}
+    if saved:
+        require_usable(saved, job.name, table.facts)
+
     path, champion = resumed(state.ungated(seen), list(versions), champion)
-    needed = []
-    if champion:
-        saved = classifier_of(workspace, champion)
-        require_usable(saved, job.name, workspace.read_note(rows, RowsNote))
-        needed = saved.needed_columns
-    earlier = [version.run_id for version in (champion, *gated[-1:]) if version]
-    data = serialize(job, keeping_splits(job, rows, earlier, needed))
+    data = serialize(job, rows)
     path = path or select_and_record(job, data, started, pooled=pooled)
     state.note_ungated(Ungated(seen.fingerprint, str(path), champion.version if champion else None))
     result = json.loads(path.read_bytes())
     sides = [challenger_in(result), *filter(None, [champion])]
-    contested = ModelStages(pooled)(contest, job, data, sides)
+    needs_model = data.needs_model or bool(saved and saved.roles)
+    contested = ModelStages(pooled and needs_model)(contest, job, data, sides)
     contested.figures[0] = with_own_verdict(contested.figures[0], result)
     outcome = gate(job, sides, contested, result)
     decision = {"name": job.name, **outcome, "out": str(path.parent)}
-    write_json(path.with_name("gate.json"), decision)
+    write_into(path.parent, "gate.json", json.dumps(decision, indent=2, ensure_ascii=False))
     state.remember(seen)
     return decision

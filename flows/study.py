@@ -16,15 +16,16 @@ from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_lin
 from fairjudge.connectors.orchestration.faults import is_disk_full
 from fairjudge.connectors.orchestration.pools import GPU_STAGE, run_name, run_on_pool
 from fairjudge.connectors.sources.snapshots import opening_once
+from fairjudge.connectors.tracking.entries import CellOfStudy
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
 from fairjudge.errors import FairjudgeError, InputError
+from fairjudge.fitting.job import Job
 from fairjudge.flows.select import select_and_record
-from fairjudge.pipeline.records import CellOfStudy
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 from fairjudge.tasks.handoff import Handoff, discarding
 from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.job import Job, open_job
+from fairjudge.tasks.opening import open_job
 from fairjudge.tasks.serialize import serialize
 from fairjudge.tasks.study import summarize
 from fairjudge.tasks.study_files import CellOutcome

@@ -5,15 +5,17 @@ from fairjudge.auditing.rows import store_audited_rows
 from fairjudge.auditing.stage import record_audit
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.fitting.job import name_of
 from fairjudge.settings.audit import AuditSettings
-from fairjudge.tasks.job import name_of
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.findings import first_of
 
 LIMIT_EVENT = "fairjudge.audit.limit-broken"
 
 
-read_answers = stage(store_audited_rows, "read_answers")
+@stage
+def read_answers(workspace: Workspace, settings: AuditSettings, folders: list[str]) -> TableRef:
+    return store_audited_rows(workspace, settings, folders)
 
 
 @stage

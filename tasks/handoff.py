@@ -13,16 +13,17 @@ from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.orchestration.pools import GPU_STAGE, PoolRun, run_on_pool
 from fairjudge.connectors.sources.snapshots import sent_folder
 from fairjudge.connectors.store.files import write_json
+from fairjudge.fitting.job import Job
 from fairjudge.settings import Settings
-from fairjudge.tasks.job import Job, open_job
+from fairjudge.tasks.opening import open_job
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 GPU_STAGES = {
-    "embed": ("embed", "tasks.select"),
+    "embed": ("embed", "tasks.embed"),
     "tune": ("tune", "tasks.select"),
-    "select_each": ("select", "tasks.select"),
+    "select": ("select", "tasks.select"),
     "evaluate": ("evaluate", "tasks.evaluate"),
     "contest": ("contest", "tasks.refresh"),
     "answer_parts": ("predict", "tasks.predict"),

@@ -1,11 +1,11 @@
 """Answer a share of the rows of a large prediction."""
 
 from fairjudge.classifier import Classifier
+from fairjudge.fitting.job import Job
 from fairjudge.model.file import SavedClassifier
 from fairjudge.prediction_parts import Part, store_answers
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
-from fairjudge.tasks.job import Job
 from fairjudge.tasks.stage import stage
 
 

@@ -1,21 +1,152 @@
-"""Record the run, and show its result in Prefect."""
+"""After the seven stages: write the run's files, and enter it in DuckDB's catalog and in MLflow."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import polars as pl
 
 from fairjudge.addresses import Place, place_of
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.orchestration.artifacts import show_table
-from fairjudge.pipeline.record.result import Outcome
-from fairjudge.pipeline.record.stage import record_run
-from fairjudge.pipeline.records import CellOfStudy
-from fairjudge.tasks.job import Job
+from fairjudge.connectors.store.catalog import publish
+from fairjudge.connectors.store.files import copy_tree, write_json, write_text
+from fairjudge.connectors.store.run_folder import AUDIT_FILES, RUN_FILES, move_into
+from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.tables.export import write_rows, write_table
+from fairjudge.connectors.tracking import entries
+from fairjudge.connectors.tracking.packaging import log_model
+from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register, registry_template
+from fairjudge.connectors.tracking.runs import log_run
+from fairjudge.core.prompts import ROW_SLOT
+from fairjudge.documents import Audit, Record, Result
+from fairjudge.fitting.evaluating import Measured
+from fairjudge.fitting.ingesting import read_source
+from fairjudge.fitting.job import Job
+from fairjudge.fitting.result import Outcome, classifier_of, result_of
+from fairjudge.fitting.selecting import Tuned
+from fairjudge.model.file import SavedClassifier
+from fairjudge.report.files import write_reports
+from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.table.label_requests import remember_request
+from fairjudge.table.storing import UNLABELLED
+from fairjudge.table.table import Table
+from fairjudge.tasks import evaluate, select
+from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
 
 _SHOWN = ("method", "accuracy", "balanced_accuracy", "dp_gap", "eo_gap", "mutual_information")
 
 
+@dataclass(frozen=True)
+class Run:
+    """What the stages of one run stored."""
+
+    run_id: str
+    started: float
+    data: Data
+    embeddings: dict[str, TableRef]
+    tuned: Tuned | None
+    demonstrations: dict[str, TableRef]
+    metrics: TableRef
+
+
 @stage
-def record(job: Job, outcome: Outcome, cell: CellOfStudy | None = None) -> Place:
-    """Returns the path of `result.json`."""
-    result = record_run(job, outcome, cell)
-    methods = {job.settings.method: result, **result["comparisons"]}
+def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place:
+    """Returns the path of `result.json`. A study's `cell` is not registered."""
+    settings, workspace = job.settings, job.workspace
+    table, setup = load(job, run.data)
+    chosen = select.load_chosen(workspace, run.demonstrations)
+    measured = workspace.read_note(run.metrics, Measured)
+    outcome = Outcome(run.started, table, setup, chosen, measured, run.tuned)
+    out = settings.out or workspace.runs / run.run_id
+    result = result_of(job, outcome)
+    result.update({"mlflow_run_id": run.run_id, "out": str(out)})
+    saved = classifier_of(job, outcome, result)
+    prompt = saved.prompt.fill(ROW_SLOT)
+
+    # MLflow gets its copies from here, because another run may be writing to `out`.
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if result["has_prompt"]:
+            write_text(folder / "prompt.txt", prompt)
+        if result["has_classifier"]:
+            saved.write(folder)
+            _log_model(job, saved, result, is_registered=cell is None)
+        result["label_next"] = _write_label_next(job, table, measured.label_next, folder)
+        write_reports(folder, result, prompt, saved.label_words, redact=settings.redact)
+        if result["flips"]:
+            write_table(folder / PAIRS_FILE, workspace.read(run.metrics.sibling(FLIPPED_PAIRS)))
+        write_json(folder / "demonstrations.json", result["demonstrations"])
+        predictions = workspace.path_of(run.metrics.sibling("predictions"))
+        copy_tree(predictions, folder / "predictions.parquet")
+        deliver(
+            workspace, result, folder, entries.mlflow_params(result), entries.mlflow_metrics(result)
+        )
+    publish(workspace, entries.catalog_entry(result, cell), _tables(job, run))
+
+    methods = {settings.method: result, **result["comparisons"]}
     show_table("demonstrations", result["demonstrations"])
     show_table("metrics", [{"method": n, **one["metrics"]} for n, one in methods.items()], _SHOWN)
-    return place_of(result["out"]) / "result.json"
+    return out / "result.json"
+
+
+def deliver(
+    workspace: Workspace,
+    result: Result | Audit,
+    folder: Path,
+    params: Record,
+    metrics: Iterable[entries.Metric],
+) -> None:
+    """Add `result.json` to the files in `folder`, and give them to the user and to MLflow."""
+    write_json(folder / "result.json", result)
+    is_audit = "impact_ratios" in result
+    move_into(place_of(result["out"]), folder, AUDIT_FILES if is_audit else RUN_FILES)
+    run_id, files = result["mlflow_run_id"], sorted(folder.iterdir())
+    log_run(workspace, run_id, params=params, metrics=metrics, data=result["data"], files=files)
+
+
+def _log_model(job: Job, saved: SavedClassifier, result: Result, *, is_registered: bool) -> None:
+    settings, run_id = job.settings, result["mlflow_run_id"]
+    for role in saved.roles:
+        name, is_served = getattr(settings, role), role == "model" and settings.base_url
+        if name.startswith(PYTHON_PREFIX) and not is_served:
+            job.models.function(name, f"--{role}")  # Its module goes along.
+    log_model(job.workspace, run_id, saved)
+    if not is_registered:
+        return
+    if len(registry_template(saved.prompt)) > LONGEST_PROMPT:
+        result["warnings"].append(
+            "The prompt is too long for MLflow's registry, so it is not there."
+        )
+    else:
+        version = register(job.workspace, job.name, saved, run_id, entries.verdicts(result))
+        result["registry"] = asdict(version)
+
+
+def _write_label_next(
+    job: Job, table: Table, wanted: Sequence[tuple[int, bool]], folder: Path
+) -> int:
+    """Returns how many rows it asks for. None are, if the source has changed during the run."""
+    if not wanted:
+        return 0
+    grid = read_source(job.settings)
+    if grid.digest() != table.facts.digest:
+        return 0
+    rows = pl.DataFrame(wanted, ["row_id", "is_picked"], orient="row")
+    remember_request(job.workspace.label_requests, table, rows)
+    # With the mark by which a spreadsheet knows UTF-8.
+    with (folder / "label-next.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        write_rows(file, grid, rows["row_id"].to_list())
+    return len(rows)
+
+
+def _tables(job: Job, run: Run) -> list[TableRef]:
+    """Those that DuckDB shows for this run."""
+    demonstrations = run.demonstrations[job.settings.method]
+    tables = [run.data.rows, run.data.rows.sibling(UNLABELLED), run.data.texts]
+    tables += list(run.embeddings.values())[:1]
+    tables += [demonstrations, *map(demonstrations.sibling, select.SIBLINGS)]
+    tables += [run.metrics, *map(run.metrics.sibling, evaluate.SIBLINGS)]
+    return [table for table in tables if job.workspace.has(table)]

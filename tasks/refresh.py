@@ -1,23 +1,24 @@
-"""The stages that a refresh puts before and after a run."""
+"""The stages that a refresh puts after a run."""
 
 from prefect import get_run_logger
 
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.tracking.registry import Version
 from fairjudge.documents import Record, Result
-from fairjudge.pipeline.records import Contest
-from fairjudge.refreshing.contest import contest_between
+from fairjudge.fitting.job import Job
+from fairjudge.refreshing.contest import Contest, contest_between
 from fairjudge.refreshing.gate import pass_gate
-from fairjudge.refreshing.source import current_rows
-from fairjudge.tasks.job import Job
+from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.judging import breaks_limit
 
 GAP_EVENT = "fairjudge.champion.gap-exceeded"
 
 
-check_source = stage(current_rows, "check_source")
-contest = stage(contest_between, "contest")
+@stage
+def contest(job: Job, data: Data, versions: list[Version]) -> Contest:
+    table, setup = load(job, data)
+    return contest_between(job, table, setup, versions)
 
 
 @stage

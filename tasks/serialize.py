@@ -1,6 +1,52 @@
-"""Write each row as text."""
+"""Stage 2: write each row as a line of text, and see which of the later stages the methods have."""
 
-from fairjudge.pipeline.serialize.stage import store_texts
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from fairjudge.connectors.store.files import digest
+from fairjudge.connectors.store.workspace import TableRef
+from fairjudge.fitting.checks import check_job
+from fairjudge.fitting.job import Job
+from fairjudge.fitting.selecting import texts_to_embed
+from fairjudge.fitting.serializing import setup_for, with_texts
+from fairjudge.model.problem import Setup
+from fairjudge.table.storing import read_table
+from fairjudge.table.table import Table
 from fairjudge.tasks.stage import stage
 
-serialize = stage(store_texts, "serialize")
+
+@dataclass(frozen=True)
+class Data:
+    """A run's stored rows and texts. Stages pass such references, so any can run on another host."""
+
+    rows: TableRef
+    texts: TableRef
+    methods_that_embed: list[str]
+    methods_with_jury: list[str]
+    needs_model: bool
+    """Whether selecting and evaluating ask a language model or an embedder."""
+
+
+@stage
+def serialize(job: Job, rows: TableRef) -> Data:
+    """Refuses a job that could not finish."""
+    workspace = job.workspace
+    table = with_texts(job, read_table(workspace, rows))
+    setup = setup_for(job, table)
+    check_job(job, table, setup)
+    texts = TableRef.of("texts", rows, digest(table.rows["text"].to_list()))
+    if not workspace.has(texts):
+        workspace.write(texts, table.rows.select("row_id", "text").to_arrow())
+    embedding = [name for name, method in job.methods.items() if texts_to_embed(method, setup)]
+    asking = [name for name, method in job.methods.items() if job.asks_model(method)]
+    with_jury = [name for name in asking if job.methods[name].jury]
+    return Data(rows, texts, embedding, with_jury, bool(asking or embedding or job.outside_rivals))
+
+
+def load(job: Job, data: Data) -> tuple[Table, Setup]:
+    """The whole table, and what a method may know of it."""
+    table = read_table(job.workspace, data.rows)
+    texts = pl.Series(job.workspace.read(data.texts, ["text"])["text"])
+    table = replace(table, rows=table.rows.with_columns(text=texts))
+    return table, setup_for(job, table)

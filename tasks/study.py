@@ -1,5 +1,8 @@
 """A study's last stage."""
 
+import tempfile
+from pathlib import Path
+
 from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import Study
 from fairjudge.connectors.orchestration.artifacts import show_table
@@ -14,7 +17,8 @@ def summarize(
     workspace: Workspace, study: Study, outcomes: dict[str, CellOutcome], run_id: str
 ) -> Place:
     """Returns the path of `study.json`."""
-    document = write_study(workspace, study, outcomes, run_id)
+    with tempfile.TemporaryDirectory() as folder:
+        document = write_study(workspace, study, outcomes, run_id, Path(folder))
     show_table("results", document["rows"], ("dataset", "k", "model", "method", *METRICS))
     show_table("failed-cells", document["failed"])
     return study.out / "study.json"

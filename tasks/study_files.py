@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from fairjudge.addresses import Place
 from fairjudge.connectors.config.names import plain_name
 from fairjudge.connectors.config.study_file import Study, StudyCell
-from fairjudge.connectors.store.files import replacing, write_json, write_text
+from fairjudge.connectors.store.files import write_json, write_text
+from fairjudge.connectors.store.run_folder import STUDY_FILES, move_into
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import records_as_csv
 from fairjudge.connectors.tracking.runs import log_run
@@ -28,9 +29,12 @@ class CellOutcome:
 
 
 def write_study(
-    workspace: Workspace, study: Study, outcomes: dict[str, CellOutcome], run_id: str
+    workspace: Workspace, study: Study, outcomes: dict[str, CellOutcome], run_id: str, folder: Path
 ) -> Record:
-    """`outcomes` is by each cell's key. Returns the content of `study.json`."""
+    """`outcomes` is by each cell's key, and `folder` is an empty one to work in.
+
+    Returns the content of `study.json`.
+    """
     from fairjudge.report.study_plots import draw
 
     results = {key: json.loads(o.result.read_bytes()) for key, o in outcomes.items() if o.result}
@@ -46,19 +50,15 @@ def write_study(
         "tex": as_latex(tables),
         "csv": records_as_csv(rows),
     }
-    for suffix, text in texts.items():
-        write_text(study.out / f"tables.{suffix}", text)
-    plots: list[Place] = []
+    files = [folder / f"tables.{suffix}" for suffix in texts]
+    for file, text in zip(files, texts.values(), strict=True):
+        write_text(file, text)
+    plots = []
     for number, table in enumerate(tables, 1):
         for model in dict.fromkeys(row["model"] for row in table.rows if row["model"]):
             if table.plot != "none":
-                plots.append(
-                    study.out / f"plot-{number}-{plain_name(f'{table.title} {model}')}.png"
-                )
-                with replacing(plots[-1]) as partial:
-                    draw(table, model).savefig(partial, format="png", dpi=130)
-    for stale in {file.name for file in study.out.glob("plot-*.png")} - {p.name for p in plots}:
-        (study.out / stale).unlink()
+                plots.append(folder / f"plot-{number}-{plain_name(f'{table.title} {model}')}.png")
+                draw(table, model).savefig(plots[-1], format="png", dpi=130)
 
     costs = [result["cost"] for result in results.values()]
     cost = {
@@ -78,14 +78,10 @@ def write_study(
         "plots": [plot.name for plot in plots],
         "cost": cost,
     }
-    write_json(study.out / "study.json", document)
-    files = [
-        *(study.out / f"tables.{suffix}" for suffix in texts),
-        study.out / "study.json",
-        *plots,
-    ]
+    write_json(folder / "study.json", document)
+    move_into(study.out, folder, STUDY_FILES)
     counts = [("cells", len(study.cells), 0), ("failed_cells", len(failed), 0)]
-    log_run(workspace, run_id, metrics=counts, files=files)
+    log_run(workspace, run_id, metrics=counts, files=sorted(folder.iterdir()))
     return document
 
 

@@ -14,6 +14,7 @@ from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.metrics import count_metrics, tally
 from fairjudge.core.rows import Rows
+from fairjudge.fitting.job import Job
 from fairjudge.model.file import Reading
 from fairjudge.model.problem import Problem, Selection
 from fairjudge.pipeline.ingest.stage import store_rows
@@ -25,7 +26,7 @@ from fairjudge.settings import Settings
 from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.parsing import parse
 from fairjudge.table.new_rows import NewRows, filled
-from fairjudge.tasks.job import Job, open_job
+from fairjudge.tasks.opening import open_job
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from fairjudge.pipeline.ingest.stage import store_rows
 from fairjudge.pipeline.select.problem import setup_for
 from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.settings import Settings
-from fairjudge.tasks.job import open_job
+from fairjudge.tasks.opening import open_job
 
 
 def setup_of(settings: Settings) -> Setup:

@@ -13,7 +13,6 @@ from fairjudge.addresses import Place, masked, short_name
 from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.config.study_schema import GridOwner, PartSpec, StudySpec, checked
 from fairjudge.connectors.config.task_file import (
-    asks_for_fit,
     is_task_file,
     read_task,
     read_yaml,
@@ -49,8 +48,8 @@ class StudyCell:
     @property
     def key(self) -> str:
         """Names the cell's folder."""
-        names = Settings.model_fields.keys() - {"workspace", "out"}
-        return digest(self.settings.for_digest(names))[:12]
+        given = self.settings.not_at_default()
+        return digest({name: given[name] for name in given.keys() - {"workspace", "out"}})[:12]
 
     @property
     def variant(self) -> str:
@@ -204,7 +203,7 @@ def _entries(part: PartSpec, setting: str, folder: Path) -> list[_Entry]:
         if setting == "source" and is_task_file(own[setting]):
             task_file = Path(values.pop(setting))
             values, task_folder = read_task(task_file) | values, str(task_file.resolve().parent)
-            if asks_for_fit(task_file):
+            if values.get("defaults") == "fit":
                 raise InputError(
                     f"{task_file} has `defaults: fit`, and a study must state its settings. "
                     "`fairjudge inspect --write-task` writes them out."

@@ -24,7 +24,6 @@ from fairjudge.settings.field_types import (
     absolute_source,
     none_or_listed,
 )
-from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.methods import BaselineSettings
 from fairjudge.settings.search import is_method
 
@@ -100,16 +99,11 @@ def read_task(path: Path) -> dict[str, Any]:
         raise InputError(
             f"The task file {path} names no data. Add a line such as `source: loans.csv`."
         )
-    defaults = document.pop("defaults", None)
-    if defaults not in (None, "run", "fit"):
-        raise InputError(f"In {path}, defaults is {defaults}, but should be fit or run.")
-    usual = {"name": distinct_name(path.stem)} | (FIT_DEFAULTS if defaults == "fit" else {})
-    return usual | settings_in(document, path.resolve().parent)
-
-
-def asks_for_fit(path: Path) -> bool:
-    """Whether a task file leaves to `fit` the settings that it does not give."""
-    return bool(read_yaml(path, "task").get("defaults") == "fit")
+    if document.get("defaults") not in (None, "run", "fit"):
+        raise InputError(
+            f"In {path}, defaults is {document['defaults']}, but should be fit or run."
+        )
+    return {"name": distinct_name(path.stem)} | settings_in(document, path.resolve().parent)
 
 
 def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:

@@ -84,26 +84,6 @@ class Embedder:
             "reads more."
         ]
 
-    def expected_seconds(self, tokens: int, texts: int) -> float:
-        """On this machine, judged by the model's size. 0 where that cannot be read."""
-        if self._function:
-            return 0.0
-        from transformers import AutoConfig
-
-        from fairjudge.engine.devices import context_window, pick_device
-        from fairjudge.engine.speed import encoder_size, expected_seconds
-
-        try:
-            config = AutoConfig.from_pretrained(
-                self._name, revision=self._commit, trust_remote_code=False
-            )
-            size = encoder_size(config)
-        except (AttributeError, OSError, ValueError):
-            return 0.0
-        length = min(tokens / texts, context_window(config) or tokens)
-        device = pick_device(self._wanted_device)
-        return expected_seconds(size, device, self._dtype, tokens=length * texts, keys=length)
-
     def stored(
         self,
         workspace: Workspace | None,

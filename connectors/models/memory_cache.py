@@ -34,3 +34,7 @@ class MemoryCache:
                 self._vectors[keys[text]] = vector
             on_progress(len(batch))
         return np.array([self._vectors[keys[text]] for text in texts])
+
+
+Memory = dict[str, MemoryCache]
+"""Scores that are kept in place of a workspace's, by the same keys."""

@@ -6,6 +6,7 @@ from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.function import FunctionModel
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.memory_cache import Memory
 from fairjudge.connectors.models.no_model import NO_MODEL
 from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
@@ -46,6 +47,8 @@ class OpenModels:
         self.module_folders = list(module_folders)
         """Where `python:` modules are looked for."""
         self.calls = CallCount()
+        self.scores: Memory = {}
+        """Those of a job that has no workspace."""
         self._functions: dict[str, UserFunction] = {}
         self._models: dict[str, Model] = {}
         self._embedders: dict[tuple[str, str, bool], Embedder] = {}

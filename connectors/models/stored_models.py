@@ -6,6 +6,7 @@ from typing import Protocol
 
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.memory_cache import Memory
 from fairjudge.connectors.models.stored_scores import StoredScorer, stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
@@ -31,8 +32,11 @@ class StoredModels(ExitStack):
         owner: ModelOwner,
         labels: Sequence[str],
         on_asked: Callable[[int], None] = lambda count: None,
+        memory: Memory | None = None,
     ) -> None:
+        """Without a workspace, scores go to `memory`, which may outlive this object."""
         super().__init__()
+        self._store = workspace or ({} if memory is None else memory)
         self._workspace = workspace
         self._owner = owner
         self._labels = labels
@@ -48,7 +52,7 @@ class StoredModels(ExitStack):
     def score_with_states(self, depths: Sequence[int]) -> StoredScorer:
         key = tuple(depths)
         if key not in self._scorers:
-            opened = stored_scorer(self._workspace, self._owner.model, self._labels, key)
+            opened = stored_scorer(self._store, self._owner.model, self._labels, key)
             self._scorers[key] = self.enter_context(opened)
             self._scorers[key].on_asked = self._on_asked
         return self._scorers[key]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.memory_cache import MemoryCache
+from fairjudge.connectors.models.memory_cache import Memory, MemoryCache
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.vector_cache import VectorCache
@@ -99,12 +99,12 @@ class StoredScorer:
 
 @contextmanager
 def stored_scorer(
-    workspace: Workspace | None, model: Model, labels: Sequence[str], depths: Sequence[int] = ()
+    store: Workspace | Memory, model: Model, labels: Sequence[str], depths: Sequence[int] = ()
 ) -> Iterator[StoredScorer]:
-    """Open the scores stored for this model and these label words, or keep them in memory."""
-    dtype = np.float32 if depths else np.float64
-    if workspace is None:
-        yield StoredScorer(model, labels, MemoryCache(dtype), depths)
-        return
-    with VectorCache(workspace.scores / digest(model.key, list(labels), *depths), dtype) as cache:
-        yield StoredScorer(model, labels, cache, depths)
+    """Open the scores that `store` holds for this model and these label words."""
+    key, dtype = digest(model.key, list(labels), *depths), np.float32 if depths else np.float64
+    if isinstance(store, Workspace):
+        with VectorCache(store.scores / key, dtype) as cache:
+            yield StoredScorer(model, labels, cache, depths)
+    else:
+        yield StoredScorer(model, labels, store.setdefault(key, MemoryCache(dtype)), depths)

@@ -24,7 +24,6 @@ from prefect.settings import (
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.artifacts import started_tasks
 from fairjudge.connectors.orchestration.server_start import embedded_server
-from fairjudge.connectors.unrecorded import is_unrecorded
 from fairjudge.errors import InputError
 from fairjudge.progress import say
 
@@ -40,8 +39,6 @@ _last_task: list[UUID] = []
 
 def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
     """Run `flow` in this process, and return what it returns."""
-    if is_unrecorded():
-        return flow.fn(**parameters)
     bypass_proxy()
     with ExitStack() as stack:
         stack.enter_context(_quiet_console())

@@ -14,7 +14,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairjudge.connectors.orchestration.processes import Service, stop_all, wait_until
-from fairjudge.connectors.unrecorded import is_unrecorded
 
 
 class EmbeddedServer:
@@ -50,7 +49,7 @@ def start_server_soon() -> None:
         from prefect.settings import get_current_settings
 
         url = get_current_settings().api.url
-    if not url and not is_unrecorded():
+    if not url:
         embedded_server()
 
 

@@ -1,20 +1,25 @@
 """The folder or bucket that holds every table, cache and record."""
 
 import json
-from collections.abc import Sequence
+import os
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
+import fairjudge
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.files import (
     digest,
+    file_sha256,
     is_whole_parquet,
     read_at_once,
     read_json_if_whole,
@@ -30,7 +35,18 @@ from fairjudge.errors import InputError
 
 FORMAT = 1
 
-N = TypeVar("N", bound=BaseModel)
+N = TypeVar("N")
+
+
+@cache
+def _code_digest() -> str:
+    """Of the whole package, so that no table is reused that other code might make otherwise."""
+    walk = os.walk(Path(fairjudge.__file__).parent, followlinks=True)
+    files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+    return digest([file_sha256(file) for file in files if file.suffix in (".py", ".sql")])
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -42,8 +58,14 @@ class TableRef:
 
     @classmethod
     def of(cls, name: str, *inputs: Any) -> "TableRef":
-        """`inputs` hold the step's version and all else that can change the table's content."""
-        return cls(name, digest(name, *(i.key if isinstance(i, TableRef) else i for i in inputs)))
+        """A table that is reused whenever this code gets the same `inputs`."""
+        keys = [one.key if isinstance(one, TableRef) else one for one in inputs]
+        return cls(name, digest(name, _code_digest(), keys))
+
+    @classmethod
+    def new(cls, name: str) -> "TableRef":
+        """A table of one run's own."""
+        return cls(name, uuid.uuid4().hex)
 
     @classmethod
     def from_file(cls, file: str) -> "TableRef":
@@ -89,18 +111,10 @@ class Workspace(WorkspacePaths):
         """False too for a file that was cut short, so that its stage makes it again."""
         return is_whole_parquet(self.path_of(table))
 
-    def has_note(self, table: TableRef) -> bool:
-        return read_json_if_whole(self._note_file(table)) is not None
-
-    def noted(self, name: str) -> list[TableRef]:
-        """The tables of this name that have a note."""
-        files = sorted(file.name for file in self.tables.glob(f"{name}-*.json"))
-        return list(filter(self.has_note, map(TableRef.from_file, files)))
-
     def has_with_note(self, table: TableRef, *siblings: str) -> bool:
         """Whether all that a stage stores is there."""
         tables = [table, *map(table.sibling, siblings)]
-        return all(map(self.has, tables)) and self.has_note(table)
+        return all(map(self.has, tables)) and read_json_if_whole(self._note_file(table)) is not None
 
     def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
         file_on_disk = on_disk(self.path_of(table))
@@ -130,10 +144,11 @@ class Workspace(WorkspacePaths):
 
     def read_note(self, table: TableRef, kind: type[N]) -> N:
         """The facts that a stage recorded beside its table."""
-        return kind.model_validate_json(read_at_once(self._note_file(table)))
+        note: N = _adapter(kind).validate_json(read_at_once(self._note_file(table)))
+        return note
 
-    def write_note(self, table: TableRef, note: BaseModel) -> None:
-        write_json(self._note_file(table), note.model_dump(mode="json", exclude_unset=True))
+    def write_note(self, table: TableRef, note: object) -> None:
+        write_json(self._note_file(table), _adapter(type(note)).dump_python(note, mode="json"))
 
     def _note_file(self, table: TableRef) -> Place:
         return self.path_of(table).with_suffix(".json")

@@ -2,13 +2,22 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from fairjudge.connectors.tracking.runs import metric_part
 from fairjudge.documents import Audit, Record, Result
-from fairjudge.pipeline.records import CellOfStudy
 
 Metric = tuple[str, float | None, int]
 """Its name, its value and its step."""
+
+
+@dataclass(frozen=True)
+class CellOfStudy:
+    """What a run is, within its study."""
+
+    study: str
+    study_run_id: str
+    title: str
 
 
 def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:

@@ -21,7 +21,6 @@ from fairjudge.connectors.store.activity import abandoned, holding
 from fairjudge.connectors.store.files import copy_tree
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.unrecorded import is_unrecorded
 from fairjudge.errors import InputError
 
 _EXPERIMENT = "fairjudge"
@@ -30,11 +29,11 @@ _USUAL_UI = "http://127.0.0.1:5000"
 
 
 def _users_store(kind: str) -> str | None:
-    return None if is_unrecorded() else os.environ.get(f"MLFLOW_{kind}_URI")
+    return os.environ.get(f"MLFLOW_{kind}_URI")
 
 
 def tracking_uri(workspace: Workspace) -> str:
-    if not (isinstance(workspace.root, Path) or _users_store("TRACKING") or is_unrecorded()):
+    if not (isinstance(workspace.root, Path) or _users_store("TRACKING")):
         raise InputError(
             f"The workspace {workspace.root} is in a bucket, which cannot hold MLflow's store. Set "
             "MLFLOW_TRACKING_URI to an MLflow server."

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from fairjudge.auditing.rows import check_audit
 from fairjudge.auditing.stage import audit_settings, audit_workspace
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.connectors.config.task_file import (
-    asks_for_fit,
     is_task_file,
     read_task,
     write_task_file,
@@ -24,35 +23,31 @@ from fairjudge.connectors.config.task_file import (
 from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.server_start import start_server_soon
-from fairjudge.connectors.store.files import replacing, require_writable
+from fairjudge.connectors.store.run_folder import STUDY_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tables.grid import plain
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
-from fairjudge.countdown import counting_down
-from fairjudge.documents import Inspection
 from fairjudge.errors import InputError
+from fairjudge.fitting.defaults import spelled_out
+from fairjudge.fitting.inspection import check_models, inspect_job
+from fairjudge.fitting.job import Job
 from fairjudge.flows.audit import audit_flow
 from fairjudge.flows.refresh import refresh_flow
 from fairjudge.flows.select import select_flow
 from fairjudge.flows.study import study_flow
 from fairjudge.operations import releases
 from fairjudge.operations.deployed import run_deployed, study_deployed
-from fairjudge.operations.preflight import check_models, survey
 from fairjudge.operations.study_cost import study_cost
-from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
-from fairjudge.pipeline.plan.timing import countdown_for
 from fairjudge.progress import say
 from fairjudge.refreshing.state import refresh_settings
-from fairjudge.report.brief import describe_choices
 from fairjudge.report.notebook import ShownResult
-from fairjudge.report.survey import describe_data, describe_estimate, describe_study_cost
-from fairjudge.settings import Options, Settings
+from fairjudge.report.survey import describe_job, describe_study_cost
+from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.field_types import absolute_source
-from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.parsing import parse
-from fairjudge.tasks.job import Job, open_job
+from fairjudge.tasks.ingest import ingest_ahead
+from fairjudge.tasks.opening import open_job
 
 
 def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -62,12 +57,25 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
     `settings` are the fields of `fairjudge.Settings`. Unusable input raises `InputError` before any
     model is loaded. Progress goes to standard error. With `deployed`, the work pools do the work.
     """
-    with _job_for(source, _named(settings, deployed)) as job:
-        found = _checked(job, deployed)
-        warnings = [f"Warning: {warning}" for warning in found["warnings"]]
-        say("\n".join([*describe_data(found), *warnings, *describe_estimate(found["estimate"])]))
-        with counting_down(countdown_for(found["estimate"])):
-            return _carry_out(job, deployed)
+    with _job_for(source, _named(settings, deployed)) as given:
+        if deployed:
+            require_server()
+        else:
+            start_server_soon()
+            tracking_uri(given.workspace)
+        # Faults and the cost show before Prefect's server is up.
+        job, table = ingest_ahead(given)
+        inspection = inspect_job(job, table)
+        check_models(job, inspection)
+        own = job.settings
+        if own.out:
+            require_safe_to_write(own.out, [own.source, own.unlabelled, own.prompt, own.swap])
+        say("\n".join(describe_job(own, inspection, with_warnings=own.defaults == "run")))
+        if deployed:
+            return ShownResult(_read(run_deployed(job)))
+        open_experiment(job.workspace)
+        folders = job.models.module_folders
+        return ShownResult(_read(run_here(select_flow, settings=own, module_folders=folders)))
 
 
 def fit(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -76,34 +84,7 @@ def fit(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
     It is `run` with other defaults, some of them chosen for the table and the machine. They may
     improve between releases. Only `label` and `group` are needed, and most labels may be empty.
     """
-    with _given_job(source, _named(settings, deployed), FIT_DEFAULTS) as given:
-        job, left_out = with_fit_defaults(given)
-        found = _checked(job, deployed)
-        say("\n".join(describe_choices(job.settings, left_out, found)))
-        with counting_down(countdown_for(found["estimate"])):
-            return _carry_out(job, deployed)
-
-
-def _checked(job: Job, deployed: bool) -> Inspection:
-    """Refuses what would fail later."""
-    if deployed:
-        require_server()
-    else:
-        start_server_soon()
-        tracking_uri(job.workspace)
-    found = survey(job, timed=not deployed)
-    check_models(job, found["label_words"])
-    if job.settings.out:
-        require_writable(job.settings.out, "--out")
-    return found
-
-
-def _carry_out(job: Job, deployed: bool) -> dict[str, Any]:
-    if deployed:
-        return ShownResult(_read(run_deployed(job)))
-    own, folders = job.settings, job.models.module_folders
-    open_experiment(job.workspace)  # While Prefect's server starts.
-    return ShownResult(_read(run_here(select_flow, settings=own, module_folders=folders)))
+    return run(source, deployed=deployed, **settings | {"defaults": "fit"})
 
 
 def audit(source: Any, **settings: Any) -> dict[str, Any]:
@@ -114,14 +95,15 @@ def audit(source: Any, **settings: Any) -> dict[str, Any]:
     `prompt`, that gives the answers, and is put to the swap test.
     """
     settings, folders = _named(settings), [str(Path.cwd())]
-    if not isinstance(source, str | os.PathLike):
-        source = _stored_frame(source, parse(AuditOptions, settings).workspace)
-    if is_task_file(source):
-        own = audit_settings(Path(source).expanduser(), settings)
-        folders.insert(0, str(Path(source).expanduser().resolve().parent))
-    else:
-        own = audit_settings(None, {"source": absolute_source(os.fspath(source))} | settings)
-    with audit_workspace(own) as workspace:
+    with ExitStack() as stack:
+        if not isinstance(source, str | os.PathLike):
+            source = _stored_frame(source, parse(AuditOptions, settings).workspace, stack)
+        if is_task_file(source):
+            own = audit_settings(Path(source).expanduser(), settings)
+            folders.insert(0, str(Path(source).expanduser().resolve().parent))
+        else:
+            own = audit_settings(None, {"source": absolute_source(os.fspath(source))} | settings)
+        workspace = stack.enter_context(audit_workspace(own))
         check_audit(workspace, own, folders)  # So that a fault makes no run.
         open_experiment(workspace)  # While Prefect's server starts.
         overrides = own.model_dump(mode="json")
@@ -144,14 +126,16 @@ def study(
     with open_job(first, planned.module_folders) as job:
         if deployed:
             require_server()
-        cost = study_cost(job, planned, timed=not deployed)
+        cost = study_cost(job, planned, opens_models=not deployed)
         if sum(problem["cells"] for problem in cost["problems"]) == cost["cells"]:
             raise InputError(cost["problems"][0]["error"])
         if dry_run:
             return cost
         if all(model["error"] for model in cost["models"]):
             raise InputError(cost["models"][0]["error"])
-        require_writable(planned.out, "--out")
+        require_safe_to_write(
+            planned.out, {cell.settings.source for cell in planned.cells}, STUDY_FILES
+        )
         say("\n".join(describe_study_cost(cost)))
         overrides = first.model_dump(mode="json", include={*settings, "workspace"})
         overrides["out"] = str(planned.out)
@@ -234,55 +218,40 @@ def inspect(
 
     With `write_task`, the settings are also written there as a task file to edit.
     """
-    with _job_for(source, _named(settings)) as job:
-        found = survey(job)
+    with _job_for(source, _named(settings)) as given:
+        job, table = ingest_ahead(given)
+        inspection = inspect_job(job, table)
         if write_task:
-            shown = {} if job.settings.row_format else {"feature": found["shown_columns"]}
-            write_task_file(Path(write_task).expanduser(), job.settings, shown)
+            shown = {} if job.settings.row_format else {"feature": inspection["shown_columns"]}
+            write_task_file(
+                Path(write_task).expanduser(), spelled_out(job.settings, table.facts), shown
+            )
             say(f"Wrote {write_task}")
-        return dict(found)
+        return dict(inspection)
 
 
 @contextmanager
 def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
-    """With the choices of `fit`, if `source` is a task file that asks for them."""
-    with _given_job(source, settings) as job:
-        is_fit = is_task_file(source) and asks_for_fit(Path(source).expanduser())
-        yield with_fit_defaults(job)[0] if is_fit else job
-
-
-@contextmanager
-def _given_job(
-    source: Any, settings: dict[str, Any], defaults: Mapping[str, Any] = {}
-) -> Iterator[Job]:
     """`source` is a built-in data set's name, a data file, a task file or a frame."""
     with ExitStack() as stack:
         if not isinstance(source, str | os.PathLike):
-            given = parse(Options, settings)
-            is_private = {*map(plain, [*given.drop, given.named_person or ""])} - {
-                "",
-                *map(plain, given.group),
-            }
-            source = _stored_frame(source, given.workspace, stack if is_private else None)
+            workspace = parse(Settings, {"source": "frame", **settings}).workspace
+            source = _stored_frame(source, workspace, stack)
         values, folders = {"source": os.fspath(source)}, []
         if is_task_file(source):
             task_file = Path(source).expanduser()
             values, folders = read_task(task_file), [str(task_file.resolve().parent)]
-        yield stack.enter_context(
-            open_job(parse(Settings, {**defaults, **values, **settings}), folders)
-        )
+        yield stack.enter_context(open_job(parse(Settings, values | settings), folders))
 
 
-def _stored_frame(frame: Any, workspace: Place, until: ExitStack | None = None) -> Path:
+def _stored_frame(frame: Any, workspace: Place, until: ExitStack) -> Path:
     """Stages pass references, so a frame becomes a file in the workspace.
 
-    One with dropped columns, whose values the workspace must not keep, lasts only `until` the end.
+    It lasts only `until` the job ends, since it has the columns that the workspace must not keep.
     """
-    grid, folder = read_frame(frame), Workspace(workspace).frames
-    if until:
-        folder.mkdir(parents=True, exist_ok=True)
-        folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+    grid, frames = read_frame(frame), Workspace(workspace).frames
+    frames.mkdir(parents=True, exist_ok=True)
+    folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=frames)))
     path = folder / f"frame-{grid.digest()}.parquet"
-    with replacing(path) as partial:
-        pq.write_table(pa.table(grid.columns), partial)
+    pq.write_table(pa.table(grid.columns), path)
     return path

@@ -7,8 +7,6 @@ from typing import Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from fairjudge.core.cost import StageEstimate
-
 Record = dict[str, Any]
 """One row of a table, or settings by name. `docs/outputs.md` lists the keys."""
 
@@ -151,13 +149,6 @@ class Estimate(TypedDict):
     tokens: int
     plain_loop_tokens: int
     tokenizer_used: bool
-    tokens_to_embed: int
-    stages: list[StageEstimate]
-    device: str | None
-    seconds: int | None
-    """Of the whole job."""
-    scoring_seconds: float | None
-    embedding_seconds: float | None
 
 
 class Inspection(DataSummary):

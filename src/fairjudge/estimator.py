@@ -1,9 +1,7 @@
 """fairjudge as a scikit-learn classifier."""
 
-import tempfile
 import warnings
 from collections.abc import Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,23 +17,33 @@ from sklearn.utils.validation import (
     column_or_1d,
 )
 
-from fairjudge.addresses import place_of
-from fairjudge.api import run
 from fairjudge.classifier import Classifier
+from fairjudge.connectors.models.callables import with_callables_named
+from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.sources.snapshots import opening_once
+from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.grid import plain
 from fairjudge.connectors.tables.typed import read_frame, value_text
-from fairjudge.connectors.unrecorded import unrecorded
 from fairjudge.core.arrays import Floats
+from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.errors import InputError, ModelError
+from fairjudge.fitting.in_memory import fit_in_memory
+from fairjudge.fitting.job import Job
 from fairjudge.model.file import SavedClassifier
-from fairjudge.model.problem import Predictions
-from fairjudge.pipeline.predict.queries import queries_for
+from fairjudge.model.predictor import Predictions
 from fairjudge.progress import quiet
+from fairjudge.report.notebook import ShownResult
+from fairjudge.settings import Settings
 from fairjudge.settings.field_types import comma_separated
+from fairjudge.settings.parsing import parse
+from fairjudge.table.label_values import usual_spellings
 from fairjudge.table.labelling import OBVIOUS_POSITIVES
 from fairjudge.table.spelling import category_key
+from fairjudge.upgrade import accept_earlier_pickles, upgraded_classifier
 from fairjudge.verdicts.judging import advises_against
+
+accept_earlier_pickles()
 
 
 class _BadData(InputError, ValueError):
@@ -43,20 +51,23 @@ class _BadData(InputError, ValueError):
 
 
 class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Finds a classifier and one threshold for all groups, within `max_gap`.
+    """The classifier that `fairjudge.fit` makes, fitted in memory.
 
-    The parameters are those of `fairjudge.run`, and `settings` holds any others. Without a
-    `workspace`, nothing is kept on disk. After `fit`, `result_` is what `fairjudge.run` returns,
-    and `classifier_` what `fairjudge.load` does.
+    The parameters are that function's, and `settings` holds any others. One that is None gets the
+    default of `fit`, except that no language model is asked unless `model` names one. Nothing is
+    written to disk, unless a `workspace` is given to keep the models' answers in.
+
+    After `fit`, `result_` is what `fairjudge.fit` returns, and `classifier_` what `fairjudge.load`
+    does.
     """
 
     def __init__(
         self,
         model: Any = None,
         *,
-        max_gap: float | None = 0.05,
-        k: int = 8,
-        method: Any = "judge-plus",
+        max_gap: float | None = None,
+        k: int | None = None,
+        method: Any = "blend",
         template: str = "pattern",
         fairness: str = "demographic-parity",
         max_features: int | None = None,
@@ -82,97 +93,95 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.settings = settings
 
     def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
-        """`sensitive_features` is one column or several. The model sees them only if `X` has them.
+        """`sensitive_features` is each row's group, in one column or several.
 
-        A row whose `y` is None or NaN has no label. `method="blend"` learns from such rows too.
+        A row whose `y` is None or NaN has no label, and helps to keep the limit. Without groups
+        there is no limit to keep.
         """
-        if sensitive_features is None:
-            raise InputError("fit needs each row's group. Give it as sensitive_features.")
         table = _frame(_two_dimensional(X))
+        label_name, y = str(getattr(y, "name", None) or "label"), self._labels(y)
         check_consistent_length(table, y, sensitive_features)
-        target, y = getattr(y, "name", None), _with_blanks(y)
-        known = pd.Series(y[~pd.isna(y)]).infer_objects().to_numpy() if pd.isna(y).any() else y
-        check_classification_targets(known)
-        self.n_features_in_, self.classes_ = table.shape[1], np.unique(known)
-        if len(self.classes_) < 2:
-            raise _BadData("y holds only one class, or none. A classifier needs at least two.")
+        self.n_features_in_ = table.shape[1]
         self.feature_names_in_ = table.columns.to_numpy(object)
-        # A class is read as any cell is, and comes back under that name.
-        written = read_frame(pd.DataFrame({"y": self.classes_})).columns["y"].to_pylist()
-        self._names = [category_key(text or "") for text in written]
-        if len(set(self._names)) < len(self._names):
-            raise InputError("Two classes differ only in letter case or spaces. Make them one.")
-        cells = pd.Series(y).map(dict(zip(self.classes_, written, strict=True)))
-        task = {"label": _add_column(table, str(target or "label"), cells), "missing": ()}
-        task |= self._add_groups(table, sensitive_features)
+
+        given = self._given_settings()
+        if sensitive_features is None:
+            given["max_gap"], sensitive_features = _no_limit(given), ["everyone"] * len(table)
+        given["group"], hidden = _add_groups(table, sensitive_features)
+        cells = pd.Series(y).map(dict(zip(self.classes_, self._names, strict=True)))
+        given["label"] = _add_column(table, label_name, cells)
+        given["drop"] = [*comma_separated(given.get("drop", ())), *hidden]
         if len(self._names) == 2:
-            task |= self._positive_and_words()
-        self._run(table, task)
+            given["positive"] = self._positive(given)
+        settings = parse(Settings, with_callables_named(given))
+
+        models = OpenModels([str(Path.cwd())])
+        cache = Workspace(settings.workspace) if "workspace" in given else None
+        with quiet(), opening_once():
+            fitted = fit_in_memory(Job(settings, models, cache), read_frame(table))
+        models.close_language_models()
+        self.result_, self._saved = ShownResult(fitted.result), fitted.saved
+        self._opened: Classifier | None = self._open()
+        verdict = self._saved.verdict
+        if verdict and advises_against(verdict, verdict["limit"]):
+            warnings.warn(verdict["headline"], stacklevel=2)
         return self
 
-    def _positive_and_words(self) -> dict[str, Any]:
+    def _labels(self, y: Any) -> Any:
+        """One for each row, None where it has none. Sets the classes and their names."""
+        if isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
+            y = np.array(y, object)  # Or NumPy would make NaN the word "nan".
+        y = column_or_1d(y.to_numpy() if hasattr(y, "to_numpy") else y, warn=True)
+        absent = comma_separated((self.settings or {}).get("missing", ()))
+        absent = {category_key(value_text(value)) for value in absent}
+        is_known = [not pd.isna(v) and category_key(value_text(v)) not in absent for v in y]
+        known = y if all(is_known) else pd.Series(y[is_known]).infer_objects().to_numpy()
+        check_classification_targets(known)
+        classes = np.unique(known)
+        # A class is read as any cell is, and comes back under that name.
+        written = read_frame(pd.DataFrame({"y": classes})).columns["y"].to_pylist()
+        names = [category_key(text or "") for text in written]
+        if len(names) < 2:
+            raise _BadData("y holds only one class, or none. A classifier needs at least two.")
+        if len(set(usual_spellings(set(names)).values())) < len(names):
+            raise InputError("Two classes are spellings of one word. Make them one.")
+        self.classes_, self._names = classes, names
+        return y
+
+    def _given_settings(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        others = parameters.pop("settings") or {}
+        usual = {"source": "X", "defaults": "fit", "model": None, "flip_rows": 0}
+        return usual | {n: value for n, value in parameters.items() if value is not None} | others
+
+    def _positive(self, given: Mapping[str, Any]) -> str:
         """The positive class is the given one, or else yes, true or 1, or else `classes_[1]`."""
-        given = (self.settings or {}).get("positive")
         meant = OBVIOUS_POSITIVES.get(tuple(sorted(self._names)))
-        if given is not None:
-            meant = category_key(value_text(given))
-        words = self.label_words or (self.settings or {}).get("label_words") or ()
-        words = tuple(map(category_key, comma_separated(words)))
+        if given.get("positive") is not None:
+            meant = category_key(value_text(given["positive"]))
+        words = tuple(map(category_key, comma_separated(given.get("label_words", ()))))
         if meant is None and words in OBVIOUS_POSITIVES:
             warnings.warn(
                 f'The word "{words[1]}" stands for {self._names[1]}, which is classes_[1]. If it '
                 'should not, name the other class in settings={"positive": ...}.',
                 stacklevel=3,
             )
-        names = sorted(self._names, key=(meant or self._names[1]).__eq__)
-        # Small models answer better in words than in digits.
-        return {
-            "positive": names[1],
-            "label_words": ["no", "yes"] if names == ["0", "1"] else names,
-        }
-
-    def _add_groups(self, table: pd.DataFrame, sensitive_features: Any) -> dict[str, Any]:
-        """The settings that name them, and that hide those which are not columns of `X`."""
-        groups, hidden = [], []
-        for name, cells in _frame(sensitive_features, "group").items():
-            same = [
-                c for c in self.feature_names_in_ if table[c].astype(str).equals(cells.astype(str))
-            ]
-            if not same:
-                hidden.append(_add_column(table, str(name), cells))
-            groups.append(same[0] if same else hidden[-1])
-        return {"group": groups, "drop": hidden}
-
-    def _run(self, table: pd.DataFrame, task: dict[str, Any]) -> None:
-        given = {
-            name: value for name, value in self.get_params(deep=False).items() if value is not None
-        }
-        others = dict(given.pop("settings", {}))
-        dropped = others.pop("drop", ())
-        task["drop"] += [dropped] if isinstance(dropped, str) else dropped
-        is_kept = self.workspace or "workspace" in others
-        recording = nullcontext() if is_kept else unrecorded()
-        with tempfile.TemporaryDirectory() as temporary, quiet(), recording:
-            usual: dict[str, Any] = {"workspace": temporary, "compare": "none", "flip_rows": 0}
-            self.result_ = run(table, **usual | task | given | others)
-            self._saved = SavedClassifier.read(place_of(self.result_["out"]))
-        self._opened: Classifier | None = None
-        self._opened = self.classifier_  # Now, so that predicting changes no attribute.
-        verdict = self._saved.verdict
-        if verdict and advises_against(verdict, verdict["limit"]):
-            warnings.warn(verdict["headline"], stacklevel=3)
+        return meant or self._names[1]
 
     @property
     def classifier_(self) -> Classifier:
         check_is_fitted(self, "result_")
         if self._opened is None:
-            # After pickling, a callable is only to be had from here.
-            models = {"model": self.model, "embedder": self.embedder}
-            given = {role: model for role, model in models.items() if callable(model)}
-            if self.workspace:
-                given["workspace"] = self.workspace
-            self._opened = Classifier(self._saved, **given)
+            self._opened = self._open()
         return self._opened
+
+    def _open(self) -> Classifier:
+        # After pickling, a callable is only to be had from here.
+        models = {"model": self.model, "embedder": self.embedder}
+        given = {role: model for role, model in models.items() if callable(model)}
+        if self.workspace:
+            given["workspace"] = self.workspace
+        return Classifier(self._saved, **given)
 
     def predict(self, X: Any) -> Any:
         """One of `classes_` for each row."""
@@ -197,6 +206,10 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         moved[rows[is_tied], predictions[is_tied]] = np.nextafter(largest[is_tied, -1], 1)
         return moved[:, [self._saved.labels.index(name) for name in self._names]]
 
+    def save(self, folder: str | Path) -> None:
+        """Write `classifier.json`, for `fairjudge.load` and `fairjudge predict`."""
+        self.classifier_.save(folder)
+
     def _answers(self, X: Any) -> Predictions:
         """Every row is answered, even an empty one: scikit-learn has no null."""
         classifier, table = self.classifier_, _frame(_two_dimensional(X))
@@ -207,13 +220,17 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                     f"{self.n_features_in_} features as input."
                 )
             table.columns = self.feature_names_in_
-        queries = queries_for(self._saved, read_frame(table))
         with quiet():
-            return classifier._answer(queries, skip=np.zeros(len(table), bool))
+            return classifier.predict_every_row(table)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the open model."""
         return dict(super().__getstate__()) | {"_opened": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance(state.get("_saved"), dict):
+            state["_saved"] = SavedClassifier.model_validate(upgraded_classifier(state["_saved"]))
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -222,11 +239,23 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return tags
 
 
-def _with_blanks(y: Any) -> Any:
-    """One label for each row. In a list of words, NumPy would make NaN the word "nan"."""
-    if isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
-        y = np.array(y, object)
-    return column_or_1d(y.to_numpy() if hasattr(y, "to_numpy") else y, warn=True)
+def _no_limit(given: Mapping[str, Any]) -> float:
+    """The limit of a fit without groups. Refuses one that was asked to keep a limit."""
+    if given.get("min_ratio") or given.get("max_gap", NO_GAP_LIMIT) != NO_GAP_LIMIT:
+        raise InputError("A limit needs each row's group. Give it to fit as sensitive_features.")
+    warnings.warn("fit got no sensitive_features, so no gap is limited or measured.", stacklevel=3)
+    return NO_GAP_LIMIT
+
+
+def _add_groups(table: pd.DataFrame, sensitive_features: Any) -> tuple[list[str], list[str]]:
+    """Returns the groups' columns, and those of them that had to be added to the table."""
+    groups, added = [], []
+    for name, cells in _frame(sensitive_features, "group").items():
+        same = [own for own in table if table[own].astype(str).equals(cells.astype(str))]
+        if not same:
+            added.append(_add_column(table, str(name), cells))
+        groups.append(same[0] if same else added[-1])
+    return groups, added
 
 
 def _two_dimensional(X: Any) -> Any:

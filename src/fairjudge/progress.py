@@ -8,8 +8,6 @@ from contextvars import ContextVar
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from fairjudge.countdown import countdown
-
 _LINE_EVERY_SECONDS = 30
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -68,9 +66,6 @@ class Bar:
             )
 
     def _time_left(self) -> str:
-        """The whole job's where it has a plan, and else this bar's."""
-        if (seconds := countdown().seconds_left()) is not None:
-            return f"about {duration(seconds)} left in all"
         seconds = self._display.tasks[0].time_remaining
         return "" if seconds is None else f"about {duration(seconds)} left"
 

@@ -14,7 +14,7 @@ from fairjudge.pipeline.ingest.stage import store_rows
 from fairjudge.pipeline.records import RowsNote
 from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.table.grouping import listed
-from fairjudge.tasks.job import open_job
+from fairjudge.tasks.opening import open_job
 from tests.support import loans, published
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fairjudge import InputError, Settings
 from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.tasks.job import open_job
+from fairjudge.tasks.opening import open_job
 from tests.support import loans, models
 from tests.support.loans import with_column
 from tests.support.mock_server import Mock

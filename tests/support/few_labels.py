@@ -1,14 +1,15 @@
 """Made-up people with a known truth, and a blend's problem on them without any store."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairjudge.core.folds import folds_of, lots_of
 from fairjudge.core.prompts import PAPER_TEMPLATES, RowFormat
 from fairjudge.core.rows import Rows
+from fairjudge.model.blend.jury import draw_candidates, seat_jury
 from fairjudge.model.problem import Problem
-from fairjudge.settings.methods import MethodSettings
+from fairjudge.settings import Options
 from fairjudge.table.column import learn_from_rows
 from tests.support import loans
 
@@ -58,8 +59,18 @@ class Services:
 def problem(train, others, score=None, **settings):
     """Half of the `others` are spare rows, and half would confirm."""
     spare, unlabelled = map(others.at, np.array_split(np.arange(len(others)), 2))
-    make = partial(Problem, MethodSettings(**settings), ROW_FORMAT, train, train.at(np.arange(0)))
-    return make(
+    contents = [
+        f"{train.group_names[g]}\x1f{text}"
+        for g, text in zip(train.groups, train.texts, strict=True)
+    ]
+    order = np.argsort(lots_of(contents, "order"))
+    marks = {"turn": np.argsort(order), "fold": folds_of(train.labels, order)}
+    marks |= dict.fromkeys(["is_requested", "is_picked"], np.zeros(len(train), bool))
+    found = Problem(
+        Options(**settings),
+        ROW_FORMAT,
+        replace(train, marks=marks),
+        train.at(np.arange(0)),
         stand_ins={name: {"group": name} for name in train.group_names},
         privileged=0,
         spare=spare,
@@ -68,3 +79,5 @@ def problem(train, others, score=None, **settings):
         columns=learn_from_rows([*train.features(), *others.features()], COLUMNS),
         services=Services(score),
     )
+    jury = seat_jury(found, None)
+    return replace(found, jury=jury, candidates=draw_candidates(found, None, jury))

@@ -162,12 +162,7 @@ def test_a_gpu_that_torch_cannot_use_is_mentioned(
     assert said in warning if said else warning is None
 
 
-def test_weights_that_fit_on_no_gpu_are_noticed_and_timed(monkeypatch):
+def test_weights_that_fit_on_no_gpu_are_noticed():
     spread = SimpleNamespace(hf_device_map={"layers.0": 0, "layers.1": "cpu", "lm_head": "disk"})
     assert devices.offloaded_parts(spread) == ["layers.1", "lm_head"]
     assert devices.offloaded_parts(SimpleNamespace(hf_device_map={"": "cpu"})) == []
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: (1e9, 10e9))
-    tokens = 3 * devices.GPU_PASS_TOKENS
-    assert devices.offload_seconds("cuda", 16 * 10**9, tokens) == 0
-    assert devices.offload_seconds("cuda", 38 * 10**9, tokens) == pytest.approx(6)

@@ -50,7 +50,7 @@ def test_a_disagreement_fails_the_command_after_the_timing(monkeypatch, capsys):
 def test_the_work_is_fitted_to_the_gpu(monkeypatch, gigabytes, teraflops, shape, candidates):
     monkeypatch.setattr(benchmark, "gpu_memory", lambda: gigabytes * 2**30)
     monkeypatch.setattr(benchmark, "pick_dtype", lambda device: "bfloat16")
-    monkeypatch.setattr("fairjudge.engine.speed._peak_rate", lambda *_: teraflops * 1e12)
+    monkeypatch.setattr(benchmark, "matmul_rate", lambda *_: teraflops * 1e12)
     options = Namespace(random_weights=None, jurors=None, candidates=None, rounds=3)
     benchmark._fit_to_the_gpu(options)
     assert (options.random_weights, options.candidates) == (shape, candidates)

@@ -23,14 +23,11 @@ from fairjudge.documents import Flips, Record
 from fairjudge.errors import InputError
 from fairjudge.fitting.wording import worded
 from fairjudge.model.file import (
-    PROMPT_FORMAT,
     Reading,
     SavedClassifier,
     SavedRow,
 )
-from fairjudge.pipeline.predict.queries import Queries, queries_for
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.serialize.columns import allowed_columns
+from fairjudge.model.queries import Queries, queries_for
 from fairjudge.progress import progress
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.audit import AuditSettings
@@ -41,7 +38,9 @@ from fairjudge.settings.prompt import OwnPromptSettings
 from fairjudge.swaps.groups import stand_ins_of
 from fairjudge.swaps.pairs import swap_test, swapped_pairs
 from fairjudge.swaps.swapper import Swapper
+from fairjudge.table.choosing_columns import allowed_columns
 from fairjudge.table.spelling import category_key, distinct
+from fairjudge.table.table import Header
 
 _USUAL_WORDS = ("no", "yes")
 _MOST_SAMPLED = 20_000
@@ -141,12 +140,12 @@ def _of_prompt(source: Source, module_folders: Sequence[str]) -> SavedClassifier
     labels = [*map(category_key, settings.label_words or _USUAL_WORDS)]
     labels = label_codes(source, [])[1] if source.label else labels
     columns = [name for name in spelled.columns if name not in source.roles]
-    note = RowsNote.model_construct(
+    note = Header(
         name=settings.source_name,
         label_column=plain(settings.label or "label"),
         labels=labels,
         protected=spelled.protected,
-        columns=columns,
+        column_names=columns,
         person=settings.named_person and plain(settings.named_person),
     )
     shown = worded(own, note, tuple(allowed_columns(own, note)), read_prompt(settings.prompt))
@@ -155,7 +154,6 @@ def _of_prompt(source: Source, module_folders: Sequence[str]) -> SavedClassifier
     if own.uses_chat and not own.base_url:
         template = replace(template, frame=model.frame)
     return SavedClassifier(
-        format=PROMPT_FORMAT,
         source=f"./{note.name}",
         prompt=template.prompt([]),
         row=SavedRow.of(shown),

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from fairjudge.auditing.note import AuditedNote
 from fairjudge.core.fairness.bounds import ratio_bounds
 from fairjudge.core.fairness.metrics import gap_ratios
 from fairjudge.documents import Record
-from fairjudge.pipeline.records import AuditedNote
 from fairjudge.table.grouping import joined_names
 from fairjudge.verdicts.answers import UNLABELLED, Answers
 from fairjudge.verdicts.impact import UNKNOWN_CATEGORY, are_compared, as_count, impact_ratios

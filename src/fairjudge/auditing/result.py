@@ -16,14 +16,14 @@ from fairjudge.auditing.impact_table import (
     impact_table,
     ratios_by_cutoff,
 )
+from fairjudge.auditing.note import AuditedNote
 from fairjudge.clock import now
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits, answer_range
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Audit, Confirmation, Finding, Segment
 from fairjudge.errors import InputError
-from fairjudge.pipeline.record.result import RESULT_FORMAT
-from fairjudge.pipeline.records import AuditedNote
+from fairjudge.fitting.result import RESULT_FORMAT
 from fairjudge.report.cautions import about_shortfalls
 from fairjudge.report.limits import with_reason
 from fairjudge.report.verdict import verdict_of

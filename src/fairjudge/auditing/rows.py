@@ -11,6 +11,7 @@ import polars as pl
 
 from fairjudge.auditing.answers import Coded, about_unread, coded_answers, coded_selection
 from fairjudge.auditing.asking import Asked, open_classifier
+from fairjudge.auditing.note import AuditedNote
 from fairjudge.auditing.numbers import counts_in, cut_scores, numbers_in, refuse_totals
 from fairjudge.auditing.segments import Segments, segments_of
 from fairjudge.auditing.source import Source, read_source, require_complete
@@ -21,7 +22,6 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.bounds import gap_interval
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
-from fairjudge.pipeline.records import AuditedNote
 from fairjudge.report.column_warnings import about_copies, looks_like_an_identifier
 from fairjudge.settings.audit import AnswerSettings, AuditSettings
 from fairjudge.settings.data import TableSettings
@@ -32,7 +32,6 @@ from fairjudge.table.repeats import copies_of_a_case
 from fairjudge.verdicts.answers import weights_of
 from fairjudge.verdicts.shift import shifted_columns
 
-_VERSION = 2
 _READ_BY = {*TableSettings.model_fields, *AnswerSettings.model_fields, "source"} - {"min_share"}
 _AMOUNTS = ("rows", "weight", "weight_in_segment")
 _MOST_COMPARED = 20_000
@@ -56,7 +55,7 @@ def store_audited_rows(
     with opening_once() as opened:
         snapshot = source_of(settings).snapshot(opened)
         content = uuid.uuid4().hex if settings.asks else snapshot.content_digest()
-    table = TableRef.of("audited", _VERSION, content, settings.model_dump(include=_READ_BY))
+    table = TableRef.of("audited", content, settings.model_dump(include=_READ_BY))
     if workspace.has_with_note(table):
         return table
     source = read_source(settings)

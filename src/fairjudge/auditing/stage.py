@@ -16,18 +16,19 @@ from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.catalog import publish
-from fairjudge.connectors.store.files import require_writable, write_text
+from fairjudge.connectors.store.files import write_text
 from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.run_folder import AUDIT_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
 from fairjudge.connectors.tracking.entries import audit_entry, audit_metrics, common_params
 from fairjudge.documents import Audit
 from fairjudge.errors import InputError
-from fairjudge.pipeline.record.stage import deliver
 from fairjudge.report.page import render_audit
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.parsing import parse
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.tasks.record import deliver
 
 
 def audit_settings(task_file: Path | None, overrides: dict[str, Any]) -> AuditSettings:
@@ -38,7 +39,8 @@ def audit_settings(task_file: Path | None, overrides: dict[str, Any]) -> AuditSe
 def audit_workspace(settings: AuditSettings, sent: str | None = None) -> Iterator[Workspace]:
     require_valid_schedule(settings.schedule)
     if settings.out:
-        require_writable(settings.out, "--out")
+        inputs = [settings.source, settings.prompt, settings.swap]
+        require_safe_to_write(settings.out, inputs, AUDIT_FILES)
         if (settings.out / "predictions.parquet").exists():
             raise InputError(f"{settings.out} holds a run, which this would replace. Change --out.")
     workspace = Workspace(settings.workspace)

@@ -6,10 +6,9 @@ from importlib.metadata import version
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from fairjudge.cli import demo
-from fairjudge.settings import Options, Settings
+from fairjudge.settings import FIT_DEFAULTS, Options, Settings
 from fairjudge.settings.audit import AskingSettings, AuditOptions
 from fairjudge.settings.declaring import Role, Section
-from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.methods import BaselineSettings
 from fairjudge.settings.parsing import flag_of
 

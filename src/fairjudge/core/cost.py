@@ -1,18 +1,6 @@
 """What model work costs."""
 
 from dataclasses import dataclass
-from typing import TypedDict
-
-
-class StageEstimate(TypedDict):
-    """The model work that one stage is expected to do."""
-
-    name: str
-    """`embed`, `select` and a method's name, or `evaluate`."""
-    prompts: int
-    tokens: int
-    texts: int
-    """To embed."""
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from fairjudge.core.arrays import Ints
-from fairjudge.core.rows import Rows, rank_within_cell
+from fairjudge.core.rows import rank_within_cell
 
 FOLDS = 5
-
-
-def contents_of(rows: Rows, columns: Sequence[str]) -> list[str]:
-    """Equal for rows of one group that are alike in these columns."""
-    names = sorted(columns)
-    return [
-        "\x1f".join([rows.group_names[group], *(values[name] for name in names)])
-        for group, values in zip(rows.groups, rows.features(), strict=True)
-    ]
 
 
 def lots_of(contents: Sequence[str], salt: str) -> Ints:

@@ -10,8 +10,10 @@ import numpy as np
 from fairjudge.core.arrays import Ints
 from fairjudge.core.prompts import Example, RowFormat
 
-PERSON, IS_NEWEST, IS_FROM_FILE = "person", "is_newest", "is_from_file"
-"""A number for whom a row is about; whether it is of the newest period, and from `--unlabelled`."""
+PERSON = "person"
+"""The mark with a number for whom a row is about. Rows lack it if that is not known."""
+PLACE = "place"
+"""The mark with a row's position in its whole table."""
 
 _FEWEST_SEARCH_ROWS = 200
 _MOST_SEARCH_ROWS = 10_000
@@ -30,7 +32,7 @@ class Rows:
     features: Callable[[], Sequence[Mapping[str, str]]]
     """Each row's values by column. A call, because few methods need them."""
     marks: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Those of `PERSON`, `IS_NEWEST` and `IS_FROM_FILE` that are known."""
+    """What else is known of each row, such as `PERSON`, or its fold."""
 
     def __len__(self) -> int:
         return len(self.texts)

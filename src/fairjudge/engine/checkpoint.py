@@ -29,7 +29,6 @@ from fairjudge.engine.attention import ATTENTION_LAYERS
 from fairjudge.engine.checks import has_stray_window, trial_scores, why_different
 from fairjudge.engine.devices import (
     context_window,
-    layer_configs,
     placement,
     release_memory,
     rotation_switch,
@@ -38,7 +37,6 @@ from fairjudge.engine.engine import Engine
 from fairjudge.engine.fast_layers import can_use_fast_layers, use_fast_layers
 from fairjudge.engine.linear import weight_dtype
 from fairjudge.engine.runners import layers_of
-from fairjudge.engine.speed import Size
 from fairjudge.engine.tokens import PromptEncoder, leading_ids
 from fairjudge.errors import InputError
 
@@ -134,11 +132,6 @@ class Checkpoint:
     def parameters(self) -> tuple[int, int]:
         """How many there are, and how many lie outside the embedding and output tables."""
         return self._skeleton.num_parameters(), layer_parameters(self._skeleton)
-
-    @property
-    def size(self) -> Size:
-        vocabulary, width = self._skeleton.get_output_embeddings().weight.shape
-        return Size(self.parameters[1], len(layer_configs(self.config)), width, vocabulary)
 
     @cached_property
     def is_packed(self) -> bool:

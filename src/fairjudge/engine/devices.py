@@ -1,7 +1,6 @@
 """Where a model runs, in what precision, and how much fits there."""
 
 import gc
-import math
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -25,7 +24,6 @@ GPU_PASS_TOKENS = 16_384
 _MAX_KEPT_TOKENS = 200_000
 _CPU_SPARE_KEYS = 32
 _GPU_SPARE_KEYS = 128
-_HOST_TO_GPU_BYTES_A_SECOND = 10e9
 _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
@@ -93,16 +91,6 @@ def placement(device: str, weight_bytes: int) -> str:
     if device == "cuda" and weight_bytes > 0.8 * torch.cuda.mem_get_info(0)[0]:
         return "auto"
     return device
-
-
-def offload_seconds(device: str, weight_bytes: int, tokens: int) -> float:
-    """About how long the weights that fit on no GPU take to be copied there, anew for each pass."""
-    if device != "cuda":
-        return 0.0
-    # Total memory, not free: the model may be loaded already.
-    room = sum(torch.cuda.mem_get_info(gpu)[1] for gpu in range(torch.cuda.device_count()))
-    offloaded = max(0.0, weight_bytes - 0.9 * room)
-    return math.ceil(tokens / GPU_PASS_TOKENS) * offloaded / _HOST_TO_GPU_BYTES_A_SECOND
 
 
 def offloaded_parts(model: Any) -> list[str]:

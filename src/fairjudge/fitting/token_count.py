@@ -11,7 +11,7 @@ from fairjudge.core.prompts import Template
 
 # Between what GPT-2's and SmolLM2's tokenizers give on the four data sets.
 _CHARACTERS_A_TOKEN = 3.4
-TEXTS_COUNTED = 500
+_TEXTS_COUNTED = 500
 
 
 class TokenCount:
@@ -63,12 +63,12 @@ class TokenCount:
 
 
 def _sample(texts: list[str]) -> list[str]:
-    return texts[:: math.ceil(len(texts) / TEXTS_COUNTED)]
+    return texts[:: math.ceil(len(texts) / _TEXTS_COUNTED)]
 
 
 def _unshared_ends(texts: list[str], together: int, cue: str) -> list[str]:
     """What is left to compute of each query, if random rows are scored in sorted groups this large."""
-    drawn = np.random.default_rng(0).permutation(len(texts))[: max(together, TEXTS_COUNTED)]
+    drawn = np.random.default_rng(0).permutation(len(texts))[: max(together, _TEXTS_COUNTED)]
     ends = []
     for group in np.array_split(drawn, max(1, len(drawn) // together)):
         for earlier, text in pairwise(["", *sorted(texts[row] for row in group)]):

@@ -14,36 +14,36 @@ from fairjudge.core.prompts import (
     table_template,
 )
 from fairjudge.errors import InputError
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.serialize.columns import column_named, row_wording
 from fairjudge.settings import Settings
+from fairjudge.table.choosing_columns import column_named, row_wording
 from fairjudge.table.labelling import OBVIOUS_POSITIVES
 from fairjudge.table.spelling import category_key
+from fairjudge.table.table import Header
 
 
 def worded(
-    settings: Settings, note: RowsNote, columns: tuple[str, ...], own_prompt: str | None
+    settings: Settings, header: Header, columns: tuple[str, ...], own_prompt: str | None
 ) -> RowFormat:
-    shown = _in_our_words(settings, note, columns)
-    template, wording = shown.template, row_wording(settings, note)
+    shown = _in_our_words(settings, header, columns)
+    template, wording = shown.template, row_wording(settings, header)
     if wording:
         template = replace(template, legend="")
     if own_prompt:
         if settings.instruction:
             raise InputError("--prompt is the whole wording. Put --instruction's text into it.")
         template = OwnTemplate(
-            **vars(replace(template, role="", labels=settings.label_words or tuple(note.labels))),
+            **vars(replace(template, role="", labels=settings.label_words or tuple(header.labels))),
             wording=own_prompt,
         )
     return replace(shown, template=template, wording=wording)
 
 
-def _in_our_words(settings: Settings, note: RowsNote, columns: tuple[str, ...]) -> RowFormat:
-    label = note.label_column
-    renamed = {column_named(old, "--rename", note): new for old, new in settings.rename.items()}
+def _in_our_words(settings: Settings, header: Header, columns: tuple[str, ...]) -> RowFormat:
+    label = header.label_column
+    renamed = {column_named(old, "--rename", header): new for old, new in settings.rename.items()}
     names = tuple(renamed.get(column, column) for column in columns)
 
-    words, labels = settings.label_words, note.labels
+    words, labels = settings.label_words, header.labels
     if words and len(words) != len(labels):
         raise InputError(
             f"--label-words has {len(words)} words, but there are {len(labels)} labels. Give one "
@@ -67,7 +67,7 @@ def _in_our_words(settings: Settings, note: RowsNote, columns: tuple[str, ...]) 
     # The other templates' instruction points at the row below it, and that is no longer the query.
     usual = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
     template = template.pattern(names, template.instruction if settings.instruction else usual)
-    return RowFormat(columns, names, template, table_order=tuple(note.columns))
+    return RowFormat(columns, names, template, table_order=tuple(header.column_names))
 
 
 def _refuse_misleading(words: Sequence[str], labels: Sequence[str]) -> None:

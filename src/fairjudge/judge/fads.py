@@ -9,7 +9,16 @@ from fairjudge.core.fairness.metrics import gap_rates, tally
 from fairjudge.core.rows import Rows, round_robin
 from fairjudge.errors import InputError
 from fairjudge.judge.clusters import distances_to_centroids
-from fairjudge.model.problem import Method, Predictions, Problem, Selection, Setup, Work, ask_each
+from fairjudge.model.problem import (
+    Method,
+    Predictions,
+    Problem,
+    Selection,
+    Setup,
+    ToEmbed,
+    Work,
+    ask_each,
+)
 from fairjudge.settings.methods import FadsSettings
 
 
@@ -22,7 +31,11 @@ def _plan(setup: Setup) -> Work:
         )
     if set(setup.row_format.columns) <= set(setup.protected):
         raise InputError("fads needs a column to cluster besides the protected one. Show another.")
-    return Work(rows * own.fads_data_clusters // own.fads_clusters, rows, embedded=rows)
+    return Work(rows * own.fads_data_clusters // own.fads_clusters, rows)
+
+
+def _rows_without_group(setup: Setup) -> ToEmbed:
+    return setup.train.row_ids, setup.descriptions(setup.train, blind=True)
 
 
 def _data_bias(problem: Problem, rows: Ints) -> float:
@@ -86,9 +99,9 @@ def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
 FADS = Method(
     _select,
     _plan,
+    _rows_without_group,
     answer=_answer,
     own_settings=FadsSettings,
-    uses_embedder=True,
     learns_from_all_rows=True,
     per_query=True,
 )

@@ -8,7 +8,7 @@ from fairjudge.core.rows import in_proportion, round_robin
 from fairjudge.core.streams import Stream
 from fairjudge.errors import InputError
 from fairjudge.judge.clusters import distances_to_centroids
-from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
 from fairjudge.settings.methods import FcgSettings
 
 
@@ -36,8 +36,13 @@ def _plan(setup: Setup) -> Work:
             f"fcg keeps at most {kept} rows, fewer than -k. Lower -k, or raise --fcg-neighbours."
         )
     trials = 1 + len(cells) * own.fcg_rounds
-    rows, embedded = len(_development_rows(setup)), sum(map(len, cells))
-    return Work(trials * rows, other_rows=trials * own.k, embedded=embedded, together=rows)
+    rows = len(_development_rows(setup))
+    return Work(trials * rows, other_rows=trials * own.k, together=rows)
+
+
+def _rows_of_used_cells(setup: Setup) -> ToEmbed:
+    rows = setup.train.at(np.concatenate(_used_cells(setup)))
+    return rows.row_ids, setup.descriptions(rows)
 
 
 def _central_rows(problem: Problem, cell: Ints, texts: list[str]) -> Ints:
@@ -88,9 +93,8 @@ def _select(problem: Problem) -> Selection:
 FCG = Method(
     _select,
     _plan,
-    ("privileged",),
+    _rows_of_used_cells,
     own_settings=FcgSettings,
-    uses_embedder=True,
     learns_from_all_rows=True,
     uses_validation_rows=True,
 )

@@ -1,16 +1,50 @@
 """JUDGE, and its two ablations that rank candidates without the greedy loop (section 5.6)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from fairjudge.core.arrays import Ints
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import poll_of
 from fairjudge.core.votes import CentredVotes, ScoredVotes
+from fairjudge.judge.search.diversity import choose_candidates, choose_jurors
 from fairjudge.judge.search.greedy import Step, expected_prompts, search_in_effect, select_greedily
 from fairjudge.judge.search.objective import Objective
-from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.judge.sizes import choose_sizes
+from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
+from fairjudge.progress import progress
+
+
+def _training_rows(setup: Setup) -> ToEmbed:
+    return setup.train.row_ids, setup.descriptions(setup.train)
+
+
+def _seat_jury(setup: Setup, vectors: Floats) -> Ints:
+    """Diverse jurors from each cell of the training rows (Eq. 13)."""
+    sizes = choose_sizes(setup)
+    return choose_jurors(
+        vectors,
+        groups=setup.train.groups,
+        labels=setup.train.labels,
+        per_cell=sizes.jury_size,
+        seated=sizes.jury_groups,
+        seed=setup.settings.seed,
+        sampling=setup.settings.jury_sampling,
+    )
+
+
+def _prune(setup: Setup, vectors: Floats, jury: Ints) -> Ints:
+    """Diverse training rows outside the jury (Eq. 14)."""
+    count, seed = choose_sizes(setup).candidates, setup.settings.seed
+    with progress("Pruning", count) as bar:
+        return choose_candidates(vectors, jury=jury, count=count, seed=seed, on_pick=bar.advance)
+
+
+def _rows_taken(setup: Setup) -> Work:
+    sizes = choose_sizes(setup)
+    return Work(jurors=sizes.jurors, candidates=sizes.candidates, warnings=sizes.warnings)
 
 
 def _objective(problem: Problem) -> Objective:
@@ -44,13 +78,14 @@ def _judge(problem: Problem) -> Selection:
 
 
 def _plan_judge(setup: Setup) -> Work:
-    sizes = setup.candidate_count, setup.juror_count, setup.settings.k
+    work, k = _rows_taken(setup), setup.settings.k
     search = search_in_effect(setup.settings.search, setup.settings.calibrate, setup.shape)
-    likely, most = (expected_prompts(s, *sizes) for s in (search, "exhaustive"))
-    stems = setup.candidate_count * setup.settings.k
+    likely = expected_prompts(search, work.candidates, work.jurors, k)
+    most = expected_prompts("exhaustive", work.candidates, work.jurors, k)
+    stems = work.candidates * k
     # The searches that save prompts ask a candidate's jurors in several visits.
-    together = setup.juror_count if likely == most else max(1, likely // stems // 3)
-    return Work(likely, most, other_rows=1.5 * stems, together=together)
+    together = work.jurors if likely == most else max(1, likely // stems // 3)
+    return replace(work, prompts=likely, at_most=most, other_rows=1.5 * stems, together=together)
 
 
 def _top_k(problem: Problem, *, balanced: bool) -> Selection:
@@ -73,12 +108,11 @@ def _top_k(problem: Problem, *, balanced: bool) -> Selection:
 
 
 def _plan_top_k(setup: Setup) -> Work:
-    candidates, jurors = setup.candidate_count, setup.juror_count
-    return Work(candidates * jurors, other_rows=1.5 * candidates, together=jurors)
+    work = _rows_taken(setup)
+    prompts = work.candidates * work.jurors
+    return replace(work, prompts=prompts, other_rows=1.5 * work.candidates, together=work.jurors)
 
 
-JUDGE = Method(_judge, _plan_judge, ("omega", "fairness", "search"), uses_jury=True)
-TOP_K, TOP_K_BALANCED = (
-    Method(partial(_top_k, balanced=flag), _plan_top_k, ("omega", "fairness"), uses_jury=True)
-    for flag in (False, True)
-)
+JUDGE = Method(_judge, _plan_judge, _training_rows, _seat_jury, _prune, takes_omega=True)
+TOP_K = replace(JUDGE, select=partial(_top_k, balanced=False), plan=_plan_top_k)
+TOP_K_BALANCED = replace(TOP_K, select=partial(_top_k, balanced=True))

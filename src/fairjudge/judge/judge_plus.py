@@ -17,7 +17,7 @@ from fairjudge.judge.race import Entry, Race
 from fairjudge.judge.search.diversity import candidate_count
 from fairjudge.judge.search.greedy import Step
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import LIMIT_SETTINGS, goal_for, threshold_details
+from fairjudge.model.thresholds import goal_for, threshold_details
 from fairjudge.settings.methods import JudgePlusSettings
 
 _USUAL_BUDGETS = (1000, 16_000)
@@ -160,10 +160,8 @@ def _described(entry: Entry) -> dict[str, Any]:
 JUDGE_PLUS = Method(
     select,
     _plan,
-    (*LIMIT_SETTINGS, "jury_size", "candidates"),
     fits_threshold=True,
     keeps_to_limit=True,
     chooses_columns=True,
-    version=2,
     own_settings=JudgePlusSettings,
 )

@@ -14,7 +14,7 @@ from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
 from fairjudge.judge.sampled import draw_at_random
 from fairjudge.model.problem import Method, Predictions, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import LIMIT_SETTINGS, goal_for, threshold_details
+from fairjudge.model.thresholds import goal_for, threshold_details
 from fairjudge.settings.methods import FitSettings
 
 _CONSTRAINTS = {
@@ -108,8 +108,6 @@ def _optimizer_answer(problem: Problem, selection: Selection, rows: Rows) -> Pre
 RANDOM_THRESHOLD = Method(
     _random_threshold,
     _plan_threshold,
-    LIMIT_SETTINGS,
-    version=2,
     own_settings=FitSettings,
     fits_threshold=True,
 )

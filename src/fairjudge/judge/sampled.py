@@ -66,6 +66,6 @@ def _instruct(problem: Problem) -> Selection:
 
 RANDOM = Method(draw_at_random)
 BALANCED = Method(_balanced)
-COUNTERFACTUAL = Method(_counterfactual, _plan_counterfactual, ("privileged",))
+COUNTERFACTUAL = Method(_counterfactual, _plan_counterfactual)
 INSTRUCT = Method(_instruct, own_settings=InstructSettings)
 ZERO_SHOT = Method(lambda problem: Selection(), shots=False)

@@ -1,19 +1,16 @@
 """How large the jury and the pool of candidates are, and which groups can sit on the jury."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.core.arrays import Ints
-from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
 from fairjudge.judge.search.diversity import candidate_count
-from fairjudge.methods import METHODS
 from fairjudge.model.problem import Setup
-from fairjudge.settings import Settings
+from fairjudge.settings import Options
 
 _USUAL_JURY_SIZE = 25
 _SMALLEST_CELL = 5
@@ -23,39 +20,40 @@ _FEWEST_CANDIDATES = 50
 
 @dataclass(frozen=True)
 class Sizes:
-    """`jury_size` is for each cell, and `jurors` in all. All are 0 for a job without a jury."""
+    """`jury_size` is for each cell, and `jurors` in all."""
 
-    jury_size: int = 0
-    jury_groups: list[str] = field(default_factory=list)
-    jurors: int = 0
-    candidates: int = 0
-    warnings: list[str] = field(default_factory=list)
+    jury_size: int
+    jury_groups: list[int]
+    jurors: int
+    candidates: int
+    warnings: list[str]
 
 
-def choose_sizes(settings: Settings, train: Rows, labels: list[str]) -> Sizes:
+def choose_sizes(setup: Setup) -> Sizes:
     """A built-in data set gets the paper's sizes or an error. A user's table gets what fits."""
-    dataset = DATASETS.get(settings.source)
+    settings, train, labels = setup.settings, setup.train, setup.label_names
+    is_built_in = setup.paper_jury_size is not None
     cells = np.zeros((len(train.group_names), len(labels)), np.int64)
     np.add.at(cells, (train.groups, train.labels), 1)
     smallest = cells.min(axis=1)
 
     def shortfall(group: Any) -> str:
         label = int(cells[group].argmin())
-        named = label if dataset else labels[label]
+        named = label if is_built_in else labels[label]
         return f"group {train.group_names[group]} with label {named} has {smallest[group]}"
 
-    wanted = settings.jury_size or (dataset.jury_size if dataset else None)
+    wanted = settings.jury_size or setup.paper_jury_size
     floor = min(wanted or _SMALLEST_CELL, _SMALLEST_CELL)
     seated: Ints = np.flatnonzero(smallest >= floor)
-    if dataset or len(seated) < 2:
+    if is_built_in or len(seated) < 2:
         # Without this group, too few would be left.
-        needed = smallest.argmin() if dataset else np.argsort(-smallest, kind="stable")[1]
+        needed = smallest.argmin() if is_built_in else np.argsort(-smallest, kind="stable")[1]
         seated = np.flatnonzero(smallest >= smallest[needed])
     tightest = seated[smallest[seated].argmin()]
     rows = int(smallest[tightest])
     size = wanted or min(max(rows, floor), _USUAL_JURY_SIZE)
     if rows < size:
-        fix = _more_rows(settings, len(train.texts), size, rows)
+        fix = _more_rows(setup, size, rows)
         raise InputError(
             f"The jury needs {size} training rows from each cell, but {shortfall(tightest)}. {fix}"
         )
@@ -71,22 +69,23 @@ def choose_sizes(settings: Settings, train: Rows, labels: list[str]) -> Sizes:
             f"{shortfall(tightest)} training rows. A small jury judges less reliably."
         )
     jurors = size * len(seated) * len(labels)
-    count = _candidates(settings, len(train.texts) - jurors, own_table=not dataset)
-    return Sizes(size, [train.group_names[group] for group in seated], jurors, count, warnings)
+    count = _candidates(settings, len(train.texts) - jurors, own_table=not is_built_in)
+    return Sizes(size, seated.tolist(), jurors, count, warnings)
 
 
-def _more_rows(settings: Settings, train_rows: int, size: int, rows: int) -> str:
+def _more_rows(setup: Setup, size: int, rows: int) -> str:
+    settings, train_rows = setup.settings, len(setup.train)
     fixes = [f"lower --jury-size to {rows}"] if rows else []
     if settings.max_train_rows == train_rows:
         needed = math.ceil(train_rows * size / max(rows - 0.5, 0.25))
         fixes.append(f"raise --max-train-rows to about {needed}")
-    elif settings.source not in DATASETS:
+    elif setup.paper_jury_size is None:
         fixes.append("merge small groups with --decode or --bins")
     fix = ", or ".join(fixes or ["use data with rows in every cell"])
     return f"{fix[0].upper()}{fix[1:]}."
 
 
-def _candidates(settings: Settings, available: int, *, own_table: bool) -> int:
+def _candidates(settings: Options, available: int, *, own_table: bool) -> int:
     count = candidate_count(settings.candidates or _USUAL_SHARE, available)
     if own_table and settings.candidates is None:
         count = max(count, min(_FEWEST_CANDIDATES, available))
@@ -104,23 +103,20 @@ def _candidates(settings: Settings, available: int, *, own_table: bool) -> int:
     return count
 
 
-def sizes_to_try(settings: Settings, setup: Setup, labels: list[str]) -> list[Sizes]:
+def jury_sizes_to_try(setup: Setup) -> list[int]:
     """For `--tune`: in rising order, as far as the cells allow. A given --jury-size is the only one."""
-    if "omega" not in METHODS[settings.method].depends_on:
-        raise InputError(
-            f"--tune chooses ω and the jury size, which {settings.method} does not use."
-        )
+    settings = setup.settings
     if len(set(setup.validation.cells.tolist())) < setup.shape[0] * setup.shape[1]:
         raise InputError(
             "--tune needs validation rows of every group and label. Use more data, or raise "
             "--max-validation-rows."
         )
-    found: list[Sizes] = []
+    possible: list[int] = []
     for size in [settings.jury_size] if settings.jury_size else sorted({*settings.tune_jury_sizes}):
         try:
-            sized = settings.model_copy(update={"jury_size": size})
-            found.append(choose_sizes(sized, setup.train, labels))
+            choose_sizes(replace(setup, settings=settings.model_copy(update={"jury_size": size})))
+            possible.append(size)
         except InputError:
-            if not found:
+            if not possible:
                 raise
-    return found
+    return possible

@@ -42,8 +42,8 @@ def available_rows(setup: Setup, method: Method | None = None) -> RowCounts:
 def _spares_training_rows(setup: Setup, method: Method) -> bool:
     if method.learns_from_all_rows or setup.settings.tune:
         return False
-    taken = setup.juror_count + setup.candidate_count if method.uses_jury else 0
-    return taken <= _MOST_TAKEN * len(setup.train)
+    work = method.plan(setup)
+    return work.jurors + work.candidates <= _MOST_TAKEN * len(setup.train)
 
 
 def rows_to_confirm(

@@ -9,7 +9,7 @@ from fairjudge.model.fair_logistic import FairLogistic, regression
 from fairjudge.model.features import Features, Matrix
 from fairjudge.model.head import Head
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import LIMIT_SETTINGS, goal_for, threshold_details
+from fairjudge.model.thresholds import goal_for, threshold_details
 
 # Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
 _AIMS = (0, 0.25, 0.5, 0.75, 1)
@@ -83,15 +83,12 @@ LOGISTIC = Method(
     uses_model=False,
     fits_threshold=True,
     learns_from_all_rows=True,
-    version=3,
 )
 FAIR_LOGISTIC = Method(
     _select_fair,
     _plan_fair,
-    LIMIT_SETTINGS,
     shots=False,
     uses_model=False,
     fits_threshold=True,
     keeps_to_limit=True,
-    version=2,
 )

@@ -11,9 +11,8 @@ from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.cost import Cost
 from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.core.folds import contents_of, folds_of, lots_of
 from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
-from fairjudge.core.rows import PERSON, Rows, search_rows
+from fairjudge.core.rows import Rows, search_rows
 from fairjudge.core.scoring import classify, log_probs_of
 from fairjudge.core.streams import Stream
 from fairjudge.core.votes import centred, margins_of, with_label_zero
@@ -23,6 +22,7 @@ from fairjudge.judge.search.objective import vote
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Models, Predictor
 from fairjudge.model.predictor import Predictions as Predictions
+from fairjudge.settings import Options
 from fairjudge.settings.declaring import Section
 from fairjudge.settings.methods import MethodSettings
 from fairjudge.table.column import Column
@@ -37,7 +37,7 @@ USUAL_LIMIT = 0.05
 class Setup:
     """The data, without any model. It holds no test row."""
 
-    settings: MethodSettings
+    settings: Options
     row_format: RowFormat
     train: Rows
     validation: Rows
@@ -50,8 +50,8 @@ class Setup:
     """If so, all unlabelled rows confirm a limit, and not only as many as it needs."""
     may_drop_columns: bool = False
     """Whether a method may show fewer columns than `row_format` has."""
-    juror_count: int = 0
-    candidate_count: int = 0
+    paper_jury_size: int | None = None
+    """For one of the paper's data sets."""
     usual_proxies: tuple[str, ...] = ()
     """Columns that are known to all but tell the group."""
     spare: Rows | None = None
@@ -61,46 +61,29 @@ class Setup:
     copies: float = 1.0
     """How many labelled rows count as one, because the table repeats its cases."""
     unlabelled_copies: float = 1.0
-    has_given_split: bool = False
-    """If so, the test rows may be of another kind than the rest."""
-    newest_period: str = ""
-    """What to call the rows that are marked as the newest."""
     label_names: Sequence[str] = ()
-    suggested: tuple[int, ...] = ()
-    """The ids of the training rows that `label-next.csv` asked for."""
-    picked: tuple[int, ...] = ()
-    """Those of them that it did not draw at random, and that so count in no estimate."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How each of the table's columns is read, by name."""
 
     @property
-    def is_suggested(self) -> Bools:
-        return np.isin(self.train.row_ids, self.suggested)
+    def is_requested(self) -> Bools:
+        """Whether `label-next.csv` asked for each training row's label."""
+        return self.train.marks["is_requested"]
 
     @property
     def is_picked(self) -> Bools:
-        return np.isin(self.train.row_ids, self.picked)
+        """Whether it did so for the row's being hard. Such a row counts in no estimate."""
+        return self.train.marks["is_picked"]
 
-    @property
+    @cached_property
     def order(self) -> Ints:
-        """The training rows at random. Suggested ones come last, so the others keep their place."""
-        return self._drawn[0]
+        """The training rows at random, with the requested ones last."""
+        return np.argsort(self.train.marks["turn"])
 
     @property
     def folds(self) -> Ints:
-        """Each training row's."""
-        return self._drawn[1]
-
-    @cached_property
-    def _drawn(self) -> tuple[Ints, Ints]:
-        contents = contents_of(self.train, self.row_format.columns)
-        lots = lots_of(contents, f"order {self.settings.seed}")
-        order = np.lexsort((lots, self.is_suggested, self.is_picked))
-        if PERSON in self.train.marks:
-            return order, folds_of(self.train.labels, order, self.train.marks[PERSON].tolist())
-        # In a table of a few coarse columns, rows that read alike are different people.
-        are_cases = self.copies > 1 or len(set(contents)) > len(contents) / 2
-        return order, folds_of(self.train.labels, order, contents if are_cases else None)
+        """Each training row's fold."""
+        return self.train.marks["fold"]
 
     @property
     def template(self) -> Template:
@@ -266,14 +249,14 @@ class Work:
     at_most: int | None = None
     other_rows: float = 0
     """Tokens beyond each prompt's query, counted in rows' worth."""
-    embedded: int = 0
     together: int = 1
     """How many queries are scored at once under one prompt, and so can share their beginnings."""
     in_evaluation: int = 0
     """Further prompts, for its folds and its confirmation. `at_most` includes them."""
-    embedded_in_evaluation: int = 0
-    test_rows_asked: int | None = None
-    """If it is likely to put only so many of the test rows to the model."""
+    jurors: int = 0
+    candidates: int = 0
+    """With the jurors, the training rows that its search takes."""
+    warnings: Sequence[str] = ()
 
 
 def ask_each(
@@ -284,15 +267,23 @@ def ask_each(
     return problem.classify(Prompt("", ""), prompts, offsets)
 
 
+ToEmbed = tuple[Ints, list[str]]
+"""Texts, each with the id of its row."""
+
+
 @dataclass(frozen=True)
 class Method:
-    """A way of choosing demonstrations, and what it needs from the pipeline."""
+    """A way of making a classifier: its steps, in their order, and what it needs of the rows."""
 
     select: Callable[[Problem], Selection]
     plan: Callable[[Setup], Work] = lambda setup: Work()
-    """Also refuses a job that the method cannot do."""
-    depends_on: tuple[str, ...] = ()
-    """The shared settings that can change its picks, besides k and the seed."""
+    """Counts its prompts, and refuses a job that the method cannot do."""
+    embed: Callable[[Setup], ToEmbed] | None = None
+    """The texts whose embeddings it will need."""
+    jury: Callable[[Setup, Floats], Ints] | None = None
+    """From those embeddings, the training rows that judge demonstrations."""
+    prune: Callable[[Setup, Floats, Ints], Ints] | None = None
+    """From the embeddings and the jury, the training rows that may be demonstrations."""
     answer: Callable[[Problem, Selection, Rows], Predictions] | None = None
     """For a method whose answers no `Predictor` gives."""
     fixed_by: str | None = None
@@ -304,8 +295,6 @@ class Method:
     """
     limits_of: Callable[[Setup], Limits] = lambda setup: setup.limits
     shots: bool = True
-    uses_jury: bool = False
-    uses_embedder: bool = False
     per_query: bool = False
     uses_model: bool = True
     model_is_optional: bool = False
@@ -320,18 +309,11 @@ class Method:
     chooses_columns: bool = False
     is_users: bool = False
     """If so, it is a `python:` function, and an edit of that is a new version."""
-    version: int = 1
-    """Raised when the same settings come to give other picks, so that stored ones are not reused."""
+    takes_omega: bool = False
+    """If so, it searches as in the paper, and `--tune` can choose its ω and its jury's size."""
     own_settings: type[Section] = Section
     weights_setting: str | None = None
     """For a method that trains on a local model: the setting that may name another than --model."""
-
-    def choices(self, settings: MethodSettings) -> dict[str, Any]:
-        """The values that its picks depend on, besides k and the seed."""
-        names = {*self.depends_on, *self.own_settings.model_fields}
-        if self.is_calibrated(settings):
-            names.add("calibrate")
-        return settings.model_dump(mode="json", include=names)
 
     @property
     def needs_model(self) -> bool:

@@ -9,10 +9,6 @@ from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.threshold import Curve, Goal, positive_threshold
 from fairjudge.model.confirming import expected_cells, rows_to_confirm
 from fairjudge.model.problem import Setup
-from fairjudge.settings.declaring import Role
-from fairjudge.settings.methods import MethodSettings
-
-LIMIT_SETTINGS = tuple(MethodSettings.names(Role.LIMIT))
 
 
 def goal_for(

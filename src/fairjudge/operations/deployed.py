@@ -11,18 +11,18 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import Study, as_sent
 from fairjudge.connectors.orchestration.pools import SELECT, STUDY, PoolRun, run_on_pool
 from fairjudge.connectors.store.files import copy_tree, write_json
-from fairjudge.connectors.store.run_folder import RUN_FILES, move_into
+from fairjudge.connectors.store.run_folder import RUN_FILES, STUDY_FILES, move_into
 from fairjudge.errors import InputError
+from fairjudge.fitting.job import Job
 from fairjudge.operations.sending import parcel_for_one_job, workers_out
 from fairjudge.progress import say
-from fairjudge.tasks.job import Job
 
 
 def run_deployed(job: Job) -> Place:
     """Returns the place of `result.json`."""
     own, folders = job.settings, job.models.module_folders
     out = workers_out(job.workspace, own.out, job.workspace.runs / uuid.uuid4().hex)
-    given = own.model_dump(mode="json", exclude_defaults=True) | {"out": str(out)}
+    given = own.model_dump(mode="json", exclude_unset=True) | {"out": str(out)}
     with parcel_for_one_job(job.workspace) as parcel:
         parcel.add_sources(own, with_addresses=True)
         parcel.add_files(own, folders)
@@ -49,7 +49,11 @@ def study_deployed(job: Job, file: Path, study: Study, overrides: dict[str, Any]
         run = PoolRun(f"study {study.name}", parameters | parcel.parameter)
         _on_the_pools(STUDY, run, job.settings.worker_wait)
     if out != study.out:
-        _fetch(out, study.out, "study.json", study.out)
+        with tempfile.TemporaryDirectory() as folder:
+            _fetch(out, Path(folder), "study.json", study.out)
+            for made in Path(folder).glob("cells/*"):
+                move_into(study.out / "cells" / made.name, made, RUN_FILES)
+            move_into(study.out, Path(folder), STUDY_FILES)
     return study.out / "study.json"
 
 

@@ -14,7 +14,7 @@ from fairjudge.prediction_parts import Part, split_into_parts
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 from fairjudge.tasks.handoff import Handoff, discarding
-from fairjudge.tasks.job import open_job
+from fairjudge.tasks.opening import open_job
 from fairjudge.tasks.predict import answer_parts
 
 

@@ -34,9 +34,9 @@ from fairjudge.connectors.tracking.releases import (
 from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
+from fairjudge.fitting.job import name_of
 from fairjudge.progress import say
 from fairjudge.refreshing.state import TaskState, refresh_settings
-from fairjudge.tasks.job import name_of
 from fairjudge.verdicts.limits import MET
 
 

@@ -9,19 +9,18 @@ import yaml
 from fairjudge.addresses import MASK, is_web
 from fairjudge.auditing.rows import check_audit
 from fairjudge.auditing.stage import audit_settings, audit_workspace
-from fairjudge.connectors.config.task_file import asks_for_fit, read_task
+from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
+from fairjudge.fitting.inspection import inspect_job
+from fairjudge.fitting.job import name_of
 from fairjudge.operations.sending import Parcel
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
-from fairjudge.pipeline.plan.stage import make_plan
-from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.progress import say
 from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings, is_audit
-from fairjudge.tasks.job import name_of, open_job
+from fairjudge.tasks.ingest import ingest_ahead
+from fairjudge.tasks.opening import open_job
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,7 @@ def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
             return _sent("audit", file, audit, workspace)
     task = refresh_settings(file, overrides)
     with open_job(task, [str(file.parent)]) as job:
-        own = with_fit_defaults(job)[0] if asks_for_fit(file) else job
-        make_plan(own, store_texts(own, store_rows(own)), with_model=False)
+        inspect_job(*ingest_ahead(job), with_model=False)
         return _sent("refresh", file, task, job.workspace)
 
 
@@ -63,8 +61,7 @@ def _sent(
     parcel.add_files(settings, [str(file.parent)])
     # Written anew from the settings, which hold absolute paths and no secret.
     values = settings.model_dump(mode="json", include=set(read_task(file)))
-    defaults = {"defaults": "fit"} if asks_for_fit(file) else {}
-    parcel.add_text(file, yaml.safe_dump(values | defaults, allow_unicode=True))
+    parcel.add_text(file, yaml.safe_dump(values, allow_unicode=True))
     # Workers start in a throwaway folder, so the workspace is settled here.
     given = {"task_file": str(file), "overrides": {"workspace": str(workspace.root)}}
     return ScheduledTask(kind, name, settings.schedule, given | parcel.parameter, is_in_bucket)

@@ -4,22 +4,19 @@ from collections import Counter
 from typing import Any, Final
 
 from fairjudge.connectors.config.study_file import Study
-from fairjudge.connectors.models.local import LocalModel
 from fairjudge.documents import Estimate, Record
 from fairjudge.errors import FairjudgeError
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.plan.stage import make_plan
-from fairjudge.pipeline.plan.timing import scoring_seconds
-from fairjudge.pipeline.serialize.stage import store_texts
+from fairjudge.fitting.inspection import inspect_job
+from fairjudge.fitting.job import Job
 from fairjudge.progress import progress
 from fairjudge.settings import Settings
-from fairjudge.tasks.job import Job
+from fairjudge.tasks.ingest import ingest_ahead
 
 _SUMMED: Final = ("prompts", "prompts_at_most", "tokens", "plain_loop_tokens")
 
 
-def study_cost(job: Job, study: Study, *, timed: bool) -> Record:
-    """Cells are counted as if they shared nothing. With `timed`, for this machine's device."""
+def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
+    """Cells are counted as if they shared nothing. With `opens_models`, their names are checked."""
     estimates: dict[str, Estimate | str] = {}
     unreadable: dict[tuple[Any, ...], str] = {}
     models: dict[str, Counter[str]] = {cell.model: Counter() for cell in study.cells}
@@ -27,16 +24,15 @@ def study_cost(job: Job, study: Study, *, timed: bool) -> Record:
 
     def estimate(own: Settings) -> Estimate | str:
         """Or why the cell cannot run."""
-        cell_job = job.with_settings(own)
         source = own.source, own.table, own.query, own.data, own.label, own.group
+        if source in unreadable:
+            return unreadable[source]
         try:
-            rows = unreadable.get(source) or store_rows(cell_job)
+            cell_job, table = ingest_ahead(job.with_settings(own))
         except FairjudgeError as error:
-            rows = unreadable[source] = str(error)
-        if isinstance(rows, str):
-            return rows
+            return unreadable.setdefault(source, str(error))
         try:
-            return make_plan(cell_job, store_texts(cell_job, rows), with_model=False).estimate
+            return inspect_job(cell_job, table, with_model=False)["estimate"]
         except FairjudgeError as error:
             return str(error)
 
@@ -56,13 +52,8 @@ def study_cost(job: Job, study: Study, *, timed: bool) -> Record:
     for name, total in models.items():
         own = next(cell.settings for cell in study.cells if cell.model == name)
         figures = {key: total[key] for key in ("cells", *_SUMMED)}
-        rows.append(
-            {
-                "model": name,
-                **figures,
-                **_on_this_machine(job.with_settings(own), total, timed),
-            }
-        )
+        error = _fault_of_model(job.with_settings(own)) if opens_models else None
+        rows.append({"model": name, **figures, "error": error})
     return {
         "name": study.name,
         "cells": len(study.cells),
@@ -72,11 +63,9 @@ def study_cost(job: Job, study: Study, *, timed: bool) -> Record:
     }
 
 
-def _on_this_machine(job: Job, total: Counter[str], timed: bool) -> Record:
-    found: Record = {"device": None, "seconds": None, "error": None}
+def _fault_of_model(job: Job) -> str | None:
     try:
-        if timed and not job.settings.base_url and isinstance(model := job.model, LocalModel):
-            found |= {"device": model.device, "seconds": round(scoring_seconds(model, total))}
+        _ = job.local_model and job.local_model.checkpoint
     except FairjudgeError as error:
-        found["error"] = str(error)
-    return found
+        return str(error)
+    return None

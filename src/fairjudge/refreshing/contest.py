@@ -1,141 +1,150 @@
 """After a refresh: judge the challenger and the champion by one rule, on the same rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from fairjudge.connectors.store.catalog import read_record
-from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.registry import Version, classifier_of
 from fairjudge.core.arrays import Ints
-from fairjudge.core.rows import Rows
+from fairjudge.core.rows import PLACE
 from fairjudge.documents import Confirmation, Figures
-from fairjudge.methods import has_limit
+from fairjudge.fitting.job import Job
+from fairjudge.fitting.rivals import ask_saved
+from fairjudge.fitting.serializing import held_back_rows
+from fairjudge.methods import has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import available_rows
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.problem import Setup
-from fairjudge.pipeline.evaluate.earlier_rows import earlier_splits, rows_of_run
-from fairjudge.pipeline.evaluate.judging_rows import WITHOUT_LABELS, Answered, confirm_sets, pooled
-from fairjudge.pipeline.predict.stage import apply_saved
-from fairjudge.pipeline.records import HELD_OUT, Contest, Data
-from fairjudge.pipeline.select.problem import setup_for
-from fairjudge.pipeline.serialize.splits import load_split
 from fairjudge.report.limits import with_reason
-from fairjudge.tasks.job import Job
-from fairjudge.verdicts.answers import Answers
+from fairjudge.table.matching import matched
+from fairjudge.table.storing import rows_of_run, table_of_run
+from fairjudge.table.table import CONFIRM, FOLD, TRAIN, Table
 from fairjudge.verdicts.confirmation import measure
-from fairjudge.verdicts.paired import RunAnswers, paired_differences
+from fairjudge.verdicts.held_out import (
+    SOURCE_OF_ROLE,
+    answers_table,
+    as_answers,
+    confirm_limits,
+    paired,
+)
 
-_IN_FOLDS = "cross_validated"
+
+@dataclass(frozen=True)
+class Contest:
+    """The challenger, and then the champion if there is one, on the same held-out rows."""
+
+    figures: list[Confirmation | Figures]
+    changed: int | None
+    """How many of those rows they answer differently."""
+    is_within_noise: bool = False
+    """Whether the difference between their balanced accuracies is."""
 
 
-def contest_between(job: Job, data: Data, versions: list[Version]) -> Contest:
-    """On all current rows that chose neither, each under its own model and threshold.
-
-    Under cross-validation a version has learned from the labelled rows, so for those its own run's
-    answers stand.
-    """
-    setup = setup_for(job, data)
+def contest_between(job: Job, table: Table, setup: Setup, versions: list[Version]) -> Contest:
+    """On all current rows that chose neither, each under its own model and threshold."""
+    settings = job.settings
     saved = [classifier_of(job.workspace, version) for version in versions]
-    shared = _shared_rows(job, data, setup, versions)
-    if unlabelled := _unlabelled_rows(job.workspace, setup, versions[0], saved):
-        shared[WITHOUT_LABELS] = unlabelled
+    labelled = _labelled_places(job, table, setup, versions)
+    unlabelled = _unlabelled_places(job.workspace, table, setup, versions[0], saved)
+    places = np.concatenate([labelled, unlabelled])
+    sides = [
+        _answers_of(job, table, version, classifier, places)
+        for version, classifier in zip(versions, saved, strict=True)
+    ]
     figures: list[Confirmation | Figures] = []
-    given = []
-    for version, classifier in zip(versions, saved, strict=True):
-        sets = {}
-        for source, rows in shared.items():
-            known = _answers_of(job, data, version) if source == _IN_FOLDS else {}
-            answers = np.array([known.get(row_id, -1) for row_id in rows.row_ids.tolist()])
-            if len(new := np.flatnonzero(answers < 0)):
-                title = f"Scoring version {version.version}"
-                (answers[new], _), _ = apply_saved(job, classifier, rows.at(new).features(), title)
-            sets[source] = Answered(rows, answers)
-        given.append(pooled(setup, sets))
-        if has_limit(job.settings):
-            figures.append(with_reason(confirm_sets(setup, sets)))
+    for answers in sides:
+        if has_limit(settings):
+            limits, is_given = limits_to_check(setup), bool(settings.split_column)
+            figures.append(
+                with_reason(confirm_limits(table, answers, limits, has_given_split=is_given))
+            )
         else:
-            figures.append(measure(given[-1].counts(), setup.gap) | {"rows": len(given[-1])})
-    if len(given) == 1:
+            counts = as_answers(table, answers).counts()
+            figures.append(measure(counts, setup.gap) | {"rows": len(answers)})
+    if len(sides) == 1:
         return Contest(figures, None)
-    changed = int((given[0].predictions != given[1].predictions).sum())
-    return Contest(figures, changed, _is_within_noise(*(one.labelled for one in given)))
+    challenger, champion = sides
+    changed = int((challenger["prediction"] != champion["prediction"]).sum())
+    found = paired(
+        table, challenger[: len(labelled)], champion[: len(labelled)], ["balanced_accuracy"]
+    )
+    return Contest(figures, changed, any(low <= 0 <= high for _, low, high in found.values()))
 
 
-def _shared_rows(job: Job, data: Data, setup: Setup, versions: list[Version]) -> dict[str, Rows]:
-    """Those with a label."""
-    train, own = setup.train, _held_out(job.workspace, versions[0])
-    if job.is_cross_validated:
-        return {_IN_FOLDS: train.at(train.positions(own.filter(source=_IN_FOLDS)["row_id"]))}
-    unseen = own.filter(source="train")["row_id"].to_numpy()
+def _answers_of(
+    job: Job, table: Table, version: Version, saved: SavedClassifier, places: Ints
+) -> pl.DataFrame:
+    """A cross-validated version has learned from its labelled rows, so its run's answers stand."""
+    known = _stored_answers(job.workspace, table, version) if table.facts.is_cross_validated else {}
+    predictions = np.array([known.get(row, -1) for row in table.rows["row_id"].gather(places)])
+    if len(new := np.flatnonzero(predictions < 0)):
+        rows, title = table.at(places[new]).values(), f"Scoring version {version.version}"
+        predictions[new] = ask_saved(job, saved, rows, title).predictions
+    return answers_table(table, str(version.version), places, predictions, None)
+
+
+def _stored_answers(workspace: Workspace, table: Table, version: Version) -> dict[int, int]:
+    """By the rows' current ids. Empty if the workspace no longer has that run's tables."""
+    stored = table_of_run(workspace, version.run_id, "predictions")
+    pairs = _pairs_with(workspace, table, version)
+    if stored is None or pairs is None:
+        return {}
+    answers = pl.DataFrame(workspace.read(stored)).select(old_id="row_id", answer="prediction")
+    return dict(pairs.join(answers.drop_nulls(), on="old_id").select("row_id", "answer").rows())
+
+
+def _labelled_places(job: Job, table: Table, setup: Setup, versions: list[Version]) -> Ints:
+    workspace, train = job.workspace, setup.train
+    if setup.is_cross_validated:
+        return train.marks[PLACE][train.positions(_held_out(workspace, versions[0], FOLD))]
+    unseen = _held_out(workspace, versions[0], TRAIN)
     if len(unseen) and len(versions) > 1:
-        unseen = _unknown_to(job, data, versions[1], unseen)
-    sets = {
-        "test": load_split(job.workspace, data, "test"),
-        "validation": setup.validation.at(np.arange(available_rows(setup, job.method).validation)),
-        "train": train.at(train.positions(unseen)),
-    }
-    return {source: rows for source, rows in sets.items() if len(rows)}
+        unseen = _unknown_to(workspace, table, versions[1], unseen)
+    validation = setup.validation.marks[PLACE][: available_rows(setup, job.method).validation]
+    test = held_back_rows(table).marks[PLACE]
+    return np.concatenate([test, validation, train.marks[PLACE][train.positions(unseen)]])
 
 
-def _unknown_to(job: Job, data: Data, champion: Version, row_ids: Ints) -> Ints:
+def _unknown_to(workspace: Workspace, table: Table, champion: Version, row_ids: Ints) -> Ints:
     """Those of them that were no training rows of its run, or confirmed its limits."""
-    workspace = job.workspace
-    if not (earlier := rows_of_run(workspace, champion.run_id)):
+    pairs = _pairs_with(workspace, table, champion)
+    if pairs is None:
         return row_ids[:0]
-    pairs = earlier_splits(workspace, job.settings, data.rows, workspace, earlier)
-    confirmed = _held_out(workspace, champion).filter(source="train").select(old_id="row_id")
-    learned = pairs.filter(split="train").join(confirmed, on="old_id", how="anti")
-    return np.setdiff1d(row_ids, learned["row_id"].to_numpy())
+    has_confirmed = pl.col("old_id").is_in(_held_out(workspace, champion, TRAIN).tolist())
+    return np.setdiff1d(row_ids, pairs.filter(~has_confirmed, split=TRAIN)["row_id"].to_numpy())
 
 
-def _unlabelled_rows(
-    workspace: Workspace, setup: Setup, challenger: Version, saved: Sequence[SavedClassifier]
-) -> Rows | None:
+def _unlabelled_places(
+    workspace: Workspace,
+    table: Table,
+    setup: Setup,
+    challenger: Version,
+    saved: Sequence[SavedClassifier],
+) -> Ints:
     """As many as confirmed the challenger, or as the dearer of the two can afford."""
-    count = len(_held_out(workspace, challenger).filter(source=WITHOUT_LABELS))
-    if not (setup.unlabelled and count):
-        return None
+    if not setup.unlabelled or set(saved[-1].needed_columns) - set(table.facts.unlabelled_columns):
+        return np.zeros(0, np.int64)
+    count = len(_held_out(workspace, challenger, CONFIRM))
     if setup.is_cross_validated:
         count = min(count, *(budget_of(setup).confirming(one.head) or count for one in saved))
-    rows = setup.unlabelled.at(np.arange(count))
-    return rows if set(saved[-1].needed_columns) <= rows.features()[0].keys() else None
+    return setup.unlabelled.marks[PLACE][:count]
 
 
-def _held_out(workspace: Workspace, version: Version) -> pl.DataFrame:
-    """Empty for a run without a limit, or of an earlier release."""
-    stored = _table_of(workspace, version, HELD_OUT)
-    return (
-        pl.DataFrame(schema={"source": pl.String, "row_id": pl.Int64}) if stored is None else stored
-    )
-
-
-def _table_of(workspace: Workspace, version: Version, name: str) -> pl.DataFrame | None:
-    file = (read_record(workspace, version.run_id) or {"tables": {}})["tables"].get(name)
-    if not (file and workspace.has(table := TableRef.from_file(file))):
-        return None
-    return pl.DataFrame(workspace.read(table))
-
-
-def _answers_of(job: Job, data: Data, version: Version) -> dict[int, int]:
-    """By the rows' current ids. Empty if the workspace no longer has that run's tables."""
-    workspace = job.workspace
-    stored = _table_of(workspace, version, "predictions")
+def _pairs_with(workspace: Workspace, table: Table, version: Version) -> pl.DataFrame | None:
+    """The table's labelled rows, each with its `old_id` and `split` in that version's run."""
     earlier = rows_of_run(workspace, version.run_id)
-    if stored is None or not earlier:
-        return {}
-    answers = stored.select(old_id="row_id", prediction="prediction").drop_nulls()
-    if earlier == data.rows:
-        return dict(answers.rows())
-    pairs = earlier_splits(workspace, job.settings, data.rows, workspace, earlier)
-    return dict(pairs.join(answers, on="old_id").select("row_id", "prediction").rows())
+    visible = [*table.facts.shown, *table.facts.protected]
+    return matched(table.labelled, earlier, visible) if earlier else None
 
 
-def _is_within_noise(own: Answers, other: Answers) -> bool:
-    first = RunAnswers(np.arange(len(own)), own.groups, own.labels, own.predictions, own.weights)
-    pair = first, replace(first, predictions=other.predictions)
-    found = paired_differences([pair], ["balanced_accuracy"])
-    return any(low <= 0 <= high for _, low, high in found.values())
+def _held_out(workspace: Workspace, version: Version, role: str) -> Ints:
+    """The ids of the rows of this role that confirmed its limits, if its run stored them."""
+    stored = table_of_run(workspace, version.run_id, "held_out")
+    if stored is None:
+        return np.zeros(0, np.int64)
+    rows = pl.DataFrame(workspace.read(stored)).filter(source=SOURCE_OF_ROLE.get(role, role))
+    return rows["row_id"].fill_null(-1).to_numpy()

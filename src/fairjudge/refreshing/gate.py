@@ -21,9 +21,9 @@ from fairjudge.connectors.tracking.releases import (
 )
 from fairjudge.connectors.tracking.runs import log_run, rename_run
 from fairjudge.documents import Record, Result
-from fairjudge.pipeline.records import Contest
+from fairjudge.fitting.job import Job
+from fairjudge.refreshing.contest import Contest
 from fairjudge.report.gate import reason_for
-from fairjudge.tasks.job import Job
 from fairjudge.verdicts.findings import GOOD
 from fairjudge.verdicts.gate import decide
 from fairjudge.verdicts.judging import findings_of

@@ -1,81 +1,80 @@
-"""The rows for a refresh: whether the source has changed, is whole, and keeps its splits."""
+"""Whether a task's source has changed since the last refresh, and whether it is whole."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import polars as pl
 
 from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.snapshots import local_copy, opening_once, stamp_of
 from fairjudge.connectors.sources.source import MissingSourceError, Source, source_of, unlabelled_of
 from fairjudge.connectors.store.files import digest, file_sha256
-from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.errors import InputError
-from fairjudge.pipeline.evaluate.earlier_rows import earlier_splits, rows_of_run
-from fairjudge.pipeline.ingest.stage import read_source, store_rows
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.refreshing.state import Seen, TaskState
+from fairjudge.fitting.defaults import spelled_out
+from fairjudge.fitting.job import Job
+from fairjudge.refreshing.state import Seen
 from fairjudge.settings import Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import Role
-from fairjudge.tasks.job import Job
+from fairjudge.table.table import Table, TableFacts
 
 _QUIET_SECONDS = 2.0
-_NO_CAPS = dict.fromkeys(["max_train_rows", "max_validation_rows", "max_test_rows"])
-_UNCAPPED = "uncapped"
 _NOTHING_LOST = "The live prompt is unchanged."
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
-def current_rows(job: Job) -> tuple[TableRef, Seen]:
-    """The current rows, and what to remember of them. Refuses any input that is half-written."""
-    settings, state = job.settings, TaskState(job.workspace, job.name)
-    source, further = source_of(settings), unlabelled_of(settings)
-    own_files = {} if settings.source in BUILT_IN else _files_of(source)
-    further_files = _files_of(further) if further else {}
-    before = {path: stamp_of(path) for path in filter(None, [settings.prompt, settings.swap])}
+def stamps_of_inputs(settings: Settings) -> dict[Path, tuple[int, float] | None]:
+    """To be taken before any of them is read."""
+    stamps = {path: stamp_of(path) for path in (settings.prompt, settings.swap) if path}
     with opening_once() as opened:  # Nothing else writes to a copy in its folder.
-        files = (own_files | further_files).items()
-        before |= {path: stamp for path, stamp in files if not path.is_relative_to(opened.folder)}
-    rows = store_rows(job)
-    note = job.workspace.read_note(rows, RowsNote)
-    content = read_source(settings).digest_in_any_order() if note.is_own_table else note.digest
-    seen = Seen("", note.rows + note.dropped, all(map(_ends_line, own_files)))
+        for source in filter(None, [_own_source(settings), unlabelled_of(settings)]):
+            files = _files_of(source).items()
+            stamps |= {
+                path: stamp for path, stamp in files if not path.is_relative_to(opened.folder)
+            }
+    return stamps
+
+
+def seen_in(job: Job, table: Table) -> Seen:
+    """What to remember of the current rows."""
+    settings, facts, summary = job.settings, table.facts, table.summary()
+    source, further = _own_source(settings), unlabelled_of(settings)
+    content = facts.digest_in_any_order
+    ends_line = all(map(_ends_line, _files_of(source))) if source else True
+    seen = Seen("", summary["rows"] + summary["dropped"], ends_line)
     if further:
-        grid = replace(further, decimal="point").read(note.protected)
+        grid = replace(further, decimal="point").read(facts.protected)
         content += grid.digest_in_any_order()
-        ends_line = all(map(_ends_line, further_files))
+        ends_line = all(map(_ends_line, _files_of(further)))
         seen = replace(seen, unlabelled_rows=len(grid), unlabelled_ends_line=ends_line)
-    seen = replace(seen, fingerprint=_fingerprint(job, content))
-    _require_quiet(before)
-    if not (last := state.last_seen()) or last.fingerprint == seen.fingerprint:
-        return rows, seen
-    # Earlier releases remembered the rows in their order.
-    if last.fingerprint == _fingerprint(
-        job, note.digest + "".join(map(file_sha256, further_files))
-    ):
-        state.remember(seen)
-    shrink = settings.max_shrink
-    _require_whole(note.name, seen.rows, last.rows, last.ends_line > seen.ends_line, shrink)
-    if further and seen.unlabelled_rows and last.unlabelled_rows:
-        is_cut = last.unlabelled_ends_line > seen.unlabelled_ends_line
-        name = short_name(further.address)
+    return replace(seen, fingerprint=_fingerprint(job, facts, content))
+
+
+def require_whole(settings: Settings, seen: Seen, last: Seen | None) -> None:
+    """Refuses a source that has shrunk, or that now stops in the middle of a line."""
+    if not last or last.fingerprint == seen.fingerprint:
+        return
+    shrink, is_cut = settings.max_shrink, last.ends_line and not seen.ends_line
+    _require_whole(settings.source_name, seen.rows, last.rows, is_cut, shrink)
+    if seen.unlabelled_rows and last.unlabelled_rows:
+        is_cut = last.unlabelled_ends_line and not seen.unlabelled_ends_line
+        name = short_name(str(settings.unlabelled))
         _require_whole(name, seen.unlabelled_rows, last.unlabelled_rows, is_cut, shrink)
-    return rows, seen
 
 
-def _fingerprint(job: Job, content: str) -> str:
-    settings = job.settings
+def _own_source(settings: Settings) -> Source | None:
+    return None if settings.source in BUILT_IN else source_of(settings)
+
+
+def _fingerprint(job: Job, facts: TableFacts, content: str) -> str:
+    settings = spelled_out(job.settings, facts)
     content += job.own_prompt or ""
     if settings.swap and (swap := local_copy(settings.swap)).is_file():
         content += file_sha256(swap)
-    # Without the defaults, so that a release with a new setting is no change.
-    unused = settings.at_default().union(Settings.names(Role.NO_RESULT))
-    return digest(content, settings.model_dump(mode="json", exclude=unused))
+    idle = Settings.names(Role.NO_RESULT)
+    return digest(
+        content, {n: value for n, value in settings.not_at_default().items() if n not in idle}
+    )
 
 
 def _files_of(source: Source) -> dict[Path, tuple[int, float] | None]:
@@ -85,7 +84,8 @@ def _files_of(source: Source) -> dict[Path, tuple[int, float] | None]:
     return {}
 
 
-def _require_quiet(before: dict[Path, tuple[int, float] | None]) -> None:
+def require_quiet(before: dict[Path, tuple[int, float] | None]) -> None:
+    """Refuses an input that has been written to since its stamp was taken."""
     newest = max((stamp[1] for stamp in before.values() if stamp), default=0)
     time.sleep(min(max(newest + _QUIET_SECONDS - time.time(), 0), _QUIET_SECONDS))
     for path, stamp in before.items():
@@ -106,48 +106,6 @@ def _require_whole(name: str, rows: int, had_rows: int, is_cut: bool, max_shrink
             f"{name} now stops in the middle of a line, so it may be half-written. {_NOTHING_LOST} "
             "If it is whole, end it with a line break."
         )
-
-
-def keeping_splits(
-    job: Job, rows: TableRef, run_ids: Sequence[str], needed: Sequence[str]
-) -> TableRef:
-    """`rows`, with each in the split that it had in the first of these runs that knew it.
-
-    A stable split hashes every column, so a new export date alone would draw all splits anew.
-    `needed` are the columns that the champion reads, even if the task has since dropped one.
-    """
-    workspace, uncapped = job.workspace, job.changed(**_NO_CAPS)
-    note, store = workspace.read_note(rows, RowsNote), partial(store_rows, needed=needed)
-    if set(needed) & set(note.erased):
-        rows = store(job)
-    if job.is_cross_validated or job.settings.split_column or note.person:
-        return rows
-    earlier = [table for run_id in run_ids if (table := rows_of_run(workspace, run_id))]
-    # A cross-validated run has no splits to keep.
-    earlier = [table for table in earlier if workspace.read_note(table, RowsNote).splits["test"]]
-    has_caps = uncapped.settings != job.settings
-    every = store(uncapped) if has_caps else rows
-    if set(earlier) - {rows} and (moved := _moved(workspace, job.settings, every, earlier)):
-        rows = store(job, kept_splits=moved)
-        every = store(uncapped, kept_splits=moved) if has_caps else rows
-    if has_caps:  # So that the next refresh also knows the rows beyond the caps.
-        workspace.write_note(rows.sibling(_UNCAPPED), workspace.read_note(every, RowsNote))
-        workspace.write(rows.sibling(_UNCAPPED), workspace.read(every))
-    return rows
-
-
-def _moved(
-    workspace: Workspace, settings: Settings, rows: TableRef, earlier: Sequence[TableRef]
-) -> dict[int, str]:
-    """The earlier split of each row that has now drawn another."""
-    known = []
-    for table in earlier:
-        uncapped = table.sibling(_UNCAPPED)
-        whole = uncapped if workspace.has_with_note(uncapped) else table
-        known.append(earlier_splits(workspace, settings, rows, workspace, whole).drop("old_id"))
-    first = pl.concat(known).unique("row_id", keep="first")
-    drawn = pl.DataFrame(workspace.read(rows, ["row_id", "split"]))
-    return dict(first.join(drawn, on=["row_id", "split"], how="anti").sort("row_id").rows())
 
 
 def _ends_line(path: Path) -> bool:

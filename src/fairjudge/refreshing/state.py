@@ -82,7 +82,7 @@ def refresh_settings(task_file: Path, overrides: dict[str, Any]) -> Settings:
         raise InputError(
             f"{settings.method} gives no single prompt to promote. Choose another method."
         )
-    if not settings.model and METHODS[settings.method].needs_model:
+    if not settings.model and settings.defaults != "fit" and METHODS[settings.method].needs_model:
         raise InputError(f"The task file {task_file} names no model. Add a line `model: ...`.")
     # A refused challenger must not overwrite the files of the live prompt.
     split = "auto" if is_cross_validated(settings) else "stable"

@@ -8,17 +8,17 @@ from fairjudge.connectors.tracking.registry import Version
 from fairjudge.documents import Figures, Result
 from fairjudge.errors import InputError
 from fairjudge.model.file import SavedClassifier
-from fairjudge.pipeline.records import RowsNote
 from fairjudge.refreshing.state import Ungated
+from fairjudge.table.table import Header
 
 
-def require_usable(saved: SavedClassifier, name: str, note: RowsNote) -> None:
+def require_usable(saved: SavedClassifier, name: str, header: Header) -> None:
     """Refuse current rows on which the champion, `saved`, could not be scored."""
-    lost = [column for column in saved.needed_columns if column not in note.columns]
-    if lost or saved.labels != note.labels:
-        change = f"the labels {', '.join(note.labels)}, not {', '.join(saved.labels)}"
+    lost = [column for column in saved.needed_columns if column not in header.column_names]
+    if lost or saved.labels != header.labels:
+        change = f"the labels {', '.join(header.labels)}, not {', '.join(saved.labels)}"
         raise InputError(
-            f"{note.name} now has {f'no column {lost[0]}' if lost else change}, so the champion "
+            f"{header.name} now has {f'no column {lost[0]}' if lost else change}, so the champion "
             f"of {name} cannot be scored on it. Restore the file, or give the task a new name."
         )
 

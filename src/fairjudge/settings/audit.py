@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import FiniteFloat
 
 from fairjudge.settings.data import SourceSetting, TableSettings
-from fairjudge.settings.declaring import Role, Section, setting
+from fairjudge.settings.declaring import Section, setting
 from fairjudge.settings.field_types import AbsolutePlace, Text
 from fairjudge.settings.models import ModelSettings
 from fairjudge.settings.prompt import OwnPromptSettings
@@ -18,10 +18,10 @@ class AnswerSettings(Section):
 
     prediction: Text | None = setting(None, "the column of the answers or scores", value="COL")
     cutoff: FiniteFloat | Literal["median"] | None = setting(
-        None, "a score above this number, or above the median, is selected", Role.LATER, value="X"
+        None, "a score above this number, or above the median, is selected", value="X"
     )
     count: Text | None = setting(
-        None, "the column that says how many people a row stands for", Role.LATER, value="COL"
+        None, "the column that says how many people a row stands for", value="COL"
     )
     by: Text | None = setting(
         None, "also give the figures for each period or segment in this column", value="COL"
@@ -29,7 +29,6 @@ class AnswerSettings(Section):
     min_share: float | None = setting(
         None,
         "list a category with a smaller share of the people, but do not compare it, as in 0.02",
-        Role.LATER,
         value="X",
         gt=0,
         lt=0.5,
@@ -40,7 +39,7 @@ class AskingSettings(SwapSettings, ModelSettings, OwnPromptSettings):
     """Asking a classifier or a prompt."""
 
     classifier: AbsolutePlace | None = setting(
-        None, "a run's folder, whose classifier answers the rows", Role.LATER, value="DIR"
+        None, "a run's folder, whose classifier answers the rows", value="DIR"
     )
     flip_rows: int = setting(1000, SwapSettings.model_fields["flip_rows"].description or "", ge=0)
 

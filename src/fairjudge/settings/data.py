@@ -63,13 +63,12 @@ class DataSettings(Section):
         None,
         "a file or address of further rows, which need no label, to help confirm a limit on the "
         "demographic-parity gap",
-        Role.LATER,
         value="FILE",
     )
     validation_share: float = setting(
         0.1,
         "the share of the rows that are for validation",
-        Role.LATER | Role.SPLIT,
+        Role.SPLIT,
         value="X",
         ge=0,
         le=0.7,
@@ -111,7 +110,7 @@ class TableSettings(Section):
         None,
         "the column that says whom a row is about, so that a person stays in one split and counts "
         "once; none if every row is another person",
-        Role.LATER | Role.SAFEGUARD | Role.IN_SHORT_HELP,
+        Role.SAFEGUARD | Role.IN_SHORT_HELP,
         value="COL",
         unset="guessed, with a warning",
     )
@@ -130,7 +129,7 @@ class TableSettings(Section):
     type: Annotated[dict[Text, Kind], BeforeValidator(pairs)] = setting(
         {},
         "read a column as a number, date, category, text or identifier, as in zip=category",
-        Role.LATER | Role.REPEATED | Role.IN_FIT_HELP,
+        Role.REPEATED | Role.IN_FIT_HELP,
         value="COLUMN=KIND",
         unset="learned from its values",
     )
@@ -143,13 +142,13 @@ class TableSettings(Section):
     query: Text | None = setting(
         None,
         "a SELECT statement that gives the rows of a database",
-        Role.LATER | Role.AT_LOAD | Role.OWN_WORDS,
+        Role.AT_LOAD | Role.OWN_WORDS,
         value="SQL",
     )
     encoding: Text | None = setting(
         None,
         "a text file's encoding, as in cp1251",
-        Role.LATER | Role.AT_LOAD,
+        Role.AT_LOAD,
         value="NAME",
         unset="UTF-8, UTF-16 or Windows-1252, whichever fits",
     )

@@ -1,6 +1,5 @@
 """How a setting is declared: its default, its help, and what it affects. All lists derive from this."""
 
-from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Any, NamedTuple
 
@@ -11,16 +10,12 @@ class Role(Flag):
     """What a setting affects."""
 
     NONE = 0
-    LATER = auto()
-    """Newer than format 1, as every new setting is. At its default it enters no digest."""
     NO_RESULT = auto()
     """It changes no result, so a change of it is no reason to refresh."""
     SPLIT = auto()
     """Setting it asks for a fixed split in place of cross-validation."""
     LIMIT = auto()
     """Part of the limits that a classifier must keep to."""
-    EVALUATION = auto()
-    """It changes the evaluation even of a run without limits."""
     SAFEGUARD = auto()
     """Like a limit, it must not be left empty in a task file, which would switch it off."""
     SAVED = auto()
@@ -78,7 +73,6 @@ class Section(BaseModel):
         fields = type(self).model_fields
         return {name for name, value in self if value == fields[name].default}
 
-    def for_digest(self, names: Iterable[str]) -> dict[str, Any]:
-        """These settings, in such a way that a release with a new one renames no stored work."""
-        unused = self.at_default().intersection(self.names(Role.LATER))
-        return self.model_dump(mode="json", include=set(names) - unused)
+    def not_at_default(self) -> dict[str, Any]:
+        """As JSON. A digest of these stays the same when a release adds a setting."""
+        return self.model_dump(mode="json", exclude=self.at_default())

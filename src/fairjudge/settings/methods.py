@@ -27,7 +27,7 @@ class BlendSettings(JudgePlusSettings):
     miss_cost: FiniteFloat | None = setting(
         None,
         "how many false alarms one missed positive is worth",
-        Role.LATER | Role.IN_FIT_HELP,
+        Role.IN_FIT_HELP,
         value="X",
         unset="whatever gives the best balanced accuracy",
         gt=0,

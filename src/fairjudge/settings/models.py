@@ -39,7 +39,7 @@ class ModelSettings(Section):
     system: Text | None = setting(
         None,
         "a chat model's system message; it implies --chat",
-        Role.LATER | Role.SAVED | Role.OWN_WORDS,
+        Role.SAVED | Role.OWN_WORDS,
         value="TEXT",
     )
     embedder: ModelName = setting(
@@ -61,7 +61,7 @@ class ModelSettings(Section):
     route: Literal["auto", "completions", "chat", "structured"] = setting(
         "auto",
         "the server's route; structured is chat with the reply held to the labels",
-        Role.LATER | Role.ADDRESS,
+        Role.ADDRESS,
         unset="chat with --chat, for OpenAI, and for a server that has no other; then "
         "structured under --scoring text",
     )
@@ -69,7 +69,7 @@ class ModelSettings(Section):
         "logprobs",
         "text reads the label that the model writes, for a server or function that gives no "
         "log-probabilities",
-        Role.LATER | Role.SAVED | Role.AT_LOAD,
+        Role.SAVED | Role.AT_LOAD,
     )
     concurrency: int = setting(8, "calls to the server at once", Role.AT_LOAD, ge=1, le=256)
     max_calls: int | None = setting(

@@ -31,13 +31,13 @@ class OwnPromptSettings(Section):
         None,
         "a file with your own wording, in which {{row}} stands for the row to predict and "
         "{{examples}} for the demonstrations",
-        Role.LATER | Role.IN_RUN_HELP,
+        Role.IN_RUN_HELP,
         value="FILE",
     )
     row_format: Text | None = setting(
         None,
         'how a row is written, as in "Aged {{age}}, works as {{job}}."',
-        Role.LATER | Role.OWN_WORDS,
+        Role.OWN_WORDS,
         value="TEXT",
     )
 
@@ -56,7 +56,7 @@ class PromptSettings(OwnPromptSettings):
     max_features: int | None = setting(
         None,
         "show only this many columns: those that say most about the label in the training rows",
-        Role.LATER | Role.IN_RUN_HELP,
+        Role.IN_RUN_HELP,
         ge=1,
     )
     rename: Annotated[dict[Text, Text], BeforeValidator(pairs)] = setting(

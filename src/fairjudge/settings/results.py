@@ -57,12 +57,12 @@ class RefreshSettings(TaskSettings):
     approval: Literal["automatic", "manual"] = setting(
         "automatic",
         "manual leaves a challenger that passes the gate waiting for `fairjudge promote`",
-        Role.LATER | Role.SAFEGUARD,
+        Role.SAFEGUARD,
     )
     min_gain: float = setting(
         0.0,
         "by how much a challenger must beat the champion, as in 0.01",
-        Role.LATER | Role.SAFEGUARD,
+        Role.SAFEGUARD,
         value="X",
         ge=0,
         lt=1,
@@ -96,13 +96,11 @@ class SwapSettings(Section):
     flip_rows: int = setting(
         100,
         "rows to answer again with everything that tells their group swapped",
-        Role.EVALUATION,
         ge=0,
     )
     swap: AbsolutePath | None = setting(
         None,
         "a table of further words to swap in text, such as Emily,Greg",
-        Role.LATER,
         value="FILE",
     )
 
@@ -117,6 +115,4 @@ class ResultSettings(SwapSettings, PlaceSettings):
         Role.IN_RUN_HELP,
         value="A,B",
     )
-    redact: bool = setting(
-        False, "also write report-redacted.html, which holds no real row", Role.LATER
-    )
+    redact: bool = setting(False, "also write report-redacted.html, which holds no real row")

@@ -66,7 +66,7 @@ class GapSetting(Section):
     fairness: Literal["demographic-parity", "equalized-odds", "equal-opportunity"] = setting(
         "demographic-parity",
         "the gap that is narrowed and limited",
-        Role.LIMIT | Role.EVALUATION | Role.IN_FIT_HELP,
+        Role.LIMIT | Role.IN_FIT_HELP,
     )
 
 
@@ -108,11 +108,9 @@ class SearchSettings(GapSetting):
         False,
         "centre each prompt's votes, in the search and in the classifier, so that a model that "
         "leans towards one label does not answer all rows alike",
-        Role.LATER | Role.IN_RUN_HELP,
+        Role.IN_RUN_HELP,
     )
-    tune: bool = setting(
-        False, "choose --jury-size and --omega on the validation rows", Role.EVALUATION
-    )
+    tune: bool = setting(False, "choose --jury-size and --omega on the validation rows")
     tune_omegas: Shares = setting(
         (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9), "the values of ω that --tune tries", value="A,B"
     )
@@ -140,7 +138,7 @@ class LimitSettings(Section):
         None,
         "the largest acceptable gap; judge-plus and blend keep within it, and any method is "
         "checked against it on rows that did not choose it; 1 is no limit",
-        Role.LIMIT | Role.EVALUATION | Role.IN_SHORT_HELP,
+        Role.LIMIT | Role.IN_SHORT_HELP,
         value="X",
         unset="0.05 for those two",
         gt=0,
@@ -150,7 +148,7 @@ class LimitSettings(Section):
         None,
         "a second limit: the lowest acceptable ratio between two groups' rates of the positive "
         "answer, as in 0.8",
-        Role.LATER | Role.LIMIT | Role.IN_FIT_HELP,
+        Role.LIMIT | Role.IN_FIT_HELP,
         value="X",
         gt=0,
         lt=1,
@@ -160,7 +158,7 @@ class LimitSettings(Section):
             None,
             "how often the rarest label may be the answer, under a limit: shares of all rows, as in "
             "0.1,0.3, or if HIGH is over 1 multiples of that label's own share",
-            Role.LATER | Role.LIMIT,
+            Role.LIMIT,
             value="LOW,HIGH",
             unset="half to twice, for every label",
         )
@@ -168,7 +166,7 @@ class LimitSettings(Section):
     confidence: float = setting(
         0.95,
         "how sure a verdict on a limit must be",
-        Role.LIMIT | Role.EVALUATION,
+        Role.LIMIT,
         value="X",
         ge=0.5,
         lt=1,

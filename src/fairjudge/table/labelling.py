@@ -1,24 +1,29 @@
-"""Labels and splits from a user's columns, as the `cleaned` table that SQL then splits."""
+"""From a user's table to each row's label, group and person, ready for SQL to split."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from fairjudge.connectors.datasets.cleaning import clean_table
+from fairjudge.connectors.store.sql import Connection
 from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.core.rows import IS_NEWEST, PERSON
 from fairjudge.errors import InputError
-from fairjudge.settings.data import TableSettings
+from fairjudge.model.file import Reading
+from fairjudge.settings import Settings
 from fairjudge.table.grouping import listed, place_of, present, spell_table
-from fairjudge.table.people import find_person, person_numbers
+from fairjudge.table.label_values import label_values
+from fairjudge.table.people import find_person, person_numbers, splits_of
 from fairjudge.table.periods import newest_rows
-from fairjudge.table.row_texts import as_arrow, as_maps
+from fairjudge.table.row_texts import EMPTY, as_arrow, as_maps
 from fairjudge.table.spelling import category_key, distinct, reworded
+from fairjudge.table.table import TEST, Records, SourceFacts
 
+_TEST_SHARE = 0.2
 MAX_LABELS = 20
-
-
 OBVIOUS_POSITIVES: dict[tuple[str, ...], str] = {
     ("0", "1"): "1",
     ("no", "yes"): "yes",
@@ -46,67 +51,98 @@ class NoPositiveError(InputError):
 
 @dataclass(frozen=True)
 class Labelled:
-    """A user's table with its labels and groups worked out."""
+    """A source with its labels and groups worked out."""
 
-    cleaned: pa.Table
-    label_column: str
-    label_names: list[str]
-    protected: list[str]
-    words: dict[str, dict[str, str]]
-    """For each decoded or protected column, the text that stands for each `category_key`."""
-    warnings: list[str]
-    person: str | None
-    marks: dict[str, np.ndarray]
-    """As in `Rows`."""
-    newest_period: str
+    facts: SourceFacts
+    clean: Callable[[Connection], None]
+    """Makes the tables from which SQL draws the splits."""
+    test_share: float = _TEST_SHARE
+    marks: pl.DataFrame | None = None
+    """The `person` and `is_newest` of each `row_id`."""
+    without_label: Records | None = None
+    """The rows that have a group but no label. They are in no split."""
 
-    @property
-    def group_count(self) -> int:
-        """Among the rows that can be used."""
-        rows = pl.DataFrame(self.cleaned.select(["group", "label", "excluded"]))
-        return (
-            rows.filter(pl.col("excluded").is_null())
-            .drop_nulls(["group", "label"])["group"]
-            .n_unique()
+
+def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Labelled:
+    if not (settings.label and settings.group):
+        raise InputError(
+            "Name the column to predict with --label, and the protected one with --group. "
+            f"{settings.source_name} has: {', '.join(list(grid.columns)[:30])}."
         )
-
-
-def label_table(grid: Grid, settings: TableSettings) -> Labelled:
-    assert settings.label is not None
     label = grid.find(settings.label, "--label")
     split = settings.split_column and grid.find(settings.split_column, "--split-column")
     spelled = spell_table(grid, settings, label)
     columns, warnings = spelled.columns, spelled.warnings
-    values, positive = present(columns[label], settings), spelled.positive(label, settings)
-    labels, names = coded_labels(label, values, positive, warnings)
+    values, positive = label_values(label, spelled, settings)
+    guessed = None
+    try:
+        labels, names = coded_labels(label, values, positive, warnings)
+    except NoPositiveError as error:
+        if not _may_guess_positive(settings):
+            raise
+        guessed = error.labels[-1]
+        labels, names = coded_labels(label, values, guessed, warnings)
+
     splits = excluded = pl.repeat(None, len(grid), dtype=pl.String, eager=True)
     if split:
         splits = _splits(grid, split, present(columns[split], settings))
         excluded = excluded.set(splits.is_null(), "no split")
-
-    features = {name: cells for name, cells in columns.items() if name not in (label, split)}
-    marks: dict[str, np.ndarray] = {}
+    people = pl.repeat(None, len(grid), dtype=pl.Int64, eager=True)
     if person := find_person(grid, spelled, labels, settings, [label, split or label]):
-        marks[PERSON] = person_numbers(present(columns[person], settings))
+        people = pl.Series(person_numbers(present(columns[person], settings)))
         if settings.person and split:
-            _require_one_split(grid, person, marks[PERSON], splits.set(labels.is_null(), None))
-    newest = newest_rows({n: cells for n, cells in features.items() if n not in spelled.protected})
-    if newest:
-        marks[IS_NEWEST] = newest[1].to_numpy()
+            _require_one_split(grid, person, people, splits.set(labels.is_null(), None))
+    is_without_label = labels.is_null() & spelled.groups.is_not_null() & splits.ne_missing(TEST)
+    if person and has_fixed_split and not split:
+        splits = splits_of(people.to_numpy(), _TEST_SHARE, settings.validation_share)
+
+    cells = {name: column for name, column in columns.items() if name not in (label, split)}
+    newest = newest_rows({n: column for n, column in cells.items() if n not in spelled.protected})
+    rows = pl.DataFrame({"row_id": np.arange(len(grid)), "group": spelled.groups, "person": people})
+    rows = rows.with_columns(is_newest=newest[1] if newest else False)
     cleaned = {
         "row_id": np.arange(len(grid)),
         "group": as_arrow(spelled.groups),
         "label": labels.to_arrow(),
         "given_split": as_arrow(splits),
         "excluded": as_arrow(excluded),
-        "features": as_maps(features, len(grid)),
+        "features": as_maps(cells, len(grid)),
     }
-    words = {name: mapping for name, mapping in spelled.words.items() if name in features}
-    table, period = pa.table(cleaned), newest[0] if newest else ""
-    return Labelled(table, label, names, spelled.protected, words, warnings, person, marks, period)
+    words = {name: mapping for name, mapping in spelled.words.items() if name in cells}
+    facts = SourceFacts(
+        name=settings.source_name,
+        label_column=label,
+        labels=names,
+        protected=spelled.protected,
+        column_names=list(cells),
+        person=person,
+        digest=grid.digest(),
+        digest_in_any_order=grid.digest_in_any_order(),
+        reading=Reading(
+            decimal=grid.decimal, words=words, comma_columns=grid.comma_columns or None
+        ),
+        guessed_positive=guessed,
+        newest_period=newest[0] if newest else "",
+        notices=grid.notices,
+        warnings=warnings,
+    )
+    every_row = Records(rows, {name: column.fill_null(EMPTY) for name, column in cells.items()})
+    return Labelled(
+        facts,
+        partial(clean_table, cleaned=pa.table(cleaned)),
+        marks=rows.drop("group"),
+        without_label=every_row.where(is_without_label),
+    )
 
 
-def _require_one_split(grid: Grid, column: str, people: np.ndarray, splits: pl.Series) -> None:
+def _may_guess_positive(settings: Settings) -> bool:
+    """`fit` takes the later of two labels, unless a setting treats the positive one specially."""
+    if settings.fairness == "equal-opportunity" or settings.min_ratio or settings.miss_cost:
+        return False
+    return settings.defaults == "fit" and not settings.label_words
+
+
+def _require_one_split(grid: Grid, column: str, people: pl.Series, splits: pl.Series) -> None:
     rows = pl.DataFrame({"person": people, "split": splits})
     is_in_two = rows.select(pl.col("split").drop_nulls().n_unique().over("person") > 1).to_series()
     if is_in_two.any():

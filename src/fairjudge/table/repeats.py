@@ -1,35 +1,22 @@
 """How often a table repeats one case. A case is evidence once, however many rows it fills."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from fairjudge.connectors.store.workspace import TableRef, Workspace
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.serialize.columns import allowed_columns, shown_columns
-from fairjudge.settings import Settings
 from fairjudge.table.people import HEAVY, mean_copies
-from fairjudge.table.row_texts import Columns, feature_columns
+from fairjudge.table.row_texts import Columns
+from fairjudge.table.table import Records
 
 _MOST_LEFT_OUT = 30
 
 
-def copies_in_table(workspace: Workspace, settings: Settings, rows: TableRef) -> float:
-    """1 if it is known who the people are, as in a built-in data set."""
-    note = workspace.read_note(rows, RowsNote)
-    if not note.is_own_table or note.person or settings.person:
-        return 1.0
-    table = workspace.read(rows, ["label", "features"])
-    columns, labels = feature_columns(table, note.columns), pl.Series(table["label"])
-    choices = {
-        frozenset([*names, *note.protected])
-        for names in (
-            note.readable_columns,
-            allowed_columns(settings, note),
-            shown_columns(workspace, settings, rows),
-        )
-    }
-    return max(copies_of_a_case([columns[n] for n in sorted(names)], labels) for names in choices)
+def copies_in(labelled: Records, choices: Iterable[Sequence[str]]) -> float:
+    """The most that any of these choices of columns shows."""
+    return max(
+        copies_of_a_case([labelled.cells[name] for name in sorted(names)], labelled.rows["label"])
+        for names in set(map(frozenset, choices))
+    )
 
 
 def copies_of_a_case(columns: list[pl.Series], labels: pl.Series) -> float:

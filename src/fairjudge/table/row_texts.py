@@ -7,10 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairjudge.connectors.store.workspace import TableRef, Workspace
-from fairjudge.core.arrays import Ints
 from fairjudge.core.prompts import COMPACT_SEPARATOR, RowFormat
-from fairjudge.pipeline.records import MARKS, NO_LABEL
 
 EMPTY = "missing"
 """What a prompt shows for an empty cell."""
@@ -22,23 +19,9 @@ _LINE_BREAK = r"(?:\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029])"
 _PAIRS = pa.list_(pa.struct([("key", pa.string()), ("value", pa.string())]))
 
 
-def every_row(workspace: Workspace, rows: TableRef, columns: list[str]) -> pa.Table:
-    """These columns of the stored rows, and then of those without a label."""
-    tables = filter(workspace.has, [rows, rows.sibling(NO_LABEL)])
-    parts = [workspace.read(table, columns) for table in tables]
-    return pa.concat_tables([part.cast(parts[0].schema) for part in parts])
-
-
-def marks_of(workspace: Workspace, rows: TableRef, row_ids: Ints) -> dict[str, np.ndarray]:
-    """`Rows.marks`, for these rows of the source."""
-    if not workspace.has(marks := rows.sibling(MARKS)):
-        return {}
-    stored = workspace.read(marks)
-    return {name: stored[name].to_numpy()[row_ids] for name in stored.column_names}
-
-
-def feature_columns(rows: pa.Table, names: list[str]) -> Columns:
-    """The `features` of stored rows, each of which holds all of `names` in order."""
+def feature_columns(rows: pa.Table) -> Columns:
+    """The cells in the `features` of some rows, each of which maps the same names in order."""
+    names = [name for name, _ in rows["features"][0].as_py()] if len(rows) else []
     values = pl.Series(pc.struct_field(pc.list_flatten(rows["features"].cast(_PAIRS)), "value"))
     return {name: values.gather_every(len(names), place) for place, name in enumerate(names)}
 

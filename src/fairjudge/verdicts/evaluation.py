@@ -91,12 +91,19 @@ def evaluate(answers: Answers, limits: Limits | None = None) -> Evaluation:
         intervals["dp_ratio"] = list(ratio_bounds(every, limits.confidence))
     elif metrics["dp_ratio"] is not None:
         intervals["dp_ratio"] = list(ratio_bounds(every[is_present], None))
+    shortfalls = list(_shortfalls(every, known, answers.group_names))
+    if answers.is_cross_validated:
+        # That the labels are few is no news there, unless the limited gap needs them.
+        of_cells = ("no_cell", "small_cell") if limits and limits.gap != "dp_gap" else ()
+        shortfalls = [
+            one for one in shortfalls if one["kind"] in ("no_group", "small_group", *of_cells)
+        ]
     return Evaluation(
         metrics,
         intervals,
         _describe_groups(answers, every, known),
         is_collapsed(every, known),
-        tuple(_shortfalls(every, known, answers.group_names)),
+        tuple(shortfalls),
         gaps,
     )
 

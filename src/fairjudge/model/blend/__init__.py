@@ -7,12 +7,21 @@ import numpy as np
 from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
 from fairjudge.model.blend.blender import Blender
-from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.blend.budget import budget_of, spare_rows
 from fairjudge.model.blend.goal import blend_limits
-from fairjudge.model.blend.jury import JURORS, candidate_count
-from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import LIMIT_SETTINGS
+from fairjudge.model.blend.jury import JURORS, candidate_count, draw_candidates, seat_jury
+from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
 from fairjudge.settings.methods import BlendSettings
+
+
+def _prose_cells(setup: Setup) -> ToEmbed:
+    """The sentences of the rows that it learns from."""
+    budget, row_ids, texts = budget_of(setup), [], []
+    for rows in (setup.train, spare_rows(setup)):
+        for column in budget.prose:
+            row_ids += rows.row_ids.tolist()
+            texts += [row[column] for row in rows.features()]
+    return np.array(row_ids, np.int64), texts
 
 
 def _select(problem: Problem) -> Selection:
@@ -37,23 +46,21 @@ def _plan(setup: Setup) -> Work:
     # A fold that holds the chosen demonstrations must choose others.
     another = (budget.labelled - jurors + budget.spare_in_folds) * setup.is_cross_validated
     confirming = min(budget.total // 2, len(setup.unlabelled or ()))
-    read = len(setup.train) + min(len(setup.spare or ()), budget.spare_rows)
     return Work(
         prompts=first,
-        at_most=first + (candidates - 1) * another + confirming,
+        at_most=first + (candidates - 2) * another + (0 if budget.has_prose else confirming),
         other_rows=candidates * setup.settings.k,
-        embedded=read * len(budget.prose),
         together=budget.labelled + budget.spare,
-        in_evaluation=another + confirming * budget.has_prose,
-        embedded_in_evaluation=confirming * len(budget.prose),
-        test_rows_asked=None if budget.has_prose else budget.labelled,
+        in_evaluation=another + (confirming if budget.has_prose else 0),
     )
 
 
 BLEND = Method(
     _select,
     _plan,
-    LIMIT_SETTINGS,
+    _prose_cells,
+    seat_jury,
+    draw_candidates,
     select_on_parts=_select_on_parts,
     limits_of=blend_limits,
     model_is_optional=True,

@@ -1,20 +1,18 @@
 """Fit a blend to some of a problem's labels. What needs no label is done once, for all folds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.core.threshold import Goal
-from fairjudge.model.blend.budget import Budget, budget_of
+from fairjudge.model.blend.budget import Budget, budget_of, spare_rows
 from fairjudge.model.blend.correction import UNLABELLED, Sample, fit_correction
 from fairjudge.model.blend.explaining import learning_curve, telling_words
 from fairjudge.model.blend.goal import best_offsets, blend_limits, readable_columns
 from fairjudge.model.blend.jury import (
     JURORS,
-    candidate_count,
     candidate_sets,
     gain_in_loss,
     losses,
@@ -56,8 +54,7 @@ class Blender:
         self._problem, train = problem, problem.train
         self._label_count = problem.shape[1]
         self.budget: Budget = budget_of(problem)
-        spare = problem.spare or train.at(np.zeros(0, np.int64))
-        spare = spare.at(np.arange(min(len(spare), self.budget.spare_rows)))
+        spare = spare_rows(problem)
         self._values = [*train.features(), *spare.features()]
         self._groups = np.concatenate([train.groups, spare.groups])
         self._labels = np.concatenate([train.labels, np.full(len(spare), UNLABELLED)])
@@ -68,10 +65,6 @@ class Blender:
         layers = problem.services.layer_count
         self._depths = [max(round(_DEPTH * layers), 1)] if layers else []
         self._group_models: dict[bytes, Learned] = {}
-
-    @cached_property
-    def candidates(self) -> list[Ints]:
-        return candidate_sets(self._problem, candidate_count(bool(self._table.embedded)))
 
     def fit(self, rows: Ints, *, is_final: bool = False) -> Selection:
         """From the labels of these training rows, and of no others."""
@@ -102,8 +95,7 @@ class Blender:
             more["jury_losses"] = scores
         most, at_hand = chosen.most_confirming, len(self._problem.unlabelled or ())
         more["is_budget_spent"] = most is not None and most < at_hand
-        jurors = known[:JURORS].tolist() if best.demonstrations is not None else []
-        return replace(chosen, parts=parts, details=details | more, jurors=jurors)
+        return replace(chosen, parts=parts, details=details | more)
 
     def _read(self, demonstrations: Ints, rows: Ints) -> tuple[Floats, Floats]:
         """The margins and hidden states of `rows`, under a prompt with these demonstrations."""
@@ -116,12 +108,12 @@ class Blender:
 
     def jury(self, known: Ints) -> tuple[Ints, list[float]]:
         """The demonstrations under which the head best predicts jurors that it has not seen."""
-        eligible = [one for one in self.candidates if np.isin(one, known).all()]
+        eligible = [one for one in candidate_sets(self._problem) if np.isin(one, known).all()]
         if len(eligible) < 2:
             return (eligible or [np.zeros(0, np.int64)])[0], []
-        scores = []
+        seated, scores = known[np.isin(known, self._problem.jury)], []
         for demonstrations in eligible:
-            jurors = known[~np.isin(known, demonstrations)][:JURORS]
+            jurors = seated[~np.isin(seated, demonstrations)][:JURORS]
             table = [block.at(jurors) for block in self._table.blocks]
             blocks = with_model(table, *self._read(demonstrations, jurors))
             held_out = weigh(blocks, self._labels[jurors], self._label_count).held_out

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from fairjudge.core.rows import Rows
 from fairjudge.model.blend.goal import readable_columns
 from fairjudge.model.head import Head
 from fairjudge.model.problem import Setup
@@ -46,5 +49,11 @@ def budget_of(setup: Setup) -> Budget:
     spare = max(min(total // 4, total // 2 - labelled, len(setup.spare or ())), 0)
     if not setup.limits.compare_groups:  # Most of them would only fit the correction.
         spare = min(spare, _MOST_IN_FOLDS)
-    spare_rows = max(total // 2, _MOST_IN_FOLDS) if prose else max(total, _MOST_SPARE_ROWS)
-    return Budget(total, labelled, spare, spare_rows, prose)
+    read = max(total // 2, _MOST_IN_FOLDS) if prose else max(total, _MOST_SPARE_ROWS)
+    return Budget(total, labelled, spare, read, prose)
+
+
+def spare_rows(setup: Setup) -> Rows:
+    """The rows without a label that a blend reads."""
+    spare = setup.spare or setup.train.at(np.zeros(0, np.int64))
+    return spare.at(np.arange(min(len(spare), budget_of(setup).spare_rows)))

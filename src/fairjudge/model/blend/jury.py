@@ -12,10 +12,11 @@ from fairjudge.core.own_wording import OwnTemplate
 from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import round_robin
 from fairjudge.core.streams import Stream
+from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.blend.goal import readable_columns, sample_of
 from fairjudge.model.blend.learning import taught
 from fairjudge.model.blend.weighing import Block, block_of
-from fairjudge.model.problem import Setup
+from fairjudge.model.problem import Problem, Setup
 
 JURORS = 64
 # A small model loses its way in a longer row.
@@ -49,21 +50,34 @@ def candidate_count(has_prose: bool) -> int:
     return _CANDIDATES_FOR_PROSE if has_prose else FOLDS
 
 
-def candidate_sets(setup: Setup, count: int) -> list[Ints]:
-    """Up to `count` sets of demonstrations, each with about as many rows of every label.
+def seat_jury(setup: Setup, vectors: Floats) -> Ints:
+    """The first of the labelled rows: enough for a full jury, whichever fold is held out."""
+    order, wanted = setup.order, JURORS + setup.settings.k
+    of_each_fit = [order[setup.folds[order] != fold][:wanted] for fold in range(FOLDS)]
+    return order[np.isin(order, np.concatenate(of_each_fit))]
 
-    A set lies within one fold. So whichever fold is held out, the other folds' sets remain.
+
+def draw_candidates(setup: Setup, vectors: Floats, jury: Ints) -> Ints:
+    """A few sets of demonstrations in a row, each with about as many rows of every label.
+
+    Each set lies within a fold of its own. So whichever fold is held out, the other sets remain.
     """
     labels, order, label_count = setup.train.labels, setup.order, setup.shape[1]
-    found = []
-    for fold in range(count):
-        rows = order[(setup.folds[order] == fold) & ~setup.is_suggested[order]]
+    sets = [np.zeros(0, np.int64)]
+    for fold in range(candidate_count(budget_of(setup).has_prose)):
+        rows = order[(setup.folds[order] == fold) & ~setup.is_requested[order]]
         fewest = np.bincount(labels[rows], minlength=label_count).min()
         if fewest:
             size = min(setup.settings.k, label_count * (fewest + 1) - 1)
             drawn = round_robin(rows, labels)[:size]
-            found.append(setup.rng(Stream.BLEND_ORDER, fold).permutation(drawn))
-    return found
+            sets.append(setup.rng(Stream.BLEND_ORDER, fold).permutation(drawn))
+    return np.concatenate(sets)
+
+
+def candidate_sets(problem: Problem) -> list[Ints]:
+    """The sets that `draw_candidates` drew."""
+    folds = problem.folds[problem.candidates]
+    return [problem.candidates[folds == fold] for fold in np.unique(folds)]
 
 
 def margin_block(margins: Floats, weight: float = 1.0) -> Block:

@@ -1,0 +1,65 @@
+"""The settings that `fairjudge fit` chooses for a table and a machine. A release may change them.
+
+`settings.FIT_DEFAULTS` has those that depend on neither. Ingesting the table chooses the positive
+label and the columns to leave out.
+"""
+
+from typing import Any
+
+from fairjudge.fitting.job import Job
+from fairjudge.model.blend.budget import USUAL_BUDGET
+from fairjudge.settings import Settings
+from fairjudge.table.labelling import OBVIOUS_POSITIVES
+from fairjudge.table.table import TableFacts
+
+_SMALL_MODEL, _LARGE_MODEL = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM3-3B"
+_BYTES_FOR_THE_LARGE_MODEL = 12 * 2**30
+_GPU_BUDGET = 20_000
+# A table's head seldom keeps the model, and a few hundred rows teach it what the model knows.
+_TABLE_BUDGET = 800
+
+
+def with_fit_defaults(job: Job, facts: TableFacts) -> Job:
+    """Fills in what the user did not give. The job of a `run` stays as it is."""
+    settings = job.settings
+    if settings.defaults != "fit":
+        return job
+    usual: dict[str, Any] = {"k": max(4, len(facts.labels))}
+    if facts.is_own_table and not settings.prompt:
+        is_obvious = tuple(facts.labels) in OBVIOUS_POSITIVES
+        usual["label_words"] = ("no", "yes") if is_obvious else tuple(facts.labels)
+    if job.method.uses_model:
+        has_prose = any(facts.columns[name].is_prose for name in facts.shown)
+        usual["budget"] = USUAL_BUDGET if has_prose else _TABLE_BUDGET
+        usual |= _for_this_machine(settings)
+    given = settings.model_fields_set
+    return job.changed(**{name: value for name, value in usual.items() if name not in given})
+
+
+def spelled_out(settings: Settings, facts: TableFacts) -> Settings:
+    """The settings with which `run` does the same as `fit` did."""
+    if settings.defaults != "fit":
+        return settings
+    chosen = {
+        "defaults": "run",
+        "drop": (*settings.drop, *facts.left_out),
+        "positive": settings.positive or facts.guessed_positive,
+    }
+    return settings.model_copy(update=chosen)
+
+
+def _for_this_machine(settings: Settings) -> dict[str, Any]:
+    """Nothing, if the model runs elsewhere, or if Python's `model=None` asks for none."""
+    if "model" in settings.model_fields_set and settings.model is None:
+        return {}
+    if settings.base_url or (settings.model or "").startswith("python:"):
+        return {}
+    from fairjudge.engine.devices import gpu_memory, pick_device, pick_dtype
+
+    device = pick_device(settings.device)
+    usual: dict[str, Any] = {"model": _SMALL_MODEL, "dtype": pick_dtype(device, "fastest")}
+    if device == "cuda":
+        usual["budget"] = _GPU_BUDGET
+        if gpu_memory() >= _BYTES_FOR_THE_LARGE_MODEL:
+            usual["model"] = _LARGE_MODEL
+    return usual

@@ -1,0 +1,252 @@
+"""Put the rows that had no part in choosing to each classifier, and judge the answers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from fairjudge.connectors.models.local import LocalModel
+from fairjudge.connectors.models.servers.model import ServerModel
+from fairjudge.core.arrays import Ints
+from fairjudge.core.cost import Cost
+from fairjudge.core.folds import FOLDS
+from fairjudge.core.rows import PLACE, Rows
+from fairjudge.documents import Flips, Record
+from fairjudge.fitting.job import Job
+from fairjudge.fitting.rivals import outside_rivals
+from fairjudge.fitting.selecting import texts_to_embed
+from fairjudge.fitting.serializing import held_back_rows
+from fairjudge.fitting.services import problem_for
+from fairjudge.judge.calibration import choose
+from fairjudge.methods import METHODS, has_limit, limits_to_check
+from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
+from fairjudge.model.file import Samples
+from fairjudge.model.next_rows import wanted_rows
+from fairjudge.model.predictor import Predictions
+from fairjudge.model.problem import Method, Problem, Selection, Setup
+from fairjudge.settings.declaring import Role
+from fairjudge.swaps.pairs import swap_test, swapped_pairs
+from fairjudge.swaps.swapper import Swapper
+from fairjudge.table.table import Table
+from fairjudge.verdicts.held_out import Judgement, answers_table, judge
+
+_SAMPLE_ROWS = 6
+
+Answered = tuple[str, Rows, Predictions]
+"""A classifier's name, some rows, and its answers to them."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the evaluation found."""
+
+    judgement: Judgement
+    flips: Flips | None
+    samples: Samples | None
+    model: dict[str, str]
+    model_settings: Record
+    embedder: dict[str, str] | None
+    label_next: list[tuple[int, bool]]
+    """The id of each row to label next, and whether it was picked or drawn at random."""
+    cost: Cost
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """`Measured`, with the tables that it rests on."""
+
+    measured: Measured
+    answers: pl.DataFrame
+    """The table of held-out answers."""
+    flipped_pairs: pa.Table | None
+
+
+def evaluate(
+    job: Job, table: Table, setup: Setup, selections: Mapping[str, Selection]
+) -> Evaluated:
+    """`selections` are by method, the chosen one first."""
+    settings, method, own = job.settings, job.method, selections[job.settings.method]
+    test = held_back_rows(table)
+    prompts = evaluation_prompts(job, setup, len(test))
+    prompts += len(test) * sum(map(job.asks_model, list(job.methods.values())[1:]))
+    with problem_for(job, method, setup, "Evaluating", prompts) as (problem, models):
+        if setup.is_cross_validated:
+            problem = replace(problem, jury=_ints(own.jurors), candidates=_ints(own.candidates))
+            answered = list(_answers_in_folds(problem, job.methods, own))
+            flips, flipped_pairs = _swap_test(problem, setup.train, own)
+        else:
+            answered = list(_answers_on_split(problem, test, selections))
+            flips, flipped_pairs = _swap_test(problem, test, own)
+        samples = _samples(job, problem, own)
+        label_next = wanted_rows(method, problem, own) if setup.is_cross_validated else []
+    parts = []
+    for name, rows, (predictions, probabilities) in answered:
+        is_written = settings.scoring == "text" and job.methods.get(name, method).uses_model
+        chances = None if is_written else probabilities
+        parts.append(answers_table(table, name, rows.marks[PLACE], predictions, chances))
+    cost = models.cost
+    for rival in outside_rivals(job, table):
+        theirs, their_cost = rival.answers(setup.train.examples(own.rows))
+        parts.append(theirs)
+        cost += their_cost
+
+    answers = pl.concat(parts)
+    limits = limits_to_check(setup) if has_limit(settings) else None
+    judgement = judge(table, answers, limits, has_given_split=bool(settings.split_column))
+    warnings = [*models.warnings("evaluation"), *job.model.warnings]
+    if setup.is_cross_validated and settings.max_features:
+        warnings.insert(0, "--max-features chose with all labels, so the figures flatter a little.")
+    to_embed = [text for other in job.methods.values() for text in texts_to_embed(other, setup)]
+    if to_embed and not method.select_on_parts:
+        warnings += job.embedder.warnings(list(dict.fromkeys(to_embed)))
+    measured = Measured(
+        judgement,
+        flips,
+        samples,
+        job.model.description,
+        _model_settings(job),
+        job.embedder.description if to_embed else None,
+        label_next,
+        cost,
+        warnings,
+    )
+    return Evaluated(measured, answers, flipped_pairs)
+
+
+def evaluation_prompts(job: Job, setup: Setup, test_rows: int) -> int:
+    """About how many the chosen method is asked: the test rows, and others besides."""
+    settings, method = job.settings, job.method
+    if not job.asks_model(method):
+        return 0
+    count = test_rows
+    shows_group = set(setup.protected) & set(setup.row_format.columns)
+    if shows_group and method.has_predictor(settings):
+        count += min(settings.flip_rows, test_rows)
+    if method.select_on_parts:
+        return count + method.plan(setup).in_evaluation
+    if has_limit(settings):
+        count += rows_to_confirm(setup, limits_to_check(setup), method).total
+    return count
+
+
+def _answers_on_split(
+    problem: Problem, test: Rows, selections: Mapping[str, Selection]
+) -> Iterator[Answered]:
+    chosen = problem.settings.method
+    method, own = METHODS[chosen], selections[chosen]
+    for name, selection in selections.items():
+        yield name, test, METHODS[name].answers(problem, selection, test)
+    for name, part in own.parts.items():
+        # A part that asks the model when the whole does not is worth only a sample.
+        count = budget_of(problem).labelled if part.asks_model > own.asks_model else None
+        some = test.at(np.sort(np.random.default_rng(0).permutation(len(test))[:count]))
+        yield name, some, method.answers(problem, part, some)
+    for rows in _confirming_rows(problem, own):
+        yield chosen, rows, method.answers(problem, own, rows)
+
+
+def _answers_in_folds(
+    problem: Problem, methods: Mapping[str, Method], final: Selection
+) -> Iterator[Answered]:
+    """Each labelled row is answered by a fit that never saw its label, and the others by `final`."""
+    chosen = problem.settings.method
+    learning = [np.flatnonzero(problem.folds != fold) for fold in range(FOLDS)]
+    fits: dict[str, tuple[Method, list[Problem], list[Selection]]] = {}
+    for name, method in methods.items():
+        if method.select_on_parts:
+            problems, selections = [problem] * FOLDS, method.select_on_parts(problem, learning)
+        else:
+            problems = [replace(problem, train=problem.train.at(rows)) for rows in learning]
+            selections = [choose(method, own) for own in problems]
+        fits[name] = method, problems, selections
+        for part in selections[0].parts:
+            fits[part] = method, problems, [selection.parts[part] for selection in selections]
+
+    judging: Ints = np.flatnonzero(~problem.is_picked)
+    affordable = np.intersect1d(judging, problem.order[: budget_of(problem).labelled])
+    if any(selection.asks_model for selection in (final, *fits[chosen][2])):
+        judging = affordable
+    for name, (method, problems, selections) in fits.items():
+        asks_model = method.uses_model and any(selection.asks_model for selection in selections)
+        places = affordable if asks_model else judging
+        predictions = np.zeros(len(places), np.int64)
+        probabilities = np.zeros((len(places), problem.shape[1]))
+        for fold in np.unique(problem.folds[places]):
+            held = problem.folds[places] == fold
+            found = method.answers(problems[fold], selections[fold], problem.train.at(places[held]))
+            predictions[held], probabilities[held] = found
+        yield name, problem.train.at(places), (predictions, probabilities)
+    for rows in _confirming_rows(problem, final):
+        for name, selection in ({chosen: final} | final.parts).items():
+            if (
+                final.asks_model or not selection.asks_model
+            ):  # No part may cost more than the whole.
+                yield name, rows, methods[chosen].answers(problem, selection, rows)
+
+
+def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:
+    """Those that confirm the limits, besides the rows that all classifiers answer."""
+    if not has_limit(setup.settings):
+        return []
+    method = METHODS[setup.settings.method]
+    wanted = rows_to_confirm(setup, limits_to_check(setup), method, selection.most_confirming)
+    sets = []
+    if not setup.is_cross_validated:
+        taken = _ints([*selection.rows, *selection.pool, *selection.jurors, *selection.candidates])
+        sets.append(setup.validation.at(np.arange(wanted.validation)))
+        sets.append(setup.train.at(unseen_training_rows(setup, wanted.train, taken)))
+    if setup.unlabelled:
+        sets.append(setup.unlabelled.at(np.arange(wanted.unlabelled)))
+    return [rows for rows in sets if len(rows)]
+
+
+def _swap_test(
+    problem: Problem, rows: Rows, selection: Selection
+) -> tuple[Flips, pa.Table] | tuple[None, None]:
+    """None if nothing that the classifier reads tells the group."""
+    settings = problem.settings
+    if not (settings.flip_rows and METHODS[settings.method].has_predictor(settings)):
+        return None, None
+    predictor = selection.predictor(problem)
+    swapper = Swapper(rows, problem.stand_ins, settings.swap)
+    pairs = swapped_pairs(rows, swapper, predictor.columns, settings.flip_rows)
+    if not pairs.twins:
+        return None, None
+    return swap_test(pairs, predictor, problem.services, problem.label_names)
+
+
+def _samples(job: Job, problem: Problem, selection: Selection) -> Samples | None:
+    """None unless a head reads a model or an embedder."""
+    head, fitted_with = selection.head, {}
+    if head and head.reads_margins:
+        fitted_with["model"] = job.model.description
+    if head and head.embedded:
+        fitted_with["embedder"] = job.embedder.description
+    if not head or not fitted_with:
+        return None
+    rows = problem.train.at(problem.order[~np.isin(problem.order, selection.rows)][:_SAMPLE_ROWS])
+    needed = {*head.columns, *selection.columns}
+    return Samples(
+        fitted_with=fitted_with,
+        rows=[{c: cell for c, cell in row.items() if c in needed} for row in rows.features()],
+        probabilities=job.method.answers(problem, selection, rows)[1].tolist(),
+    )
+
+
+def _model_settings(job: Job) -> Record:
+    """Settings that name this very model again, even after its hub name has moved on."""
+    settings, model = job.settings, job.model
+    pinned = settings.model_dump(mode="json", include=set(settings.names(Role.SAVED)))
+    if isinstance(model, LocalModel):
+        pinned |= {"revision": model.checkpoint.revision, "dtype": model.dtype}
+    if isinstance(model, ServerModel):
+        pinned["route"] = model.route
+    return pinned
+
+
+def _ints(positions: list[int]) -> Ints:
+    return np.array(positions, np.int64)

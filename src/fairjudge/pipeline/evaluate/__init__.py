@@ -1,1 +1,0 @@
-"""Put held-out rows to each classifier, and measure its answers."""

@@ -1,1 +1,0 @@
-"""Apply a saved classifier to new rows."""

@@ -1,1 +1,0 @@
-"""Embed, seat the jury, prune the candidates, and let each method choose."""

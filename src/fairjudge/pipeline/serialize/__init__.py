@@ -1,1 +1,0 @@
-"""Choose the columns and the wording, and write each row as text."""

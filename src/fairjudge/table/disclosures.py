@@ -1,0 +1,63 @@
+"""What the shown columns give away besides their own values: the group, or who a person is."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fairjudge.documents import Proxy
+from fairjudge.table.column import Column
+from fairjudge.table.column_ranking import held_out_recall
+from fairjudge.table.table import Records, TableFacts
+
+_MOST_ROWS = 2000
+_FEWEST_IN_A_GROUP = 15
+_MOST_VALUES = 20
+# Of the way from chance to certainty: with two groups, a balanced accuracy of 70%.
+_TELLING = 0.4
+
+
+def find_proxies(
+    records: Records, protected: Sequence[str], shown: Mapping[str, Column]
+) -> list[Proxy]:
+    """The shown columns that tell a protected one, the strongest first."""
+    sample = records.at(np.sort(np.random.default_rng(0).permutation(len(records))[:_MOST_ROWS]))
+    others = {name: column for name, column in shown.items() if name not in protected}
+    proxies = []
+    for name in protected:
+        is_cut_into_ranges = records.cells[name].n_unique() > _MOST_VALUES
+        groups = sample.rows["group"] if is_cut_into_ranges else sample.cells[name]
+        proxies += _proxies_for(name, groups, sample, others)
+    return sorted(proxies, key=lambda proxy: -proxy["balanced_accuracy"])
+
+
+def _proxies_for(
+    protected: str, groups: pl.Series, sample: Records, others: Mapping[str, Column]
+) -> list[Proxy]:
+    _, codes, sizes = np.unique(groups.to_numpy(), return_inverse=True, return_counts=True)
+    kept = np.flatnonzero(sizes[codes] >= _FEWEST_IN_A_GROUP)
+    present, codes = np.unique(codes[kept], return_inverse=True)
+    if len(present) < 2:
+        return []
+    chance = 1 / len(present)
+    recalls = {
+        name: held_out_recall(column, sample.cells[name].gather(kept).to_list(), codes)
+        for name, column in others.items()
+    }
+    return [
+        {"column": name, "protected": protected, "balanced_accuracy": recall}
+        for name, recall in recalls.items()
+        if recall >= chance + _TELLING * (1 - chance)
+    ]
+
+
+def disclosures(facts: TableFacts, read: Collection[str]) -> tuple[list[Proxy], list[str]]:
+    """The proxies among the columns that are `read`, and the warnings about those columns."""
+    proxies = [proxy for proxy in facts.proxies if proxy["column"] in read]
+    warnings = [text for name, text in facts.personal_details.items() if name in read]
+    warnings += [
+        f"The column {proxy['column']} is a proxy for {proxy['protected']}: alone, it tells the group "
+        f"with a balanced accuracy of {proxy['balanced_accuracy']:.0%}. --drop leaves it out."
+        for proxy in proxies
+    ]
+    return proxies, warnings

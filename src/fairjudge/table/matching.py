@@ -1,0 +1,52 @@
+"""Finding a table's rows among those of an earlier run, whatever their place in the file."""
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from fairjudge.table.table import Records, split_of_role
+
+
+def matched(rows: Records, earlier: Records, visible: Collection[str]) -> pl.DataFrame:
+    """`row_id`, `old_id` and `split`: for each of `rows` that `earlier` has, its id and split there.
+
+    Rows are paired one to one. Those that are alike in every column go first, and then those that
+    differ only in their label, or in columns that are not `visible` to the classifier.
+    """
+    shared = [name for name in rows.cells if name in earlier.cells]
+    seen = [name for name in shared if name in visible]
+    new = _identities(rows, shared, seen).drop("split")
+    old = _identities(earlier, shared, seen).rename({"row_id": "old_id"})
+    found = []
+    for keys in (["whole", "label"], ["whole"], ["visible", "label"], ["visible"]):
+        turn = pl.int_range(pl.len()).over(keys)
+        pairs = new.with_columns(turn=turn).join(old.with_columns(turn=turn), on=[*keys, "turn"])
+        found.append(pairs.select("row_id", "old_id", "split"))
+        new = new.join(pairs, on="row_id", how="anti", maintain_order="left")
+        old = old.join(pairs, on="old_id", how="anti", maintain_order="left")
+    return pl.concat(found)
+
+
+def splits_to_keep(
+    rows: Records, earlier: Sequence[Records], visible: Collection[str]
+) -> dict[int, str]:
+    """By row id, the split that each row had in the first of the `earlier` runs that knew it.
+
+    A stable split hashes every column, so a new export date alone would draw all splits anew.
+    """
+    known = pl.concat([matched(rows, run, visible) for run in earlier])
+    return dict(known.unique("row_id", keep="first").select("row_id", "split").rows())
+
+
+def _identities(records: Records, whole: Sequence[str], visible: Sequence[str]) -> pl.DataFrame:
+    def identity(names: Sequence[str]) -> pl.Expr:
+        # As in the stable split, letter case and the spelling of numbers do not count.
+        cells = [pl.lit(records.cells[name]) for name in names]
+        plain = [
+            cell.cast(pl.Float64, strict=False).cast(pl.String).fill_null(cell.str.to_lowercase())
+            for cell in cells
+        ]
+        return pl.concat_str(plain or [pl.lit("")], separator="\x1f").hash()
+
+    known = records.rows.select("row_id", split_of_role(), "label")
+    return known.with_columns(whole=identity(whole), visible=identity(visible))

@@ -1,0 +1,96 @@
+"""Each row's role: which split it is in, which fold, or whether it teaches or confirms.
+
+A role is drawn from nothing but the row's content or its person. So it holds as the table grows,
+and no row that taught one classifier comes to test it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fairjudge.connectors.datasets.cleaning import split_rows
+from fairjudge.connectors.store.sql import Connection, connect
+from fairjudge.core.folds import folds_of, lots_of
+from fairjudge.documents import Record
+from fairjudge.errors import InputError
+from fairjudge.table.row_texts import feature_columns
+from fairjudge.table.table import CONFIRM, FOLD, TEACH, TRAIN, Header, Records
+
+_FEWEST_LABELS, _FEWEST_OF_EACH = 10, 2
+
+
+def draw_splits(
+    clean: Callable[[Connection], None],
+    shares: tuple[float, float],
+    *,
+    is_stable: bool,
+    caps: Mapping[str, int | None] = {},
+    kept: Mapping[int, str] = {},
+) -> tuple[Records, list[Record]]:
+    """The usable labelled rows with their split as `role`, and a count of the others by reason.
+
+    `clean` makes the tables that the SQL reads. `shares` are those of the test and the validation
+    rows. `kept` has, by row id, the splits that must not be drawn again.
+    """
+    with connect() as connection:
+        clean(connection)
+        rows, dropped = split_rows(
+            connection,
+            test_share=shares[0],
+            validation_share=shares[1],
+            caps=caps,
+            stable=is_stable,
+            kept=kept,
+        )
+    known = pl.DataFrame(rows.drop_columns("features")).rename({"split": "role"})
+    return Records(known, feature_columns(rows)), dropped
+
+
+def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: float) -> Records:
+    """Gives each training row its `turn` and its `fold`. The copies of a case share a fold.
+
+    Requested rows come last, so that the others keep their turn when labels are added.
+    """
+    train = labelled.where(pl.col("role").is_in([TRAIN, FOLD, TEACH]))
+    rows, contents = train.rows, contents_of(train, columns)
+    is_picked = (rows["role"] == TEACH).to_numpy()
+    lots = lots_of(contents, f"order {seed}")
+    order = np.lexsort((lots, rows["is_requested"].to_numpy(), is_picked))
+    cases: list[str] | list[int] | None = None
+    if not rows["person"].has_nulls():
+        cases = rows["person"].to_list()
+    elif copies > 1 or len(set(contents)) > len(contents) / 2:
+        # Else the table has a few coarse columns, and rows that read alike are different people.
+        cases = contents
+    folds = folds_of(rows["label"].to_numpy(), order, cases)
+    drawn = pl.DataFrame({"row_id": rows["row_id"], "turn": np.argsort(order), "fold": folds})
+    joined = labelled.rows.join(drawn, on="row_id", how="left", maintain_order="left")
+    return Records(joined, labelled.cells)
+
+
+def require_enough_labels(labelled: Records, header: Header) -> None:
+    """Refuses a table whose folds could neither teach nor judge."""
+    labels = labelled.rows.filter(role=FOLD)["label"].to_list()
+    rarest = min(range(len(header.labels)), key=labels.count)
+    if len(labels) < _FEWEST_LABELS or labels.count(rarest) < _FEWEST_OF_EACH:
+        raise InputError(
+            f"{header.name} has too few labels to learn from and to check: {len(labels)}, of which "
+            f"{labels.count(rarest)} with {header.label_column} = {header.labels[rarest]}. Label at "
+            f"least {_FEWEST_LABELS} random rows, and go on until each label has {_FEWEST_OF_EACH}."
+        )
+
+
+def halved(unlabelled: Records, columns: Sequence[str]) -> Records:
+    """Half of the rows teach and half confirm. They come in random order."""
+    lots = lots_of(contents_of(unlabelled, columns), "unlabelled")
+    people = unlabelled.rows["person"].fill_null(-1).to_numpy()
+    halves = np.where(people < 0, lots, people) % 2
+    roles = pl.Series([TEACH, CONFIRM]).gather(halves)
+    return unlabelled.with_columns(role=roles).at(np.argsort(lots))
+
+
+def contents_of(records: Records, columns: Sequence[str]) -> list[str]:
+    """Equal for rows of one group that are alike in these columns."""
+    parts = [records.rows["group"], *(records.cells[name] for name in sorted(columns))]
+    return pl.select(pl.concat_str(map(pl.lit, parts), separator="\x1f")).to_series().to_list()
