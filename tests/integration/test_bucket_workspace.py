@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
+from prefect import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import fairjudge
@@ -17,6 +18,7 @@ from fairjudge.connectors.store.disk import free
 from fairjudge.connectors.store.local_cache import on_disk
 from fairjudge.connectors.store.locks import lock_at, slots_among_hosts
 from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tracking.runs import open_client
 from tests.support import loans
 
 
@@ -110,3 +112,17 @@ def test_a_bucket_that_is_not_there_gets_one_message(s3, tmp_path, monkeypatch, 
     command = ["audit", "a.csv", "--prediction", "approved", "--group", "sex"]
     assert main([*command, flag, "s3://no-such-bucket/team"]) == 2
     assert "Cannot use s3://no-such-bucket/team" in capsys.readouterr().err
+
+
+def test_a_flow_takes_its_locks_on_the_shared_server_and_gives_them_back(
+    bucket, shared_server, tmp_path, monkeypatch
+):
+    file = loans.write_csv(tmp_path / "a.csv", loans.table())
+    client = open_client(Workspace(tmp_path / "w"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    monkeypatch.chdir(tmp_path)
+    audit = fairjudge.audit(file, prediction="approved", group="sex", workspace=f"{bucket}/team")
+    assert place_of(f"{audit['out']}/report.html").is_file()
+    with get_client(sync_client=True) as prefect:
+        limits = prefect.read_global_concurrency_limits(limit=100)
+    assert {limit.active_slots for limit in limits if limit.name.startswith("fairjudge-")} == {0}
