@@ -25,6 +25,8 @@ COPY . ./
 RUN pip install --constraint constraints.txt ".[$EXTRAS]" && fairjudge --version
 
 RUN useradd --create-home --uid 1000 fairjudge && install -d -o fairjudge /home/fairjudge/.cache
+# Prefect's server copies its UI at the start, by default into site-packages, which only root may write.
+ENV PREFECT_UI_STATIC_DIRECTORY=/home/fairjudge/.prefect-ui
 USER 1000
 WORKDIR /home/fairjudge
 CMD ["fairjudge", "--help"]

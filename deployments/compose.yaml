@@ -38,7 +38,7 @@ services:
     healthcheck: {<<: *patient, test: [CMD, pg_isready, --host, 127.0.0.1, --username, postgres]}
 
   bucket:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
     restart: unless-stopped
     entrypoint: [sh, -c, mkdir -p /data/fairjudge && exec minio server /data]
     environment: {MINIO_ROOT_USER: fairjudge, MINIO_ROOT_PASSWORD: "${STACK_PASSWORD}", MINIO_UPDATE: "off"}

@@ -35,9 +35,8 @@ def showing_progress() -> Iterator[None]:
 
     def watch(title: str, share: float) -> None:
         nonlocal last
-        if (share == 1 and title in shown) or (
-            share < 1 and time.monotonic() - last > _UPDATE_SECONDS
-        ):
+        is_due = title in shown if share == 1 else time.monotonic() - last > _UPDATE_SECONDS
+        if is_due:
             last = time.monotonic()
             with suppress(Exception):  # A server that is briefly away must not stop the work.
                 if title in shown:
@@ -53,7 +52,7 @@ def showing_progress() -> Iterator[None]:
 
 
 def show_table(key: str, rows: list[dict[str, Any]], columns: Sequence[str] = ()) -> None:
-    """Without `columns`, all that the rows have."""
+    """Show the `columns` of the rows, or else all that they have."""
     if rows and FlowRunContext.get():
         table = [{name: _rounded(row.get(name)) for name in columns or row} for row in rows]
         create_table_artifact(table, key=key)
@@ -77,7 +76,7 @@ def flow_run_tags() -> dict[str, str]:
 
 
 def emit_task_event(event: str, task: str, payload: dict[str, Any]) -> None:
-    """For users' automations. `task` is the task's name."""
+    """Tell users' automations of an event of the task with this name."""
     resource = {"prefect.resource.id": f"fairjudge.task.{task}", "prefect.resource.name": task}
     if FlowRunContext.get():
         emit_event(event, resource, payload=payload)

@@ -20,6 +20,7 @@ from prefect.settings import (
     get_current_settings,
     temporary_settings,
 )
+from prefect.utilities.asyncutils import run_coro_as_sync
 
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.artifacts import started_tasks
@@ -61,9 +62,8 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
         # A flow may choose a failed state to be noticed in the UI, and still have a result.
         if isinstance(outcome := getattr(state.data, "result", None), dict):
             return cast(R, outcome)
-        # In a notebook an event loop is running, and Prefect would hand back a coroutine.
-        result: R = state.result(_sync=True)
-        return result
+        # In a notebook an event loop is running, where `state.result` would give a coroutine.
+        return cast(R, run_coro_as_sync(state.aresult()))
 
 
 @cache
@@ -98,19 +98,20 @@ def require_server() -> None:
 
 
 def _settle(api_url: str) -> None:
-    """Task records reach the server as events, in order, and are lost if it stops too soon."""
+    """Wait for the last task's record. Records arrive in order, and are lost if the server stops."""
     deadline = time.monotonic() + _SETTLE_SECONDS
     with suppress(Exception), SyncPrefectClient(api_url) as client:
         while _last_task and time.monotonic() < deadline:
             with suppress(ObjectNotFound):
-                if (state := client.read_task_run(_last_task[0]).state) and state.is_final():
+                state = client.read_task_run(_last_task[0]).state
+                if state and state.is_final():
                     return
             time.sleep(0.05)
 
 
 @contextmanager
 def _quiet_console() -> Iterator[None]:
-    """Prefect's log still reaches its server. Here it would bury an error under tracebacks."""
+    """Keep Prefect's log off the terminal, where it would bury an error under tracebacks."""
 
     def keep(record: logging.LogRecord) -> bool:
         return not record.name.startswith("prefect")

@@ -10,8 +10,6 @@ from pathlib import Path
 
 _SETTINGS = {
     "PREFECT_UI_ENABLED": "0",
-    "PREFECT__SERVER_EPHEMERAL": "1",
-    "PREFECT__SERVER_FINAL": "1",
     # Done below, under a lock.
     "PREFECT_API_DATABASE_MIGRATE_ON_START": "0",
     # No flow of ours uses a block, and finding them imports every installed integration.
@@ -30,7 +28,7 @@ def serve(address_file: Path) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app()
+    app = create_app(ephemeral=True, final=True)
     gc.freeze()
     gc.enable()
     listener = socket.create_server(("127.0.0.1", 0))

@@ -11,12 +11,15 @@ _WORKERS = {
     "docker": "prefect_docker.worker.DockerWorker",
     "kubernetes": "prefect_kubernetes.worker.KubernetesWorker",
 }
-SECRET_NAME = "fairjudge"
-"""Every key of this Kubernetes secret, if there is one, is a variable of each job."""
+# Every key of this Kubernetes secret, if there is one, is a variable of each job.
+_SECRET = "fairjudge"
+# Downloaded models outlive a Docker job in this volume. The folder is that of our Dockerfile.
+_CACHE_VOLUME = "fairjudge-cache:/home/fairjudge/.cache"
+_KEEP_JOB_SECONDS = 24 * 3600
 
 
 def job_template(kind: str, *, with_gpu: bool) -> dict[str, Any]:
-    """For a new pool. That of an existing pool is the operator's."""
+    """Make the job template of a new pool. That of an existing pool is the operator's."""
     module, _, name = _WORKERS[kind].rpartition(".")
     try:
         worker = getattr(import_module(module), name)
@@ -26,16 +29,18 @@ def job_template(kind: str, *, with_gpu: bool) -> dict[str, Any]:
             f"`{kind}`, as in pip install '.[{kind}]'."
         ) from None
     template: dict[str, Any] = deepcopy(worker.get_default_base_job_template())
+    variables = template["variables"]["properties"]
     if kind == "kubernetes":
-        _adjust_job(template["job_configuration"]["job_manifest"]["spec"], with_gpu)
-    if kind == "docker" and with_gpu:
-        one_gpu = {"device_requests": [{"Count": 1, "Capabilities": [["gpu"]]}]}
-        template["variables"]["properties"]["container_create_kwargs"]["default"] = one_gpu
+        variables["finished_job_ttl"]["default"] = _KEEP_JOB_SECONDS
+        pod = template["job_configuration"]["job_manifest"]["spec"]["template"]["spec"]
+        [container] = pod["containers"]
+        container["envFrom"] = [{"secretRef": {"name": _SECRET, "optional": True}}]
+        if with_gpu:
+            container.setdefault("resources", {}).setdefault("limits", {})["nvidia.com/gpu"] = 1
+    if kind == "docker":
+        variables["auto_remove"]["default"] = True
+        variables["volumes"]["default"] = [_CACHE_VOLUME]
+        if with_gpu:
+            one_gpu = {"device_requests": [{"Count": 1, "Capabilities": [["gpu"]]}]}
+            variables["container_create_kwargs"]["default"] = one_gpu
     return template
-
-
-def _adjust_job(job: dict[str, Any], with_gpu: bool) -> None:
-    [container] = job["template"]["spec"]["containers"]
-    container["envFrom"] = [{"secretRef": {"name": SECRET_NAME, "optional": True}}]
-    if with_gpu:
-        container.setdefault("resources", {}).setdefault("limits", {})["nvidia.com/gpu"] = 1

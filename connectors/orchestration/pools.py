@@ -1,6 +1,5 @@
 """Start runs of a deployment, wait for them, and take them down if the caller stops."""
 
-import logging
 import re
 import time
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from uuid import UUID
 
 from prefect import get_client, get_run_logger
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.objects import FlowRun, WorkerStatus
+from prefect.client.schemas.objects import FlowRun, StateType, WorkerStatus
 from prefect.context import FlowRunContext
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
@@ -44,28 +43,24 @@ def run_name(text: str) -> str:
 def run_on_pool(
     deployment: str, runs: Sequence[PoolRun], wait: float
 ) -> list[FairjudgeError | None]:
-    """Each run's error, if it had one. Raises if no worker is online for `wait` seconds on end."""
-    waiting: list[UUID] = []
+    """Run them all, and return each one's error or None. A worker is awaited for `wait` seconds."""
+    start: Any = run_deployment
+    started: list[UUID] = []
     with get_client(sync_client=True) as client:
         pool = _pool_of(client, deployment)
         try:
-            for wanted in runs:
-                start: Any = run_deployment
-                run = start(
-                    deployment,
-                    parameters=wanted.parameters,
-                    flow_run_name=run_name(wanted.name),
-                    timeout=0,
+            for run in runs:
+                name = run_name(run.name)
+                started.append(
+                    start(deployment, parameters=run.parameters, flow_run_name=name, timeout=0).id
                 )
-                waiting.append(run.id)
-            started = list(waiting)
-            ended = _wait(client, pool, waiting, wait)
+            _wait(client, pool, started, wait)
         except BaseException:
-            for run_id in waiting:
+            for run_id in started:
                 with suppress(Exception):  # The first error is the one to report.
                     _cancel(client, run_id)
             raise
-    return [_fault(ended[run_id]) for run_id in started]
+        return [_fault(client.read_flow_run(run_id)) for run_id in started]
 
 
 def capacity_of(deployment: str) -> int:
@@ -88,24 +83,16 @@ def _workers_online(client: SyncPrefectClient, pool: str) -> int:
     return sum(w.status == WorkerStatus.ONLINE for w in client.read_workers_for_work_pool(pool))
 
 
-def _wait(
-    client: SyncPrefectClient, pool: str, waiting: list[UUID], wait: float
-) -> dict[UUID, FlowRun]:
-    """Takes runs off `waiting` as they end."""
-    ended: dict[UUID, FlowRun] = {}
+def _wait(client: SyncPrefectClient, pool: str, waiting: list[UUID], wait: float) -> None:
     unattended_since = None
     while True:
-        busy = False
-        for run_id in list(waiting):
-            run = client.read_flow_run(run_id)
-            assert run.state
-            busy |= run.state.is_running()
-            if run.state.is_final():
-                ended[run_id] = run
-                waiting.remove(run_id)
+        runs = [client.read_flow_run(run_id) for run_id in waiting]
+        waiting = [run.id for run in runs if not (run.state and run.state.is_final())]
         if not waiting:
-            return ended
-        if busy or _workers_online(client, pool):
+            return
+        if any(run.state_type == StateType.RUNNING for run in runs) or _workers_online(
+            client, pool
+        ):
             unattended_since = None
         elif unattended_since is None:
             unattended_since = time.monotonic()
@@ -120,7 +107,7 @@ def _wait(
 
 def _warn(text: str) -> None:
     if FlowRunContext.get():
-        get_run_logger().log(logging.WARNING, text)
+        get_run_logger().warning(text)
     else:
         say(text)
 
@@ -134,13 +121,13 @@ def _cancel(client: SyncPrefectClient, run_id: UUID) -> None:
 
 
 def _fault(run: FlowRun) -> FairjudgeError | None:
-    """A deliberate error comes back as the kind that it was."""
+    """Rebuild the error of a run that failed. A deliberate one keeps its kind."""
     assert run.state
     if run.state.is_completed():
         return None
     message = run.state.message or ""
-    if own := re.search(rf"\b({'|'.join(_ERRORS)}): (.*)", message, re.DOTALL):
-        return _ERRORS[own[1]](own[2])
+    if match := re.search(rf"\b({'|'.join(_ERRORS)}): (.*)", message, re.DOTALL):
+        return _ERRORS[match[1]](match[2])
     return FairjudgeError(
         f"The flow run '{run.name}' ended as {run.state.name}. {message} Its finished work is "
         "stored, so the same job continues from there."

@@ -14,6 +14,7 @@ from fairjudge.errors import FairjudgeError
 
 _STARTUP_SECONDS = 300
 _STOP_SECONDS = 20
+# It stops a process (or a group) when its own input closes, as it does even after `kill -9`.
 _WATCHDOG = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -25,24 +26,17 @@ except OSError:
 """
 
 
-def _watchdog(pid: int) -> "subprocess.Popen[bytes]":
-    """Stops `pid` (a group, if negative) when its input closes, as it does even after `kill -9`."""
-    command = [sys.executable, "-I", "-c", _WATCHDOG, str(pid)]
-    return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
-    )
-
-
 class Service:
     """`python -m ...` in a process group of its own, with its output in a log file."""
 
     def __init__(
         self, name: str, arguments: Sequence[str], environment: Mapping[str, str], logs: Path
     ) -> None:
-        self.name, self.log = name, logs / f"{name}.log"
+        self.name = name
+        self.log = logs / f"{name}.log"
         logs.mkdir(parents=True, exist_ok=True)
         with self.log.open("ab") as log:
-            self._process = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", *arguments],
                 env={**os.environ, **environment},
                 stdin=subprocess.DEVNULL,
@@ -50,41 +44,35 @@ class Service:
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
-        self._family: list[psutil.Process] = []
-        self._watchdog = _watchdog(self._process.pid * (-1 if os.name == "posix" else 1))
+        group = -self.process.pid if os.name == "posix" else self.process.pid
+        self.watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-c", _WATCHDOG, str(group)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     @property
     def running(self) -> bool:
-        return self._process.poll() is None
-
-    def _ask_to_stop(self) -> None:
-        """Its descendants too: a worker starts each run in a group of its own."""
-        with suppress(psutil.NoSuchProcess):
-            own = psutil.Process(self._process.pid)
-            self._family = [own, *own.children(recursive=True)]
-        self._signal(self._family, psutil.Process.terminate)
-
-    def _await_stop(self) -> None:
-        self._signal(psutil.wait_procs(self._family, _STOP_SECONDS)[1], psutil.Process.kill)
-        self._process.wait()
-        self._watchdog.kill()
-        self._watchdog.communicate()
-
-    @staticmethod
-    def _signal(
-        processes: Sequence[psutil.Process], send: Callable[[psutil.Process], None]
-    ) -> None:
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                send(process)
+        return self.process.poll() is None
 
 
 def stop_all(services: Sequence[Service]) -> None:
-    """All are asked before any is waited for, so they shut down side by side."""
+    """Stop the services side by side, with their descendants, which may be in other groups."""
+    processes = []
     for service in services:
-        service._ask_to_stop()
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(service.process.pid)
+            processes += [parent, *parent.children(recursive=True)]
+    for stop in (psutil.Process.terminate, psutil.Process.kill):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                stop(process)
+        _, processes = psutil.wait_procs(processes, _STOP_SECONDS)
     for service in services:
-        service._await_stop()
+        service.process.wait()
+        service.watchdog.kill()
+        service.watchdog.communicate()
 
 
 def answers(url: str) -> bool:
@@ -103,7 +91,7 @@ def wait_until(
     seconds: float = _STARTUP_SECONDS,
     pause: float = 0.2,
 ) -> None:
-    """Raises if one of `services` stops first, or the time runs out."""
+    """Wait for `done`. It is an error if one of `services` stops first, or the time runs out."""
     deadline = time.monotonic() + seconds
     while not done():
         if stopped := [service for service in services if not service.running]:

@@ -17,15 +17,17 @@ from fairjudge.connectors.orchestration.processes import Service, stop_all, wait
 
 
 class EmbeddedServer:
-    """On loopback. It ends with this process."""
+    """A Prefect server on loopback, which ends with this process."""
 
     def __init__(self) -> None:
-        environment, home = {}, Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+        environment = {}
+        home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
         if "prefect" in sys.modules:  # The caller may have changed its settings.
             from prefect.settings import get_current_settings
 
             settings = get_current_settings()
-            environment, home = settings.to_environment_variables(exclude_unset=True), settings.home
+            environment = settings.to_environment_variables(exclude_unset=True)
+            home = settings.home
         self._folder = tempfile.TemporaryDirectory()
         self._file = Path(self._folder.name, "address")
         self._file.touch()
@@ -34,7 +36,7 @@ class EmbeddedServer:
         atexit.register(stop_all, [self._service])
 
     def api_url(self) -> str:
-        """Waits until it takes requests."""
+        """Wait until the server takes requests, and return its address."""
         wait_until(lambda: self._file.read_text().endswith("\n"), [self._service], pause=0.02)
         return self._file.read_text().strip()
 
@@ -43,7 +45,7 @@ embedded_server = cache(EmbeddedServer)
 
 
 def start_server_soon() -> None:
-    """Unless the user has a server. It does not wait."""
+    """Start the embedded server without waiting for it, unless the user has a server."""
     url = os.environ.get("PREFECT_API_URL")
     if "prefect" in sys.modules:
         from prefect.settings import get_current_settings
@@ -54,7 +56,7 @@ def start_server_soon() -> None:
 
 
 def startup_lock() -> FileLock:
-    """Two servers that migrate a new database at once collide."""
+    """Keep two servers from migrating a new database at once."""
     from prefect.settings import get_current_settings
 
     return FileLock(get_current_settings().home / "fairjudge-startup.lock")

@@ -55,6 +55,7 @@ def test_kubernetes_jobs_fit_the_schema_and_only_the_gpu_pools_ask_for_a_gpu(cli
         # Prefect insists on these two in the pod, where Kubernetes ignores them.
         del pod["completions"], pod["parallelism"]
         kubernetes_validate.validate(manifest, "1.33", strict=True)
+        assert manifest["spec"]["ttlSecondsAfterFinished"] == 86_400
         [container] = pod["containers"]
         assert (container["image"], container["resources"]["limits"]) == ("fairjudge:cuda", limits)
 
@@ -73,6 +74,8 @@ def test_docker_jobs_ask_for_a_gpu_and_an_operators_settings_are_kept(client):
     assert main(["deploy", "--image", "fairjudge:2"]) == 0
     cpu, gpu = (job_of(client, pool, DockerWorkerJobConfiguration) for pool in (CPU, GPU))
     assert (cpu.image, gpu.image, gpu.mem_limit) == ("mine:1", "fairjudge:2", "64g")
+    assert gpu.auto_remove
+    assert gpu.volumes == ["fairjudge-cache:/home/fairjudge/.cache"]
     assert not cpu.container_create_kwargs
     assert gpu.container_create_kwargs["device_requests"][0]["Capabilities"] == [["gpu"]]
     now = client.read_deployment_by_name(DEPLOYMENTS[CPU])

@@ -20,14 +20,14 @@ from fairjudge.operations.scheduled_task import ScheduledTask, checked_task
 from fairjudge.progress import say
 from fairjudge.telemetry import SWITCHES
 
-_GPU_POOL = "fairjudge-gpu"
+CPU_POOL = "fairjudge-cpu"
+GPU_POOL = "fairjudge-gpu"
 
 
 def definitions() -> dict[str, Any]:
     """The content of `deployments/pools.yaml`."""
     text = (resources.files("fairjudge") / "deployments" / "pools.yaml").read_text(encoding="utf-8")
-    found: dict[str, Any] = yaml.safe_load(text)
-    return found
+    return dict(yaml.safe_load(text))
 
 
 def deploy(
@@ -36,7 +36,7 @@ def deploy(
     pool_type: str | None = None,
     image: str | None = None,
 ) -> dict[str, Any]:
-    """Returns the names of all that is registered."""
+    """Register the pools, the deployments and any task's schedule, and return their names."""
     defined = definitions()
     task = checked_task(task_file, overrides) if task_file else None
     require_server()
@@ -71,7 +71,7 @@ def _create_pools(
     image: str | None,
     task: ScheduledTask | None,
 ) -> None:
-    """`image` becomes each pool's default, so that one which a deployment names still wins."""
+    """Create the pools that are missing. `image` is only their default: a deployment's own wins."""
     existing = {pool.name: pool for pool in client.read_work_pools() if pool.name in descriptions}
     kinds = {n: existing[n].type if n in existing else wanted or "process" for n in descriptions}
     in_containers = [name for name, kind in kinds.items() if kind != "process"]
@@ -91,21 +91,18 @@ def _create_pools(
             "Warning: the workspace is a folder, so every job must mount it. A bucket needs no mount."
         )
     for name, kind in kinds.items():
-        if name in existing:
-            template = existing[name].base_job_template
-        else:
-            template = job_template(kind, with_gpu=name == _GPU_POOL)
-        if image and name in in_containers:
-            variables = template.setdefault("variables", {}).setdefault("properties", {})
-            variables.setdefault("image", {"type": "string"})["default"] = image
-            if name in existing:
-                client.update_work_pool(name, WorkPoolUpdate(base_job_template=template))
         if name not in existing:
+            template = job_template(kind, with_gpu=name == GPU_POOL)
             pool = WorkPoolCreate(
                 name=name, type=kind, description=descriptions[name], base_job_template=template
             )
             with suppress(ObjectAlreadyExists):
                 client.create_work_pool(pool)
+        if image and name in in_containers:
+            template = client.read_work_pool(name).base_job_template
+            variables = template.setdefault("variables", {}).setdefault("properties", {})
+            variables.setdefault("image", {"type": "string"})["default"] = image
+            client.update_work_pool(name, WorkPoolUpdate(base_job_template=template))
 
 
 def _apply(
@@ -115,27 +112,28 @@ def _apply(
     environment: dict[str, str],
     **options: Any,
 ) -> str:
+    """Register one deployment, with what an operator has changed in it, and return its name."""
     module, _, function = entry["flow"].rpartition(".")
     flow = getattr(import_module(module), function)
     options = {"work_pool_name": entry["pool"], "tags": ["fairjudge"], **options}
     variables: dict[str, Any] = {}
     with suppress(ObjectNotFound):
-        now = client.read_deployment_by_name(f"{flow.name}/{name}")
-        variables = dict(now.job_variables or {})
-        options |= {"tags": sorted({"fairjudge", *now.tags}), "paused": now.paused}
-        if now.work_pool_name == entry["pool"]:
-            options["work_queue_name"] = now.work_queue_name
+        existing = client.read_deployment_by_name(f"{flow.name}/{name}")
+        variables = dict(existing.job_variables or {})
+        options |= {"tags": sorted({"fairjudge", *existing.tags}), "paused": existing.paused}
+        if existing.work_pool_name == entry["pool"]:
+            options["work_queue_name"] = existing.work_queue_name
         # An operator may have paused the task's schedule, or given one to what has none of ours.
-        crons = [getattr(one.schedule, "cron", None) for one in now.schedules]
+        crons = [getattr(schedule.schedule, "cron", None) for schedule in existing.schedules]
         if "cron" not in options or (options["cron"] and options["cron"] in crons):
             options.pop("cron", None)
             kept = {"schedule", "active", "parameters", "slug"}
             options["schedules"] = [
-                DeploymentScheduleCreate(**{key: getattr(one, key) for key in kept})
-                for one in now.schedules
+                DeploymentScheduleCreate(**{key: getattr(schedule, key) for key in kept})
+                for schedule in existing.schedules
             ]
-        if now.global_concurrency_limit:
-            options["concurrency_limit"] = now.global_concurrency_limit.limit
+        if existing.global_concurrency_limit:
+            options["concurrency_limit"] = existing.global_concurrency_limit.limit
     flow.to_deployment(
         name,
         entrypoint_type=EntrypointType.MODULE_PATH,

@@ -32,11 +32,11 @@ class Parcel:
 
     @property
     def parameter(self) -> dict[str, str]:
-        """For the flow. Empty if nothing was sent, so that a worker of an earlier release takes it."""
+        """The flow's parameter that names the folder, if anything was sent."""
         return {"sent": str(self._folder)} if self._packed else {}
 
     def add_sources(self, settings: Settings | AuditSettings, *, with_addresses: bool) -> list[str]:
-        """Returns those that were copied. A worker has no secret with which to read an address."""
+        """Copy the tables, and return their addresses. A worker lacks the secrets to read one."""
         further = unlabelled_of(settings) if isinstance(settings, Settings) else None
         sources: list[Source] = [
             source
@@ -50,7 +50,7 @@ class Parcel:
         return [source.address for source in sources]
 
     def add_files(self, settings: Options | AuditSettings, module_folders: Sequence[str]) -> None:
-        """Prompts, swaps, earlier runs and `python:` modules."""
+        """Copy the prompts, swaps, earlier runs and `python:` modules that the settings name."""
         if not self._copies_files:
             return
         rivals = getattr(settings, "compare", ())
@@ -64,13 +64,14 @@ class Parcel:
                 self._add_module(name, module_folders)
 
     def add_copy(self, file: Path) -> Place:
-        """Of a temporary file, which no worker can see."""
+        """Copy a temporary file, which no worker can see."""
         self._packed.add(file)
-        copy_tree(file, copy := self._folder / file.name)
+        copy = self._folder / file.name
+        copy_tree(file, copy)
         return copy
 
     def add_text(self, path: Path, text: str) -> None:
-        """What workers are to read in place of the file at `path`."""
+        """Give workers `text` to read in place of the file at `path`."""
         if self._copies_files and self._is_new(path):
             write_text(copy_in(self._folder, path), text)
 

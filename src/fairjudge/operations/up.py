@@ -20,11 +20,10 @@ from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError
-from fairjudge.operations.deploy import deploy
+from fairjudge.operations.deploy import CPU_POOL, GPU_POOL, deploy
 from fairjudge.progress import say
 
 _HOST = "127.0.0.1"
-_CPU_POOL, _GPU_POOL = "fairjudge-cpu", "fairjudge-gpu"
 
 
 def up(
@@ -36,15 +35,19 @@ def up(
 ) -> None:
     """Run until interrupted. A server that the environment already names is used, not started."""
     bypass_proxy()
-    workspace, own_api = Workspace(root), f"http://{_HOST}:{port}/api"
-    api = (get_current_settings().api.url or own_api).rstrip("/")
-    own_mlflow = not tracking_uri(workspace).startswith(("http", "databricks"))
-    if api == own_api:
+    workspace = Workspace(root)
+    local_api = f"http://{_HOST}:{port}/api"
+    api = (get_current_settings().api.url or local_api).rstrip("/")
+    starts_mlflow = not tracking_uri(workspace).startswith(("http", "databricks"))
+    environment = {"PREFECT_API_URL": api}
+    mlflow = "$MLFLOW_TRACKING_URI"
+    if api == local_api:
         _require_free(port, "--port")
     else:
         require_server()
-    if own_mlflow:
+    if starts_mlflow:
         _require_free(mlflow_port, "--mlflow-port")
+        mlflow = environment["FAIRJUDGE_MLFLOW_UI"] = f"http://{_HOST}:{mlflow_port}"
     devices = _devices(gpu_workers)
     repair_paths(workspace)
     open_experiment(workspace)
@@ -53,45 +56,43 @@ def up(
         signal.signal(stop, signal.default_int_handler)
     servers: list[Service] = []
     workers: list[Service] = []
-    logs, mlflow = workspace.logs, f"http://{_HOST}:{mlflow_port}"
-    shared = {"PREFECT_API_URL": api, **({"FAIRJUDGE_MLFLOW_UI": mlflow} if own_mlflow else {})}
+    logs = workspace.logs
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         stack.callback(_stop, servers)
         stack.callback(_stop, workers)  # First, so that their runs can still report how they ended.
         stack.enter_context(temporary_settings({PREFECT_API_URL: api}))
         say(f"Starting. Logs are in {logs}")
-        if own_mlflow:
-            servers.append(_mlflow_server(workspace, mlflow_port, logs))
-        if api == own_api:
+        if starts_mlflow:
+            servers.append(_mlflow_server(workspace, mlflow_port))
+        if api == local_api:
             command = f"prefect server start --host {_HOST} --port {port}".split()
             with startup_lock():
-                servers.append(Service("prefect", command, shared, logs))
+                servers.append(Service("prefect", command, environment, logs))
                 wait_until(lambda: answers(f"{api}/health"), servers)
         deploy(None, {})
-        workers.append(_worker("cpu", _CPU_POOL, shared, logs))
+        workers.append(_worker("cpu", CPU_POOL, environment, logs))
         for number, device in enumerate(devices):
-            workers.append(_worker(f"gpu-{number}", _GPU_POOL, shared | device, logs))
+            workers.append(_worker(f"gpu-{number}", GPU_POOL, environment | device, logs))
         wait_until(lambda: {_known_as(w.name) for w in workers} <= _online(), servers + workers)
-        wait_until(lambda: not own_mlflow or answers(f"{mlflow}/health"), servers)
-        mlflow = mlflow if own_mlflow else "$MLFLOW_TRACKING_URI"
+        wait_until(lambda: not starts_mlflow or answers(f"{mlflow}/health"), servers)
         ready({"prefect": api.removesuffix("/api"), "api": api, "mlflow": mlflow})
         wait_until(lambda: False, servers + workers, float("inf"))
 
 
-def _mlflow_server(workspace: Workspace, port: int, logs: Path) -> Service:
+def _mlflow_server(workspace: Workspace, port: int) -> Service:
     command = f"mlflow server --host {_HOST} --port {port} --workers 1 --no-serve-artifacts"
     environment = {
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(workspace),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    return Service("mlflow", command.split(), environment, logs)
+    return Service("mlflow", command.split(), environment, workspace.logs)
 
 
 def _worker(role: str, pool: str, environment: dict[str, str], logs: Path) -> Service:
-    """A CPU worker has no limit, because its runs spend their time waiting on the GPU pool."""
+    """Start a worker. A CPU worker has no limit, because its runs mostly wait on the GPU pool."""
     name = f"worker-{role}"
     command = ["prefect", "worker", "start", "--pool", pool, "--name", _known_as(name)]
-    limit = ["--limit", "1"] if pool == _GPU_POOL else []
+    limit = ["--limit", "1"] if pool == GPU_POOL else []
     return Service(name, command + limit, environment | {"PREFECT_WORKER_QUERY_SECONDS": "2"}, logs)
 
 
@@ -125,10 +126,9 @@ def _require_free(port: int, flag: str) -> None:
 
 def _online() -> set[str]:
     with get_client(sync_client=True) as client:
-        found = [
-            w for pool in (_CPU_POOL, _GPU_POOL) for w in client.read_workers_for_work_pool(pool)
-        ]
-    return {worker.name for worker in found if worker.status == WorkerStatus.ONLINE}
+        workers = client.read_workers_for_work_pool(CPU_POOL)
+        workers += client.read_workers_for_work_pool(GPU_POOL)
+    return {worker.name for worker in workers if worker.status == WorkerStatus.ONLINE}
 
 
 def _stop(services: list[Service]) -> None:
