@@ -140,6 +140,14 @@ def test_inspect_and_the_report_show_how_each_column_was_read():
         assert "400 rows with a label, and 450 without" in text
 
 
+def test_an_audit_shows_its_verdict_first_and_the_files_notices():
+    audit = perfect(limit=0.2, segments=[], impact_ratios=[])
+    audit["settings"]["by"] = None
+    screen = describe_result(audit)
+    assert screen[0].startswith("Gap limit of 0.2: met.")
+    assert f"Note: {NOTICE}" in screen
+
+
 def test_a_redacted_report_quotes_no_format_and_no_notice():
     page = render(perfect(), "", [], redact=True)
     assert "hired on" in page

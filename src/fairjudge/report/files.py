@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import read_json_if_whole, write_text
+from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Result
 from fairjudge.errors import InputError
 from fairjudge.model.file import SavedClassifier
 from fairjudge.report.page import render
+from fairjudge.upgrade import upgraded_result
 
 REDACTED = "report-redacted.html"
 
@@ -25,26 +27,22 @@ def write_reports(
 
 
 def write_report_again(folder: Place, *, redact: bool) -> Place:
-    """For a finished run of any release. With `redact`, only the redacted copy is written."""
+    """Write the report of a finished run of any release. With `redact`, write only that copy."""
     file = folder / "result.json"
-    result = read_json_if_whole(file)
-    if not result or "has_prompt" not in result:
+    stored = read_json_if_whole(file)
+    if not stored or "has_prompt" not in stored:
         raise InputError(f"{folder} holds no run's result.json. Give the folder that a run wrote.")
-    # What an earlier release did not record. Its report says nothing of proxies.
     written = datetime.fromtimestamp(file.stat().st_mtime, UTC).isoformat(timespec="seconds")
-    earlier: dict[str, Any] = {
-        "finished": written,
-        "proxies": [],
-        "differences": {},
-        "has_classifier": False,
-    }
-    earlier |= {"cross_validation": None, "label_next": 0}
-    earlier["shown_columns"] = result["data"]["columns"]
-    prompt, words = "", tuple(result["data"]["labels"])
+    result = cast(Result, upgraded_result(stored, finished=written))
+    # Where it was not recorded which warnings quote the table, any of them may.
+    result["data"]["warnings"] = stored["data"].get("warnings", stored["warnings"])
+    prompt = ""
+    label_words = tuple(result["data"]["labels"])
     if result["has_prompt"]:
         saved = SavedClassifier.read(folder)
-        prompt, words = saved.prompt.fill(ROW_SLOT), saved.label_words
-        earlier["shown_columns"] = list(saved.row.columns)
-    target = folder / (REDACTED if redact else "report.html")
-    write_text(target, render(earlier | result, prompt, words, redact=redact))
-    return target
+        prompt = saved.prompt.fill(ROW_SLOT)
+        label_words = saved.label_words
+        result["shown_columns"] = stored.get("shown_columns", list(saved.row.columns))
+    name = REDACTED if redact else "report.html"
+    write_into(folder, name, render(result, prompt, label_words, redact=redact))
+    return folder / name

@@ -22,7 +22,7 @@ def redacted(result: Result) -> Result:
         for name, value in result["settings"].items()
     }
     # Notices, formats and the warnings about the table's values can all quote a cell.
-    quoting = result["data"].get("warnings", result["warnings"])
+    quoting = result["data"]["warnings"]
     readings = [reading | {"format": ""} for reading in result["data"].get("read_as", [])]
     without_rows = {
         **result,
