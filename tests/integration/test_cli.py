@@ -11,7 +11,7 @@ from fairjudge import Settings
 from fairjudge.cli import main
 from fairjudge.judge.search.greedy import SEARCHES
 from fairjudge.methods import METHODS
-from tests.support import ROOT, docs, models
+from tests.support import ROOT, models
 from tests.support.models import SMALL, flags
 from tests.support.server import serve
 
@@ -26,7 +26,10 @@ def refusal(capsys, workspace, source="adult", **changes):
     models.embedded.clear()
     assert main(["run", source, *flags(SMALL | {"workspace": workspace} | changes)]) == 2
     out, error = capsys.readouterr()
-    assert (out, error.count("\n"), models.scored, models.embedded) == ("", 1, [], [])
+    assert out == ""
+    assert error.count("\n") == 1
+    assert models.scored == []
+    assert models.embedded == []
     return error
 
 
@@ -92,16 +95,19 @@ def test_inspect_counts_the_papers_job(capsys, workspace):
     assert found["example"].startswith("Person: Age: 39,")
     assert found["estimate"]["search_prompts"] == 100 * (877 + 876 + 875 + 874 + 873)
     assert main(command) == 0
-    assert "The job needs 486,443 prompts" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "The job needs 486,443 prompts" in shown
+    assert "How each column was read" in shown
 
 
 def test_the_demo_fits_its_own_table_on_one_screen(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "people.csv").write_text("mine")
-    assert main(["demo", "--model", docs.MODEL, "--embedder", SMALL["embedder"]]) == 0
+    assert main(["demo", "--model", SMALL["model"], "--embedder", SMALL["embedder"]]) == 0
     out, error = capsys.readouterr()
     assert "60 rows with a label, and 11,940 without" in error
-    assert out.startswith("Within the gap limit of 0.05.")
+    assert "Leaving out person id (an identifier)" in error
+    assert 'Who gets "high": Female' in out
     assert len((error + out).splitlines()) <= 30
     assert (tmp_path / "demo/results/classifier.json").exists()
     assert {path.name for path in tmp_path.iterdir()} == {"demo", "people.csv"}

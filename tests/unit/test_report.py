@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import tally
-from fairjudge.report.page import render
+from fairjudge.report.page import render, render_summary
 from fairjudge.report.summary import summary_of
 from fairjudge.report.survey import describe_job
 from fairjudge.report.terminal import describe_inspection, describe_result
@@ -194,6 +194,11 @@ def test_a_constant_answer_is_not_offered_for_use(limit):
 def test_predict_is_offered_only_for_a_classifier_that_was_saved():
     assert "fairjudge predict results" in describe_result(perfect())[-2]
     assert "fairjudge predict" not in describe_result(perfect(has_classifier=False))[-2]
+
+
+def test_a_notebook_names_a_report_only_if_one_was_written():
+    assert "results/report.html" in render_summary(perfect())
+    assert "report.html" not in render_summary(perfect(out=None))
 
 
 def test_a_groups_name_stays_text():

@@ -16,7 +16,8 @@ def describe_job(
     settings: Options, inspection: Inspection, *, with_warnings: bool = False
 ) -> list[str]:
     """Word the opening of `fit` or `run`. Its length does not grow with the table's width."""
-    lines = describe_data(inspection)
+    lines = [about_the_table(inspection), *_about_columns(inspection["read_as"])]
+    lines += describe_notices(inspection)
     if with_warnings:
         lines += [f"Warning: {warning}" for warning in inspection["warnings"]]
     if inspection["estimate"]["prompts"]:
@@ -26,12 +27,6 @@ def describe_job(
             f"Using {model}, the {settings.template} template{budget} and -k {settings.k}."
         )
     return [one_line(line) for line in lines + describe_estimate(inspection["estimate"])]
-
-
-def describe_data(inspection: Inspection) -> list[str]:
-    """Say which rows and columns were read, and how."""
-    columns = _about_columns(inspection.get("read_as", []))
-    return [about_the_table(inspection), *columns, *describe_notices(inspection)]
 
 
 def about_the_table(inspection: Inspection) -> str:
@@ -84,7 +79,7 @@ def describe_notices(data: Mapping[str, Any]) -> list[str]:
 
 def describe_shown_columns(shown: list[str], available: list[str]) -> list[str]:
     """Name the columns that the model sees, unless it sees them all."""
-    if len(shown) == len(available):
+    if len(shown) >= len(available):
         return []
     return [f"The model sees {len(shown)} of the {len(available)} columns: {', '.join(shown)}."]
 

@@ -83,9 +83,9 @@ def describe_inspection(inspection: Inspection) -> list[str]:
     if inspection["splits"]["test"]:
         splits = ", ".join(f"{rows:,} {split}" for split, rows in inspection["splits"].items())
         lines.append(f"They are split into {splits}.")
-    if readings := inspection.get("read_as"):
-        lines += _laid_out(tables.columns_table(readings))
-    lines += survey.describe_shown_columns(inspection["shown_columns"], inspection["columns"])
+    lines += _laid_out(tables.columns_table(inspection["read_as"]))
+    readable = [reading["column"] for reading in inspection["read_as"] if not reading["left_out"]]
+    lines += survey.describe_shown_columns(inspection["shown_columns"], readable)
     cells = [
         [cell["group"], inspection["labels"][cell["label"]], f"{cell['rows']:,}"]
         for cell in inspection["cells"]
