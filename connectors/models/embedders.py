@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairjudge.connectors.models.memory_cache import MemoryCache
 from fairjudge.connectors.models.sources import (
     PYTHON_PREFIX,
     folder_revision,
@@ -37,7 +36,7 @@ class Embedder:
         self._fastest = fastest
         self._function = None
         self._commit = None
-        self._memory = MemoryCache(np.float32)
+        self._memory = VectorCache(None, np.float32)
         if name.startswith(PYTHON_PREFIX):
             self._function = import_function(name, "--embedder", module_folders)
             self._revision = self._function.revision
@@ -102,7 +101,7 @@ class Embedder:
 
     def forget(self) -> None:
         """Free the vectors that are kept in memory."""
-        self._memory = MemoryCache(np.float32)
+        self._memory = VectorCache(None, np.float32)
 
     def __call__(self, texts: list[str]) -> Floats:
         returned = self._function(texts) if self._function else self._encoder(texts)

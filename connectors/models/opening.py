@@ -6,11 +6,11 @@ from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.function import FunctionModel
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.memory_cache import Memory
 from fairjudge.connectors.models.no_model import NO_MODEL
 from fairjudge.connectors.models.servers.call_count import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction, import_function
+from fairjudge.connectors.store.vector_cache import Memory
 from fairjudge.errors import InputError
 from fairjudge.settings.models import ModelSettings
 

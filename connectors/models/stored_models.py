@@ -6,8 +6,8 @@ from typing import Protocol
 
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
-from fairjudge.connectors.models.memory_cache import Memory
 from fairjudge.connectors.models.stored_scores import StoredScorer, stored_scorer
+from fairjudge.connectors.store.vector_cache import Memory
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.cost import Cost

@@ -8,10 +8,9 @@ import numpy as np
 
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.memory_cache import Memory, MemoryCache
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.store.files import digest
-from fairjudge.connectors.store.vector_cache import VectorCache
+from fairjudge.connectors.store.vector_cache import Memory, VectorCache
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.cost import Cost
@@ -36,7 +35,7 @@ class StoredScorer:
         self,
         model: Model,
         labels: Sequence[str],
-        cache: VectorCache | MemoryCache,
+        cache: VectorCache,
         depths: Sequence[int] = (),
     ) -> None:
         """With `depths`, further columns hold a local model's hidden states after those layers."""
@@ -107,4 +106,4 @@ def stored_scorer(
         with VectorCache(store.scores / key, dtype) as cache:
             yield StoredScorer(model, labels, cache, depths)
     else:
-        yield StoredScorer(model, labels, store.setdefault(key, MemoryCache(dtype)), depths)
+        yield StoredScorer(model, labels, store.setdefault(key, VectorCache(None, dtype)), depths)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable
 from pathlib import Path, PurePath
 
-from fsspec.utils import glob_translate  # type: ignore[import-untyped]
+from fsspec.utils import glob_translate
 
 from fairjudge.addresses import Place
 

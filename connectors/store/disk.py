@@ -21,10 +21,6 @@ KINDS = {
 }
 FREEABLE = tuple(KINDS)[:5]
 
-_SIBLINGS = (
-    *("steps-", "jury-", "candidates-", "predictions-", "comparisons-"),
-    *("label_next-", "held_out-", "flipped_pairs-"),
-)
 _HASH = "[0-9a-f]{32}"
 _PARTIAL = rf"\.{_HASH}\.partial"
 
@@ -87,10 +83,7 @@ def free(workspace: Workspace, kinds: Collection[str]) -> int:
         by_kind = _files(workspace)
         files = {file for kind in kinds for file in by_kind[kind]}
         freed = 0
-        # A table that its note describes goes first: while it exists, its siblings must too.
-        for file in sorted(
-            files, key=lambda f: f.suffix == ".json" or f.name.startswith(_SIBLINGS)
-        ):
+        for file in files:
             freed += _size(file)
             file.unlink()
     return freed

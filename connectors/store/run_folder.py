@@ -6,7 +6,6 @@ The folder's `RECORD` has the digests by which such files are known.
 
 import hashlib
 import itertools
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -15,9 +14,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from filelock import FileLock
-from fsspec.utils import glob_translate  # type: ignore[import-untyped]
 
-from fairjudge.addresses import Place, is_address
+from fairjudge.addresses import Place, is_address, is_bucket, place_of
+from fairjudge.connectors.sources.overlap import is_part_of
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.files import (
     digest,
@@ -53,8 +52,10 @@ def require_safe_to_write(
     require_writable(out, "--out")
     with naming_bucket_faults(out, InputError):
         in_the_way = _names_in(out, names)
-        for name, source in itertools.product(in_the_way, filter(None, inputs)):
-            if _is_part_of(out / name, source):
+        given = [str(source) for source in inputs if source]
+        files = [place_of(text) for text in given if is_bucket(text) or not is_address(text)]
+        for name, source in itertools.product(in_the_way, files):
+            if is_part_of(out / name, source):
                 raise InputError(
                     f"{out / name} is an input, and the results would take its place. Move it out "
                     "of that folder, or choose another with --out."
@@ -133,20 +134,3 @@ def _digest_of(file: Place) -> str:
     if not file.is_file():
         return "no file"
     return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def _is_part_of(file: Place, source: str | Place) -> bool:
-    """Whether `source` is this file, a folder above it, or a pattern that matches it."""
-    path = _resolved(file)
-    given = _resolved(source).rstrip("/")
-    if f"{path}/".startswith(f"{given}/"):
-        return True
-    try:
-        return bool(re.match(glob_translate(given), path))
-    except ValueError:  # It is no pattern.
-        return False
-
-
-def _resolved(place: str | Place) -> str:
-    text = str(place)
-    return text if is_address(text) else Path(text).resolve().as_posix()

@@ -27,10 +27,10 @@ class VectorCache:
     """A folder of immutable Parquet shards, which any number of processes may share.
 
     Each batch is written as soon as it is computed, or within seconds in a bucket. On closing, a
-    process merges its own shards.
+    process merges its own shards. Without a folder, the vectors are only kept in memory.
     """
 
-    def __init__(self, folder: Place, dtype: type[np.floating[Any]]) -> None:
+    def __init__(self, folder: Place | None, dtype: type[np.floating[Any]]) -> None:
         self._folder = folder
         self._dtype = dtype
         self._vectors: dict[bytes, bytes] = {}
@@ -40,7 +40,7 @@ class VectorCache:
         self._next_write = 0.0
         seen: set[Place] = set()
         # A shard that vanishes was merged into a newer one, which the next listing finds.
-        while unseen := {folder / file.name for file in folder.glob("*.parquet")} - seen:
+        while folder and (unseen := {folder / one.name for one in folder.glob("*.parquet")} - seen):
             seen |= unseen
             for shard in sorted(unseen, key=str):
                 self._load(shard)
@@ -82,9 +82,10 @@ class VectorCache:
         return np.frombuffer(self._joined(keys), self._dtype).reshape(len(keys), -1)
 
     def _flush(self) -> None:
-        if keys := self._unwritten:
-            self._written.append((self._write(keys), keys))
-            self._unwritten, self._next_write = [], time.monotonic() + self._pause
+        if self._unwritten and self._folder:
+            self._written.append((self._write(self._unwritten), self._unwritten))
+            self._next_write = time.monotonic() + self._pause
+        self._unwritten = []
 
     def _joined(self, keys: list[bytes]) -> bytes:
         return b"".join([self._vectors[key] for key in keys])
@@ -103,6 +104,7 @@ class VectorCache:
         values = np.frombuffer(self._joined(keys), self._dtype)
         vectors = pa.FixedSizeListArray.from_arrays(values, len(values) // len(keys))
         table = pa.table({"key": pa.array(keys, pa.binary(_KEY_BYTES)), "vector": vectors})
+        assert self._folder
         path = self._folder / f"{uuid.uuid4().hex}.parquet"
         with replacing(path) as partial:
             pq.write_table(table, partial, compression="none", use_dictionary=False)
@@ -121,3 +123,7 @@ class VectorCache:
             self._write(keys)
             for shard in shards:
                 shard.unlink(missing_ok=True)
+
+
+Memory = dict[str, VectorCache]
+"""Caches without a folder, by the name that their folder would have."""

@@ -118,7 +118,6 @@ def test_a_classifier_answers_new_rows_the_same(run):
     assert odd["answer_note"][~is_answered].notna().all()
 
 
-@pytest.mark.xfail(strict=False, reason="The modules that these pickles name have moved.")
 @pytest.mark.parametrize(
     ("release", "name"),
     [(SECOND, "named"), (SECOND, "callable"), (THIRD, "prompt"), (THIRD, "head")],

@@ -9,24 +9,23 @@ from fairjudge.cli import main
 from fairjudge.report.command import settings_in_use
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.declaring import Role, setting
-from tests.released.test_promises import RELEASED
 
 
 class WithAnother(Settings):
-    tone: str = setting("calm", "a setting of a later release", Role.LATER | Role.AT_LOAD)
+    tone: str = setting("calm", "a setting of a later release", Role.AT_LOAD)
 
 
 def test_a_new_setting_joins_its_lists_and_at_its_default_changes_no_digest():
     assert WithAnother.names(Role.AT_LOAD) == [*Settings.names(Role.AT_LOAD), "tone"]
-    before = Settings(source="adult").for_digest(Settings.model_fields)
-    assert WithAnother(source="adult").for_digest(WithAnother.model_fields) == before
-    changed = WithAnother(source="adult", tone="loud").for_digest(WithAnother.model_fields)
-    assert changed == before | {"tone": "loud"}
+    before = Settings(source="adult").not_at_default()
+    assert WithAnother(source="adult").not_at_default() == before
+    assert WithAnother(source="adult", tone="loud").not_at_default() == before | {"tone": "loud"}
 
 
-def test_every_setting_that_format_1_lacked_says_so():
-    added = Settings.model_fields.keys() - RELEASED["settings"].keys()
-    assert set(Settings.names(Role.LATER)) == added - {"workspace"}
+def test_the_defaults_of_fit_yield_to_what_is_given():
+    settings = Settings(source="adult", defaults="fit", template="paper")
+    assert settings.method == "blend"
+    assert settings.template == "paper"
 
 
 def test_every_setting_of_an_audit_is_declared():

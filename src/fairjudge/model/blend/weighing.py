@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import inv
 from scipy.special import expit
 
 from fairjudge.core.arrays import Floats, Ints
@@ -19,6 +20,8 @@ _ROUNDS = 15
 # A block's usual width counts for as much as this many well-determined weights.
 _PRIOR_WEIGHT = 2.0
 _INTERCEPT_WIDTH = 3.0
+# Up to this many features, a dense matrix is the quicker.
+_NARROW = 64
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,6 @@ class Block:
     def at(self, rows: Ints) -> "Block":
         return replace(self, features=self.features[rows])
 
-    def scaled(self) -> Matrix:
-        """Not centred, so that sparse features stay sparse."""
-        return self.features @ sparse.diags(self.factor)
-
     def logits(self, weights: Floats) -> Floats:
         """For `weights` on the features as the regression sees them."""
         raw = weights * self.factor[:, None]
@@ -57,7 +56,8 @@ class Block:
         return slopes
 
     def kernel(self) -> Floats:
-        scaled, centre = self.scaled(), self.centre * self.factor
+        # The features are not centred, so that sparse ones stay sparse.
+        scaled, centre = self.features @ sparse.diags(self.factor), self.centre * self.factor
         products, along = scaled @ scaled.T, scaled @ centre
         products = products.toarray() if sparse.issparse(products) else products
         kernel: Floats = products - along - along[:, None] + centre @ centre
@@ -66,6 +66,8 @@ class Block:
 
 def block_of(name: str, features: Matrix, width: float, *, each: bool = False) -> Block:
     """Scaled so that a typical row has length 1. With `each`, all features get equal spread."""
+    if sparse.issparse(features) and features.shape[1] <= _NARROW:
+        features = features.toarray()
     is_sparse = sparse.issparse(features)
     centre = np.asarray(features.mean(axis=0)).ravel()
     squares = features.multiply(features) if is_sparse else features**2
@@ -85,7 +87,8 @@ class Weighed:
 
 def weigh(blocks: Sequence[Block], labels: Ints, label_count: int) -> Weighed:
     """Each label is set against the rest. The work grows with the cube of the rows."""
-    kernels, usual = [block.kernel() for block in blocks], np.array([b.width for b in blocks]) ** 2
+    kernels = np.stack([block.kernel() for block in blocks])
+    usual = np.array([block.width for block in blocks]) ** 2
     asked = positives(label_count)
     expected = np.zeros((len(labels), label_count))
     for block in blocks:
@@ -93,19 +96,19 @@ def weigh(blocks: Sequence[Block], labels: Ints, label_count: int) -> Weighed:
     expected -= expected[:, :1] if label_count == 2 else expected.mean(axis=1, keepdims=True)
     logits, held_out, variances = 0 * expected, 0 * expected, usual
     for _ in range(_ROUNDS):
-        kernel = _INTERCEPT_WIDTH**2 + sum(v * k for v, k in zip(variances, kernels, strict=True))
+        kernel = _INTERCEPT_WIDTH**2 + np.tensordot(variances, kernels, 1)
         size, freedom = np.zeros(len(blocks)), np.zeros(len(blocks))
         for label in asked:
             # One Newton step, written as a regression on a noisy target.
             chance = expit(logits[:, label])
             noise = 1 / np.maximum(chance * (1 - chance), 0.01)
             target = logits[:, label] + ((labels == label) - chance) * noise
-            inverse = np.linalg.inv(kernel + np.diag(noise))
+            inverse = inv(kernel + np.diag(noise), check_finite=False, assume_a="pos")
             dual = inverse @ (target - expected[:, label])
             logits[:, label] = target - dual * noise
             held_out[:, label] = target - dual / inverse.diagonal()
-            size += variances**2 * [dual @ own @ dual for own in kernels]
-            freedom += variances * [np.vdot(inverse, own) for own in kernels]
+            size += variances**2 * (kernels @ dual @ dual)
+            freedom += variances * np.tensordot(kernels, inverse, 2)
         variances = (size + _PRIOR_WEIGHT * usual) / (freedom + _PRIOR_WEIGHT)
     return Weighed(np.sqrt(variances).tolist(), held_out)
 
@@ -155,4 +158,6 @@ def fit_blocks(blocks: Sequence[Block], labels: Ints, label_count: int) -> Fitte
 def _joined(blocks: Sequence[Block]) -> Block:
     centre = np.concatenate([block.centre for block in blocks])
     factor = np.concatenate([block.factor for block in blocks])
-    return Block("", side_by_side([block.features for block in blocks]), centre, factor, 1)
+    parts = [block.features for block in blocks]
+    features = side_by_side(parts) if any(map(sparse.issparse, parts)) else np.hstack(parts)
+    return Block("", features, centre, factor, 1)
