@@ -33,29 +33,32 @@ class Table:
 
 
 def read_table(
-    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats]
+    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats] | None = None
 ) -> Table:
+    """Encode these columns of the rows. With `embed`, prose also gives its sentence embeddings."""
     cells = {column.name: [row[column.name] for row in rows] for column in columns}
     encodings = [_encoding(column, cells[column.name]) for column in columns]
     encodings = [encoding for encoding in encodings if encoding.width]
-    embedded = [column.name for column in columns if column.is_prose]
-    texts = [one.column for one in encodings if isinstance(one, Words)]
+    embedded = [column.name for column in columns if embed and column.is_prose]
+    texts = [encoding.column for encoding in encodings if isinstance(encoding, Words)]
     if not encodings and not embedded:
         raise InputError(
             "No two rows share a value or a word in any column, so there is nothing to learn from. "
             "Check --feature and --drop."
         )
     blocks = []
-    for one in encodings:
-        features = one.encode(cells[one.column])
-        if one.column in texts:
-            name, width = f"the words of {one.column}", _WORDS_WIDTH / np.sqrt(len(texts))
+    for encoding in encodings:
+        features = encoding.encode(cells[encoding.column])
+        if encoding.column in texts:
+            name, width = f"the words of {encoding.column}", _WORDS_WIDTH / np.sqrt(len(texts))
         else:
-            name, width = one.column, _COLUMNS_WIDTH / np.sqrt(len(encodings) - len(texts))
+            name, width = encoding.column, _COLUMNS_WIDTH / np.sqrt(len(encodings) - len(texts))
         blocks.append(block_of(name, features, width))
-    for column in embedded:
-        vectors, width = embed(cells[column]), _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
-        blocks.append(block_of(f"the meaning of {column}", vectors.astype(np.float64), width))
+    if embed:
+        for name in embedded:
+            vectors = embed(cells[name]).astype(np.float64)
+            width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
+            blocks.append(block_of(f"the meaning of {name}", vectors, width))
     return Table(encodings, embedded, blocks)
 
 
