@@ -25,6 +25,7 @@ from fairjudge.model.blend.jury import gain_in_loss
 from fairjudge.model.blend.learning import learn, taught
 from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
 from fairjudge.model.head import Linear, charged
+from fairjudge.model.logistic import FAIR_LOGISTIC, LOGISTIC
 from fairjudge.model.next_rows import rows_to_label
 from fairjudge.verdicts.answers import OVERLAP
 from fairjudge.verdicts.evaluation import accuracy_range
@@ -254,3 +255,15 @@ def test_the_interval_covers_a_fixed_classifiers_accuracy(rows):
     right = rng.random((500, len(labels))) < recalls[labels]
     ends = np.array([accuracy_interval(labels, np.where(r, labels, 1 - labels)) for r in right])
     assert 0.95 <= ((ends[:, 0] <= 0.8) & (ends[:, 1] >= 0.8)).mean() < 1
+
+
+def test_of_the_two_regressions_only_the_fair_one_keeps_the_gap():
+    task = problem(people(3000, 0), people(10, 1), max_gap=0.05)
+    new = people(6000, 2)
+    gaps = {}
+    for name, method in {"plain": LOGISTIC, "fair": FAIR_LOGISTIC}.items():
+        answers, _ = method.answers(task, method.select(task), new)
+        gaps[name] = abs(answers[new.groups == 0].mean() - answers[new.groups == 1].mean())
+        assert (answers == new.labels).mean() > 0.74
+    assert gaps["fair"] < 0.05
+    assert gaps["plain"] > 0.1

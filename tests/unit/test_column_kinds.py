@@ -67,6 +67,28 @@ def test_blanks_and_errors_among_numbers_are_no_numbers(numbers):
     np.testing.assert_array_equal(column.numbers(cells), [*numbers, *[np.nan] * len(odd)])
 
 
+def test_one_mistyped_cell_does_not_change_the_others():
+    cells = ["1.250", "3.125", "17.500", "1e3", "12,5"]
+    assert learned(cells).numbers(cells[:4]).tolist() == [1.25, 3.125, 17.5, 1000]
+
+
+def test_a_placeholder_that_the_run_had_is_no_surprise():
+    column = learned([*(f"{n} kg" for n in PAY), "-"])
+    assert column.read(["-"])["-"] == ("-", None)
+
+
+@pytest.mark.parametrize(
+    "write",
+    ["${:,}".format, "{}%".format, lambda n: f"{START + timedelta(minutes=n):%d %b %Y %H:%M}"],
+)
+def test_a_head_gets_the_same_features_however_the_numbers_are_written(write):
+    def features(cells):
+        return read_table([{"x": cell} for cell in cells], [learned(cells)]).blocks[0].features
+
+    written = features([*map(write, PAY), "missing"])
+    assert (written != features([*map(str, PAY), "missing"])).nnz == 0
+
+
 def test_an_amount_in_another_unit_is_not_read():
     column = learned([f"{n} kg" for n in PAY])
     assert np.isnan(column.numbers(["12 lb"])).all()
@@ -136,8 +158,8 @@ def test_notes_are_prose_in_any_script_however_sparse_or_repeated(cells):
 @pytest.mark.parametrize("words", UNSPACED)
 def test_a_word_is_a_feature_without_spaces_around_it(words):
     cells = notes(words, "")
-    column = learned(cells).model_copy(update={"is_prose": False})
-    [encoding] = read_table([{"x": cell} for cell in cells], [column], None).encodings
+    column = learned(cells)
+    [encoding] = read_table([{"x": cell} for cell in cells], [column]).encodings
     word = words.split()[0][:3]
     has_feature = encoding.encode(cells)[:, encoding.words.index(word)].toarray().ravel() > 0
     assert has_feature.tolist() == [word in cell for cell in cells]
@@ -155,6 +177,7 @@ def test_a_word_is_a_feature_without_spaces_around_it(words):
         ("customerid", [*map(str, PAY)], "identifier"),
         ("full name", [f"Ann Lee{n}" for n in PAY], "identifier"),
         ("x", [*map(str, PAY)], "number"),
+        ("x", [f"{n}.00" for n in range(ROWS)], "number"),
         ("amount paid", [*map(str, range(ROWS))], "number"),
         ("x", ["9th", "10th", "Masters", "Some college", "Doctorate"] * 40, "category"),
         ("x", ["18-25", "26-35", "36-50", "50+"] * 40, "category"),
@@ -181,6 +204,21 @@ def test_a_given_kind_overrules_the_values():
 def test_a_kind_that_cannot_hold_is_refused(kind):
     with pytest.raises(InputError, match=f"--type x={kind}: .* such as Leeds. Write them"):
         learned(["Leeds", "Leeds", "York"], kinds={"x": kind})
+
+
+@pytest.mark.parametrize("kind", [None, "number", "date", "category", "text", "identifier"])
+def test_any_cells_give_a_column_that_reads_them_as_written_or_a_refusal(kind):
+    rng = np.random.default_rng(0)
+    pieces = [*"0123456789" * 3, *"+-.,e:/ (%$", "kg", "Jan", "2024-", "満", "n/a"]
+    for count in (0, 1, 2, 5, 5, 30):
+        cells = ["".join(rng.choice(pieces, rng.integers(1, 5))) for _ in range(count)]
+        try:
+            column = learned([*cells, None], kinds={"x": kind} if kind else {})
+        except InputError:
+            assert kind in ("number", "date")
+            continue
+        assert not np.isinf(column.numbers(cells)).any()
+        assert [column.read([cell])[cell].text for cell in cells] == cells
 
 
 def test_the_description_gives_the_format_and_no_value():

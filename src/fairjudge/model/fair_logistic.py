@@ -1,4 +1,4 @@
-"""Logistic regression that keeps to a limit on the gap, without knowing the group of a new row.
+"""The quick fair regression by which judge-plus finds clear demonstrations.
 
 One regression gives the chance of each label, and another that of each group. The most accurate
 rule within a limit lowers a label's score by a price for each likely group that gets it too often
@@ -11,7 +11,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.fairness.metrics import GAP_RATES, positives, ratio, softmax
-from fairjudge.model.features import Encoding, Matrix
+from fairjudge.model.features import Matrix
 from fairjudge.model.head import Correction, Head, Linear
 
 _PRICE_STEPS = 150
@@ -82,10 +82,6 @@ class FairLogistic:
     def scores(self, features: Matrix) -> Floats:
         """(rows, labels): the highest is the answer."""
         return self._head.scores(features)
-
-    def head(self, encodings: list[Encoding]) -> Head:
-        """For rows whose features these `encodings` give."""
-        return replace(self._head, encodings=encodings)
 
 
 def _labels_counted(answer: int, rate: str, label_count: int) -> Bools:

@@ -86,8 +86,8 @@ class Number:
     def ranges_of(self, cells: Sequence[str]) -> list[str]:
         """A cell that is no number is a range of its own."""
         numbers = _numbers(cells, self.parser)
-        found = zip(cells, numbers, np.searchsorted(self.edges, numbers), strict=True)
-        return [str(place) if np.isfinite(number) else cell for cell, number, place in found]
+        placed = zip(cells, numbers, np.searchsorted(self.edges, numbers), strict=True)
+        return [str(place) if np.isfinite(number) else cell for cell, number, place in placed]
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,8 @@ class Steps:
 
     def encode(self, cells: Sequence[str]) -> Matrix:
         numbers = _numbers(cells, self.parser)[:, None]
-        steps, is_blank = (numbers > self.edges) * self.heights, ~np.isfinite(numbers)
+        steps = (numbers > self.edges) * self.heights
+        is_blank = ~np.isfinite(numbers)
         rank = _RANK_WEIGHT * steps @ self.heights
         return side_by_side([steps, rank[:, None], is_blank / 2])
 
@@ -119,7 +120,8 @@ Encoding = Categories | Words | Number | Steps
 
 
 class Features:
-    """Numbers are standardised, free text becomes TF-IDF weights of words, and all else one-hot.
+    """What judge-plus forecasts from: numbers are standardised, free text becomes TF-IDF
+    weights of words, and all else one-hot.
 
     With `ranges`, a number also gets a one-hot feature for its range, so that its effect may bend.
     """
@@ -145,17 +147,17 @@ class Features:
 
     @property
     def text_columns(self) -> list[str]:
-        return [one.column for one in self.encodings if isinstance(one, Words)]
+        return [encoding.column for encoding in self.encodings if isinstance(encoding, Words)]
 
     def by_column(self, rows: Values) -> dict[str, Matrix]:
-        return {one.column: encoded([one], rows) for one in self.encodings}
+        return {encoding.column: encoded([encoding], rows) for encoding in self.encodings}
 
     def of(self, rows: Values) -> Matrix:
         return encoded(self.encodings, rows)
 
 
 def encoded(encodings: Sequence[Encoding], rows: Values) -> Matrix:
-    parts = [one.encode([row[one.column] for row in rows]) for one in encodings]
+    parts = [encoding.encode([row[encoding.column] for row in rows]) for encoding in encodings]
     return side_by_side([np.zeros((len(rows), 0)), *parts])
 
 
@@ -190,9 +192,9 @@ def _numbers(cells: Sequence[str], parser: Parser | None) -> Floats:
 
 def _one_hot(known: Sequence[str], cells: Sequence[str]) -> Matrix:
     places = {value: place for place, value in enumerate(known)}
-    found = np.array([places.get(cell, -1) for cell in cells], np.int64)
-    rows = np.flatnonzero(found >= 0)
-    return sparse.csr_matrix((np.ones(len(rows)), (rows, found[rows])), (len(cells), len(places)))
+    indices = np.array([places.get(cell, -1) for cell in cells], np.int64)
+    rows = np.flatnonzero(indices >= 0)
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, indices[rows])), (len(cells), len(places)))
 
 
 def _number(column: Column, cells: list[str], has_ranges: bool) -> Number:

@@ -17,7 +17,6 @@ from fairjudge.table.column import Column
 from fairjudge.upgrade import CLASSIFIER_FORMAT, upgraded_classifier
 
 CLASSIFIER_FILE = "classifier.json"
-PROMPT_FORMAT = CLASSIFIER_FORMAT
 
 
 class Reading(BaseModel):

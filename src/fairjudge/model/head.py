@@ -80,7 +80,9 @@ class Head:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys([*(one.column for one in self.encodings), *self.embedded]))
+        return list(
+            dict.fromkeys([*(encoding.column for encoding in self.encodings), *self.embedded])
+        )
 
     @property
     def width(self) -> int:
@@ -88,13 +90,15 @@ class Head:
 
     def require_whole(self, label_count: int, offsets: Sequence[float]) -> None:
         """Raises ValueError unless its parts fit together, and all their numbers are finite."""
-        own = sum(one.width for one in self.encodings)
+        encoded_width = sum(encoding.width for encoding in self.encodings)
         has_more = bool(self.embedded or self.reads_margins)
         shape = np.shape(self.label.weights)
-        if len(shape) != 2 or shape[0] != label_count or (self.width > own) != has_more:
+        if len(shape) != 2 or shape[0] != label_count or (self.width > encoded_width) != has_more:
             raise ValueError("Its weights do not match its labels and features.")
         blank = [dict.fromkeys(self.columns, "")]
-        features = side_by_side([encoded(self.encodings, blank), np.ones((1, self.width - own))])
+        features = side_by_side(
+            [encoded(self.encodings, blank), np.ones((1, self.width - encoded_width))]
+        )
         numbers = [np.array(self.label.weights), self.scores(features) + (offsets or 0)]
         if self.correction:
             numbers.append(np.array(self.correction.group.weights))

@@ -88,5 +88,5 @@ def margins_and_states(
 ) -> tuple[Floats, Floats]:
     """Of shapes (rows, labels - 1) and (rows, depths × the model's width), from one pass."""
     score = models.score_with_states(depths) if depths else models.score
-    found = log_probs_of(score, prompt, texts).astype(np.float64)
-    return margins_of(found[:, :label_count], _WIDEST_MARGIN), found[:, label_count:]
+    outputs = log_probs_of(score, prompt, texts).astype(np.float64)
+    return margins_of(outputs[:, :label_count], _WIDEST_MARGIN), outputs[:, label_count:]

@@ -32,8 +32,8 @@ class Written(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> "Written | None":
-        found = _WRITTEN.fullmatch(text)
-        return cls(**found.groupdict("")) if found else None
+        match = _WRITTEN.fullmatch(text)
+        return cls(**match.groupdict("")) if match else None
 
     @property
     def clock(self) -> tuple[int, int, int, float]:
@@ -43,16 +43,16 @@ class Written(NamedTuple):
 
 @lru_cache(maxsize=100_000)
 def readings_of(day: str) -> dict[str, date]:
-    """By each format that fits. Empty for a day that does not exist."""
-    found = {}
+    """Read a day by each format that fits. There is none for a day that does not exist."""
+    by_format = {}
     marks = re.sub(r"\w", "", day)
     for form in DAY_FORMATS:
         if re.sub(r"%\w", "", form) == marks:
             try:
-                found[form] = datetime.strptime(day, form).date()
+                by_format[form] = datetime.strptime(day, form).date()
             except ValueError:
                 continue
-    return found
+    return by_format
 
 
 def days_of(texts: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, date | None]:
@@ -62,10 +62,10 @@ def days_of(texts: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, da
     `preferred` formats do.
     """
     readings = {text: readings_of(text) for text in texts}
-    certain = {form for found in readings.values() if len(found) == 1 for form in found}
+    certain = {form for by_format in readings.values() if len(by_format) == 1 for form in by_format}
     days: dict[str, date | None] = {}
-    for text, found in readings.items():
-        forms = found.keys() & certain or found.keys() & preferred or found.keys()
-        meant = {found[form] for form in forms}
+    for text, by_format in readings.items():
+        forms = by_format.keys() & certain or by_format.keys() & preferred or by_format.keys()
+        meant = {by_format[form] for form in forms}
         days[text] = meant.pop() if len(meant) == 1 else None
     return days

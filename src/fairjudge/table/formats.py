@@ -1,4 +1,4 @@
-"""How a column writes its numbers or its dates: learned from its values, and applied to others."""
+"""How a column writes its numbers or dates, so that new cells give the prompts that the run's did."""
 
 import re
 from collections import Counter
@@ -23,7 +23,8 @@ _EXACT_UP_TO = 2**53
 
 
 def _commonest(values: Iterable[str]) -> str:
-    return max(counts := Counter(values), key=counts.__getitem__, default="")
+    counts = Counter(values)
+    return max(counts, key=counts.__getitem__, default="")
 
 
 class NumberFormat(BaseModel):
@@ -42,19 +43,19 @@ class NumberFormat(BaseModel):
     @classmethod
     def learn(cls, values: Sequence[str], had_commas: bool) -> "NumberFormat | None":
         """None unless most of the values are numbers."""
-        parts = [found.groupdict("") for found in map(_NUMBER.fullmatch, values) if found]
+        parts = [match.groupdict("") for match in map(_NUMBER.fullmatch, values) if match]
         if len(parts) <= len(values) / 2:
             return None
-        lengths = [len(one["whole"]) for one in parts]
-        is_padded = any(re.match(r"0\d", one["whole"]) for one in parts)
+        lengths = [len(part["whole"]) for part in parts]
+        is_padded = any(re.match(r"0\d", part["whole"]) for part in parts)
         return cls(
             digits=min(lengths) if is_padded else 1,
-            decimals=min(len(one["fraction"]) for one in parts),
-            is_whole=not any(one["fraction"].strip("0") or one["exponent"] for one in parts),
-            thousands=_commonest(one["mark"] for one in parts if len(one["whole"]) > 3),
-            plus=_commonest(one["sign"] for one in parts if one["sign"] != "-"),
-            prefix=_commonest(one["prefix"] for one in parts),
-            suffix=_commonest(one["suffix"] for one in parts),
+            decimals=min(len(part["fraction"]) for part in parts),
+            is_whole=not any(part["fraction"].strip("0") or part["exponent"] for part in parts),
+            thousands=_commonest(part["mark"] for part in parts if len(part["whole"]) > 3),
+            plus=_commonest(part["sign"] for part in parts if part["sign"] != "-"),
+            prefix=_commonest(part["prefix"] for part in parts),
+            suffix=_commonest(part["suffix"] for part in parts),
             had_commas=had_commas,
         )
 
@@ -71,13 +72,12 @@ class NumberFormat(BaseModel):
         text = value.replace("−", "-")
         if self.had_commas and _WITH_DECIMAL_COMMA.fullmatch(text):
             text = re.sub(r"(?<=\d)[. ](?=\d)", "", text).replace(",", ".")
-        if not (found := _NUMBER.fullmatch(text)):
+        match = _NUMBER.fullmatch(text)
+        if not match:
             return None
-        part = found.groupdict("")
-        unit, own_unit = (
-            (part["prefix"] + part["suffix"]).strip(),
-            (self.prefix + self.suffix).strip(),
-        )
+        part = match.groupdict("")
+        unit = (part["prefix"] + part["suffix"]).strip()
+        own_unit = (self.prefix + self.suffix).strip()
         if unit != own_unit and (unit or own_unit == "%"):
             return None
         could_be_decimals = part["whole"].count(",") == 1 and not part["fraction"]
@@ -93,13 +93,14 @@ class NumberFormat(BaseModel):
 
     def doubt_about(self, value: str) -> str | None:
         """For a value that can be written, why it may not be the number that was meant."""
-        if not self.is_whole or not (found := _NUMBER.fullmatch(value)) or found["mark"]:
+        match = _NUMBER.fullmatch(value)
+        if not self.is_whole or not match or match["mark"]:
             return None
-        number = Decimal(f"0{found['whole']}.{found['fraction'] or ''}e{found['exponent'] or 0}")
+        number = Decimal(f"0{match['whole']}.{match['fraction'] or ''}e{match['exponent'] or 0}")
         if number != number.to_integral_value():
             return "has decimals, where the run had whole numbers"
-        is_rounded = found["exponent"] and number.as_tuple().exponent != 0
-        if is_rounded or (found["fraction"] and number >= _EXACT_UP_TO):
+        is_rounded = match["exponent"] and number.as_tuple().exponent != 0
+        if is_rounded or (match["fraction"] and number >= _EXACT_UP_TO):
             return "may have lost digits on its way here"
         return None
 
@@ -117,29 +118,32 @@ class DateFormat(BaseModel):
     @classmethod
     def learn(cls, values: Sequence[str]) -> "DateFormat | None":
         """None unless most of the values are dates of one format."""
-        parts = [found for found in map(Written.of, values) if found]
-        fits = Counter(form for one in parts for form in readings_of(one.day))
-        if (most := max(fits.values(), default=0)) <= len(values) / 2:
+        parts = list(filter(None, map(Written.of, values)))
+        fits = Counter(form for part in parts for form in readings_of(part.day))
+        most = max(fits.values(), default=0)
+        if most <= len(values) / 2:
             return None
         return cls(
             days=[form for form, count in fits.items() if count == most],
-            is_padded=not any(re.search(r"(?<!\d)\d(?!\d)", one.day) for one in parts),
-            mark=_commonest(one.mark for one in parts),
-            has_seconds=any(one.second for one in parts),
-            fraction_digits=min(len(one.fraction) for one in parts),
-            zones=sorted({one.zone for one in parts} - {""}),
+            is_padded=not any(re.search(r"(?<!\d)\d(?!\d)", part.day) for part in parts),
+            mark=_commonest(part.mark for part in parts),
+            has_seconds=any(part.second for part in parts),
+            fraction_digits=min(len(part.fraction) for part in parts),
+            zones=sorted({part.zone for part in parts} - {""}),
         )
 
     def write_all(self, values: Sequence[str]) -> dict[str, str | None]:
         """The same moments in this format. None for one that is none, or could be another."""
         parts = {value: Written.of(value) for value in values}
-        days = days_of({one.day for one in parts.values() if one}, self.days)
+        days = days_of({part.day for part in parts.values() if part}, self.days)
         written = {text: self._day(text, day) for text, day in days.items()}
-        found: dict[str, str | None] = dict.fromkeys(values)
-        for value, one in parts.items():
-            if one and (day := written[one.day]) and (time := self._time(one)) is not None:
-                found[value] = day + time
-        return found
+        moments: dict[str, str | None] = dict.fromkeys(values)
+        for value, part in parts.items():
+            day = written[part.day] if part else None
+            time = self._time(part) if part else None
+            if day and time is not None:
+                moments[value] = day + time
+        return moments
 
     def _day(self, text: str, day: date | None) -> str | None:
         if day is None:
@@ -152,20 +156,17 @@ class DateFormat(BaseModel):
             forms = {day.strftime(form) for form in self.days} if is_whole else set()
         if len(forms) != 1:
             return None
-        return (
-            forms.pop()
-            if self.is_padded
-            else re.sub(r"(?<!\d)0(?=\d(\D|$))", "", forms.pop(), count=2)
-        )
+        padded = forms.pop()
+        return padded if self.is_padded else re.sub(r"(?<!\d)0(?=\d(\D|$))", "", padded, count=2)
 
-    def _time(self, one: Written) -> str | None:
-        zone = next((own for own in self.zones if _offset(own) == _offset(one.zone)), "")
-        if bool(zone) != bool(self.zones) or bool(zone) != bool(one.zone):
+    def _time(self, part: Written) -> str | None:
+        zone = next((known for known in self.zones if _offset(known) == _offset(part.zone)), "")
+        if bool(zone) != bool(self.zones) or bool(zone) != bool(part.zone):
             return None
-        hour, minute, second, _ = one.clock
+        hour, minute, second, _ = part.clock
         if not self.mark:
-            return None if any(one.clock) else ""
-        fraction = one.fraction.rstrip("0").ljust(self.fraction_digits, "0")
+            return None if any(part.clock) else ""
+        fraction = part.fraction.rstrip("0").ljust(self.fraction_digits, "0")
         seconds = f":{second:02}" if self.has_seconds or second or fraction else ""
         return f"{self.mark}{hour:02}:{minute:02}{seconds}{fraction and '.'}{fraction}{zone}"
 

@@ -143,7 +143,8 @@ class Profile:
             return False
         if self._has_name_of_an_identifier():
             return True
-        is_quantity = self.parser.unit or _QUANTITY_NAME.search(name_in_words(self.name))
+        is_written_as_amount = self.parser.unit or self.values.str.contains(r",|\.[0-9]{2}").any()
+        is_quantity = is_written_as_amount or _QUANTITY_NAME.search(name_in_words(self.name))
         if is_quantity or not self._is_all_different():
             return False
         is_running = np.ptp(numbers) < 3 * len(numbers)

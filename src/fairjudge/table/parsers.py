@@ -14,7 +14,7 @@ _CURRENCY = (
 )
 _AMOUNT = (
     rf"^[(+-]? ?(?P<currency>{_CURRENCY})? ?[(+-]? ?"
-    r"(?P<digits>(?:[0-9]{1,3}(?:[, '’][0-9]{2,3})*[, '’][0-9]{3}|[0-9]*)\.?[0-9]*)"
+    r"(?P<digits>(?:[1-9][0-9]{0,2}(?:[, '’][0-9]{2,3})*[, '’][0-9]{3}|[0-9]*)\.?[0-9]*)"
     r"(?P<scale>(?:[kKM]|bn)\b)?\)? ?"
     r"(?P<unit>[\p{L}\p{Sc}%°/][\p{L}\p{Sc}/.,]*[23]?(?: \p{L}+)?)?[)-]?$"
 )
@@ -49,12 +49,15 @@ class NumberParser(BaseModel, frozen=True):
         """Find the unit and the decimal mark by which most of these values can be read."""
         if values.cast(pl.Float64, strict=False).null_count() == 0:
             return cls()
-        parsers = []
-        for has_decimal_comma in (False, True):
-            units = _amounts(values, has_decimal_comma).drop_nulls()["unit"]
-            unit = units.filter(units != "").mode().sort().first()
-            parsers.append(cls(unit=str(unit or ""), has_decimal_comma=has_decimal_comma))
-        return min(parsers, key=lambda parser: parser.parse(values).null_count())
+        with_point = _amounts(values, has_decimal_comma=False)
+        with_comma = _amounts(values, has_decimal_comma=True)
+        # 1,250 can be read either way. One mistyped cell must not decide for all such.
+        fits_point = with_point["number"].is_not_null()
+        fits_comma = with_comma["number"].is_not_null()
+        has_comma = (fits_comma & ~fits_point).sum() > max((fits_point & ~fits_comma).sum(), 1)
+        units = (with_comma if has_comma else with_point).drop_nulls()["unit"]
+        unit = units.filter(units != "").mode().sort().first()
+        return cls(unit=str(unit or ""), has_decimal_comma=has_comma)
 
     def parse(self, cells: pl.Series) -> pl.Series:
         """Return a finite number for each cell, or null."""
@@ -63,7 +66,10 @@ class NumberParser(BaseModel, frozen=True):
             amounts = _amounts(cells, self.has_decimal_comma)
             has_own_unit = pl.col("unit").is_in(["", self.unit])
             parsed = amounts.select(pl.when(has_own_unit).then("number")).to_series()
-            numbers = parsed.fill_null(numbers)
+            # To Polars 1.250 has decimals, and to the pattern 1e3 has a unit.
+            numbers = (
+                parsed.fill_null(numbers) if self.has_decimal_comma else numbers.fill_null(parsed)
+            )
         return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 

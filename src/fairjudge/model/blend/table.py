@@ -70,11 +70,13 @@ def _encoding(column: Column, cells: list[str]) -> Encoding:
     if column.kind != "text":
         repeated = [value for value, rows in Counter(cells).items() if rows > 1]
         return Categories(column.name, repeated)
-    every = words_of(column.name, cells)
+    all_words = words_of(column.name, cells)
     of_one_row = np.log((1 + len(cells)) / 2) + 1
-    kept = np.flatnonzero(np.array(every.rarities) < of_one_row - 1e-9)
+    kept = np.flatnonzero(np.array(all_words.rarities) < of_one_row - 1e-9)
     return replace(
-        every, words=[every.words[w] for w in kept], rarities=[every.rarities[w] for w in kept]
+        all_words,
+        words=[all_words.words[w] for w in kept],
+        rarities=[all_words.rarities[w] for w in kept],
     )
 
 
