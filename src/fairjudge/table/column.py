@@ -197,11 +197,11 @@ def _spelling(column: Column, profile: Profile, had_commas: bool) -> dict[str, o
     if column.kind == "category" and len(values) <= min(_MOST_SPELLINGS, rows / 2):
         return {"spellings": values, "is_closed": bool((profile.counts == 1).sum() <= rows / 100)}
     is_tidy = all(_tidied(value) == value for value in values)
-    unread = profile.values.filter(np.isnan(column.numbers(values))) if column.parser else []
-    return {
-        "spellings": list(unread)[:_MOST_SPELLINGS],
-        "rewrites": "all" if is_tidy else "nothing",
-    }
+    rewrites = "all" if is_tidy else "nothing"
+    if not column.parser:
+        return {"rewrites": rewrites}
+    unread = profile.values.filter(np.isnan(column.numbers(values)))
+    return {"rewrites": rewrites, "spellings": unread.head(_MOST_SPELLINGS).to_list()}
 
 
 def _summary(column: Column, profile: Profile) -> str:
