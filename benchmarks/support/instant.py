@@ -13,7 +13,7 @@ from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import Rows
 from fairjudge.judge.search.diversity import candidate_count, choose_candidates, choose_jurors
 from fairjudge.model.problem import Problem
-from fairjudge.settings.methods import MethodSettings
+from fairjudge.settings import Options
 
 # The searches were tuned on worlds below this one.
 FIRST_WORLD = 1000
@@ -65,14 +65,12 @@ def problem(
     """On Adult. `chosen` is the jury and the candidates."""
     columns, (jury, candidates) = tuple(train.features[0]), chosen
     return Problem(
-        MethodSettings(**settings),
+        Options(**settings),
         RowFormat(columns, columns, train.template),
         as_rows(train),
         as_rows(validation),
         stand_ins={name: {"Gender": name} for name in ("Female", "Male")},
         privileged=1,
-        juror_count=len(jury),
-        candidate_count=len(candidates),
         usual_proxies=("Relationship", "Marital Status"),
         services=_Services(score),
         jury=jury,

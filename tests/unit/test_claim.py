@@ -20,7 +20,8 @@ def test_the_recorded_answers_give_the_recorded_figures():
         gap = demographic_parity_difference(
             own.labels, own.predictions, sensitive_features=own.groups
         )
-        assert (accuracy, gap) == pytest.approx((run.balanced_accuracy, run.dp_gap), abs=1e-5)
+        assert accuracy == pytest.approx(run.balanced_accuracy, abs=1e-5)
+        assert gap == pytest.approx(run.dp_gap, abs=1e-5)
 
 
 def test_the_docs_show_those_tables():

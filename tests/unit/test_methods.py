@@ -73,7 +73,10 @@ def test_balanced_fills_the_cells_evenly(k):
         rows = METHODS["balanced"].select(job).rows
         counts = Counter(cells(job, rows))
         extras = [cell for cell, count in counts.items() if count > k // 4]
-        assert (len(set(rows)), min(counts.values()), len(extras), asked) == (k, k // 4, k % 4, [])
+        assert len(set(rows)) == k
+        assert min(counts.values()) == k // 4
+        assert len(extras) == k % 4
+        assert asked == []
         assert k != 10 or all(a != b for a, b in zip(*extras, strict=True))
         spare.update(extras)
     assert len(spare) == (4 if k % 4 else 0)

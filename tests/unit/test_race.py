@@ -28,11 +28,8 @@ def test_a_curve_shows_what_its_offsets_would_do(seed, group_count, gap):
     curve = threshold_curve(margins[:, None], Goal(Limits(gap, 1)), groups=groups, labels=labels)
     at = rng.integers(len(curve.gap))
     votes = margins + curve.offsets[at, 1] > 0
-    expected = (
-        balanced_accuracy_score(labels, votes),
-        GAPS[gap](labels, votes, sensitive_features=groups),
-    )
-    assert (curve.accuracy[at], curve.gap[at]) == pytest.approx(expected)
+    assert curve.accuracy[at] == pytest.approx(balanced_accuracy_score(labels, votes))
+    assert curve.gap[at] == pytest.approx(GAPS[gap](labels, votes, sensitive_features=groups))
 
 
 @given(st.integers(0, 10**6), st.integers(2, 4))
@@ -83,7 +80,8 @@ def test_a_race_finds_the_one_fair_prompt_from_rows_too_few_to_measure_a_gap():
     race.enter([Entry(layout, (place % 8,)) for place in range(10)], 30)
     assert race.spent == 8 * 30
     winner = race.final(200)
-    assert (winner.demonstrations, race.spent) == ((4,), 440)
+    assert winner.demonstrations == (4,)
+    assert race.spent == 440
     assert 4 not in winner.asked
 
 

@@ -97,7 +97,9 @@ cases = st.builds(
 @given(cases, omegas)
 def test_the_picks_are_algorithm_1s_ties_included(mode, case, omega):
     steps = case.search(mode, 2, omega)
-    assert ([s.candidate for s in steps], [s.score for s in steps]) == case.algorithm_1(2, omega)
+    picks, scores = case.algorithm_1(2, omega)
+    assert [step.candidate for step in steps] == picks
+    assert [step.score for step in steps] == scores
     assert len(set(case.asked)) == len(case.asked) == sum(step.prompts for step in steps)
     most = expected_prompts("exhaustive", case.count, len(case.groups), 2)
     assert len(case.asked) == most if mode == "exhaustive" else len(case.asked) <= most

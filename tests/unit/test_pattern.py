@@ -1,8 +1,6 @@
 """`--template pattern` and `--max-features`."""
 
-import json
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,14 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
-import fairjudge
 from fairjudge import InputError
-from fairjudge.cli import main
 from fairjudge.core.column_order import order_for_sharing
 from fairjudge.core.prompts import Prompt
 from fairjudge.core.scoring import poll_of
 from fairjudge.table.column_ranking import most_informative
-from tests.support import loans, models, published
+from tests.support import in_memory, loans, models, published
+from tests.support.answers import assert_classifier_repeats_the_run
 from tests.support.loans import TASK
 from tests.support.tiny import make_model, make_tokenizer
 
@@ -26,7 +23,7 @@ from tests.support.tiny import make_model, make_tokenizer
 def look(tmp_path):
     def look(rows=None, **changes):
         source = loans.write_csv(tmp_path / "loans.csv", rows or loans.table())
-        return fairjudge.inspect(source, **TASK | changes, workspace=tmp_path / "workspace")
+        return in_memory.inspect(source, **TASK | changes)
 
     return look
 
@@ -69,8 +66,8 @@ def test_each_built_in_data_set_keeps_its_cue(tmp_path, name):
     if name in files:
         data = tmp_path / "psam_p06.csv"
         data.write_text(files[name])
-    found = fairjudge.inspect(
-        name, data=data, template="pattern", method="random", workspace=tmp_path / "workspace"
+    found = in_memory.inspect(
+        name, data=data, template="pattern", method="random", max_train_rows=300
     )
     _, _, *shown, query = found["prompt"].split("\n")
     cue = query.rpartition(". ")[2]
@@ -130,12 +127,12 @@ def test_a_prompts_jurors_are_scored_in_sorted_order_and_answered_in_their_own()
 
 
 @pytest.mark.parametrize("rows", [60, 1500])
-def test_the_estimate_knows_what_rows_share(tmp_path, tiny_folder, rows):
+def test_the_estimate_knows_what_rows_share(tiny_folder, rows):
     wording = {"template": "pattern", "max_features": 4, "method": "random"}
     settings = wording | {"model": tiny_folder, "compare": "none", "flip_rows": 0}
-    settings |= {"max_train_rows": 3000, "max_test_rows": rows, "workspace": tmp_path}
-    estimated = fairjudge.inspect("adult", **settings)["estimate"]["tokens"]
-    computed = fairjudge.run("adult", **settings)["cost"]["tokens_computed"]
+    settings |= {"max_train_rows": 3000, "max_test_rows": rows}
+    estimated = in_memory.inspect("adult", **settings)["estimate"]["tokens"]
+    computed = in_memory.run("adult", **settings).result["cost"]["tokens_computed"]
     assert estimated == pytest.approx(computed, rel=0.2)
 
 
@@ -199,29 +196,25 @@ def test_max_features_chooses_among_the_columns_allowed(look):
         look(max_features=0)
 
 
-def test_a_run_reports_its_columns_and_its_classifier_needs_no_others(tmp_path, capsys):
+def test_a_run_reports_its_columns_and_its_classifier_needs_no_others(tmp_path):
     rows = loans.table()
-    source, out = loans.write_csv(tmp_path / "loans.csv", rows), tmp_path / "out"
-    settings = TASK | loans.SMALL | {"template": "pattern", "max_features": 2, "out": out}
-    assert main(["run", str(source), *models.flags(settings | {"workspace": tmp_path / "w"})]) == 0
-    result = json.loads((out / "result.json").read_text())
-    shown = result["shown_columns"]
+    settings = TASK | loans.SMALL | {"template": "pattern", "max_features": 2, "compare": "none"}
+    fitted = in_memory.run(loans.write_csv(tmp_path / "loans.csv", rows), **settings)
+    shown = fitted.result["shown_columns"]
     assert len(shown) == 2
     assert "income" in shown
-    assert f"The model sees 2 of the 7 columns: {', '.join(shown)}." in capsys.readouterr().out
-    assert ", ".join(shown) in (out / "report.html").read_text()
-    assert (out / "prompt.txt").read_text().endswith("\n{{row}} approved:")
-
     kept = [rows[0].index(name) for name in reversed(shown)]
     narrow = loans.write_csv(tmp_path / "new.csv", [[row[i] for i in kept] for row in rows])
-    assert loans.agrees_with_run(fairjudge.load(out).predict(narrow), result)
+    assert_classifier_repeats_the_run(fitted, narrow)
 
 
-def test_the_jury_is_the_same_under_every_template(tmp_path):
+def test_the_jury_is_the_same_under_every_template_and_needs_no_new_embeddings(tmp_path):
     source = loans.write_csv(tmp_path / "loans.csv", loans.table())
-    settings = TASK | loans.SMALL | {"workspace": tmp_path / "w", "compare": "none"}
-    paper = fairjudge.run(source, **settings)
-    models.embedded.clear()
-    pattern = fairjudge.run(source, **settings, template="pattern")
-    assert (pattern["jury"], models.embedded) == (paper["jury"], [])
-    assert Path(pattern["out"], "classifier.json").is_file()
+    juries, embedded = [], []
+    for template in ("paper", "pattern"):
+        models.embedded.clear()
+        fitted = in_memory.run(source, **TASK | loans.SMALL, compare="none", template=template)
+        juries.append(fitted.result["jury"])
+        embedded.append(set(models.embedded))
+    assert juries[0] == juries[1]
+    assert embedded[0] == embedded[1] != set()

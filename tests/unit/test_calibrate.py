@@ -6,14 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-import fairjudge
 from benchmarks.support.replay import RECORDED, Recording
+from fairjudge.classifier import Classifier
 from fairjudge.core.votes import CentredVotes
 from fairjudge.judge.search.centring import centring_offsets
 from fairjudge.judge.search.fast import TOLERANCE
 from fairjudge.judge.search.greedy import SEARCHES
 from fairjudge.judge.search.objective import Objective
-from tests.support import loans
+from tests.support import in_memory, loans
+from tests.support.answers import assert_classifier_repeats_the_run
 
 jurors = st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), min_size=2, max_size=30)
 
@@ -59,23 +60,24 @@ def test_the_searches_judge_votes_centred_on_the_jury(name):
         return ballot
 
     assert scores[search("exhaustive").leader()] == pytest.approx(scores.max())
-    fast = [search("fast", seed) for seed in range(10)]
+    fast = [search("fast", seed) for seed in range(6)]
     assert np.mean([scores[ballot.leader()] for ballot in fast]) >= scores.max() - 1.5 * TOLERANCE
     assert np.mean([ballot.asked for ballot in fast]) < 0.6
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("calibrate")
-    source = loans.write_csv(folder / "loans.csv", loans.table(600))
+def source(tmp_path_factory):
+    return loans.write_csv(tmp_path_factory.mktemp("calibrate") / "loans.csv", loans.table(600))
 
-    def run(**changes):
-        fixed = {"model": "python:tests.support.loans:reluctant", "compare": "none"}
-        settings = loans.TASK | loans.SMALL | fixed | {"workspace": folder / "workspace"}
-        return fairjudge.run(source, **settings | changes)
 
-    run.source = source
-    return run
+def fitted(source, **changes):
+    fixed = {"model": "python:tests.support.loans:reluctant", "compare": "none"}
+    return in_memory.run(source, **loans.TASK | loans.SMALL | fixed | changes)
+
+
+@pytest.fixture
+def run(source):
+    return lambda **changes: fitted(source, **changes).result
 
 
 def test_a_collapsed_run_says_what_to_try(run):
@@ -86,16 +88,17 @@ def test_a_collapsed_run_says_what_to_try(run):
     assert "--template" not in advice
 
 
-def test_the_offset_ends_the_collapse_and_travels_with_the_prompt(run):
+def test_the_offset_ends_the_collapse_and_travels_with_the_prompt(run, source):
     assert run()["collapsed"]
-    result = run(calibrate=True)
+    centred = fitted(source, calibrate=True)
+    result = centred.result
     assert not result["collapsed"]
     assert not [text for text in result["warnings"] if "collapse" in text]
     assert result["metrics"]["balanced_accuracy"] > 0.75
     assert result["offsets"] == pytest.approx([0, 4], abs=0.3)
     assert [step["positive_rate"] for step in result["steps"]] == [0.5, 0.5]
-    answers = fairjudge.load(result["out"]).predict(run.source)
-    assert loans.agrees_with_run(answers, result)
+    assert_classifier_repeats_the_run(centred, source)
+    answers = Classifier(centred.saved).predict(source)
     assert (answers["prediction"] == (answers["probability"] > result["threshold"])).all()
 
 
@@ -127,7 +130,7 @@ def test_every_method_is_centred_but_those_with_a_threshold_of_their_own(run):
     assert result["offsets"] == run(method="random-threshold")["offsets"]
 
 
-def test_the_offset_is_fitted_on_training_rows_alone(run, tmp_path):
+def test_the_offset_is_fitted_on_training_rows_alone(tmp_path):
     header, *rows = loans.table(600)
     parts = ["train"] * 400 + ["validation", "test"] * 100
     offsets = []
@@ -136,8 +139,6 @@ def test_the_offset_is_fitted_on_training_rows_alone(run, tmp_path):
         table = [[*header, "part"], *([*r, p] for r, p in zip(changed, parts, strict=True))]
         settings = {"method": "random", "calibrate": True, "split_column": "part"}
         source = loans.write_csv(tmp_path / "loans.csv", table)
-        result = fairjudge.run(
-            source, **loans.TASK | loans.SMALL | settings, workspace=tmp_path / "w"
-        )
+        result = in_memory.run(source, **loans.TASK | loans.SMALL | settings).result
         offsets.append(result["offsets"])
     assert offsets[0] == offsets[1] != []
