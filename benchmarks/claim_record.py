@@ -12,15 +12,13 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from benchmarks.support.jobs import setup_of
 from benchmarks.support.replay import CLAIM
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.stored_scores import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.prompts import Example
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.serialize.stage import template_for
 from fairjudge.settings import Settings
-from fairjudge.tasks.opening import open_job
 
 _FIGURES = ("accuracy", "balanced_accuracy", "auc", "dp_gap", "eo_gap")
 _OF_A_PROMPT = ("source", "feature", "template", "model", "dtype", "workspace")
@@ -54,8 +52,7 @@ def record_answers(results: list[dict[str, Any]]) -> None:
 def record_step(result: dict[str, Any], step: int) -> None:
     """Ask all jurors about all candidates, after the demonstrations that the search had by then."""
     settings = Settings(**{name: result["settings"][name] for name in _OF_A_PROMPT})
-    with open_job(settings) as job:
-        template = template_for(job, store_rows(job))
+    template = setup_of(settings).template
     with duckdb.connect(settings.workspace / "fairjudge.duckdb", read_only=True) as catalog:
         jury, pool = (
             pl.DataFrame(

@@ -44,11 +44,11 @@ from benchmarks.support.earlier import USUAL_COMMIT, at_commit
 from benchmarks.support.workload import SHAPES, plain_model, workload
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.prompts import Example, Template
-from fairjudge.core.votes import ScoredVotes
 from fairjudge.engine.checkpoint import layer_parameters
 from fairjudge.engine.devices import gpu_memory, pick_dtype, release_memory
 from fairjudge.engine.linear import matmul_rate
 from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.judge.search.matrix import VoteMatrix
 from fairjudge.judge.search.objective import Objective
 
 _SHARE_OF_PEAK = 0.45
@@ -82,14 +82,14 @@ class _Step:
             groups=groups[jury], labels=labels[jury], label_count=2, omega=0.7
         )
 
-    def run(self, score: Any, search: str) -> ScoredVotes:
+    def run(self, score: Any, search: str) -> VoteMatrix:
         def poll(rows: Ints, columns: Ints) -> Floats:
             pairs = zip(rows, columns, strict=True)
             texts = [self.prompts[row].fill(self.jurors[column]) for row, column in pairs]
             starts = range(0, len(texts), score.batch_size)
             return np.vstack([score(texts[start : start + score.batch_size]) for start in starts])
 
-        ballot = ScoredVotes(self.objective, poll, candidate_count=len(self.prompts), label_count=2)
+        ballot = VoteMatrix(self.objective, poll, len(self.prompts))
         SEARCHES[search](ballot, np.random.default_rng(0))
         return ballot
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.support.fitting import Fitting, first_labelled, fitting, labelling_order
@@ -23,9 +24,9 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.logistic import FAIR_LOGISTIC
+from fairjudge.model.next_rows import wanted_rows
 from fairjudge.model.problem import Problem, Selection
-from fairjudge.pipeline.evaluate.label_next import wanted_rows
-from fairjudge.pipeline.serialize.suggestions import remember_request
+from fairjudge.table.label_requests import remember_request
 
 RECORD = Path(__file__).parent / "recorded" / "few_labels.csv"
 FOLDER = Path("fairjudge-workspace/few-labels")
@@ -99,8 +100,9 @@ def with_label_next(name: str, draw: int, count: int) -> Figures:
 
 
 def _asked_for(on: Fitting, selection: Selection) -> Ints:
-    wanted = wanted_rows(on.job.method, on.problem, selection)
-    remember_request(on.job.workspace, on.data.rows, wanted)
+    rows = wanted_rows(on.job.method, on.problem, selection)
+    wanted = pl.DataFrame(rows, ["row_id", "is_picked"], orient="row")
+    remember_request(on.job.workspace.label_requests, on.table, wanted)
     return wanted["row_id"].to_numpy()
 
 

@@ -17,7 +17,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.few_labels import DRAWS, Figures, labelled_rows, record
 from benchmarks.support.tasks import load_task
-from fairjudge.settings.fit import FIT_DEFAULTS
+from fairjudge.settings import FIT_DEFAULTS
 
 # With 32 labels, its one pass over all pairs takes fewer. With 128 it would take about 700.
 _MOST_STEPS = 100

@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.support.fitting import first_labelled, fitting
+from benchmarks.support.fitting import first_labelled, job_for
 from benchmarks.support.tasks import Task, load_task
-from fairjudge.pipeline.evaluate.cross_validation import answer_in_folds
-from fairjudge.pipeline.evaluate.judging_rows import confirm_sets, pooled
-from fairjudge.verdicts.evaluation import evaluate
+from fairjudge.classifier import Classifier
+from fairjudge.core.fairness.metrics import GAP_OF, count_metrics, tally
+from fairjudge.fitting.in_memory import fit_in_memory
+from fairjudge.progress import quiet
 
 
 class Case(NamedTuple):
@@ -43,13 +44,16 @@ def trial(task: Task, case: Case, seed: int, folder: Path) -> dict[str, float]:
     small = replace(task, train=drawn.reset_index(drop=True))
     labelled = first_labelled(small, np.arange(case.rows), case.labels)
     settings = {"model": None, "fairness": case.fairness, "max_gap": case.max_gap}
-    with fitting(small, labelled, folder, **settings) as on:
-        final = on.job.method.select(on.problem)
-        found = answer_in_folds(on.problem, on.job.methods, final)
-        others = on.as_rows(task.train.drop(drawn.index))
-        truth = on.figures(on.answers(final, others), others)
-    low, high = evaluate(pooled(on.problem, found.confirming)).intervals["balanced_accuracy"]
-    confirmation = confirm_sets(on.problem, found.confirming)
+    others = task.train.drop(drawn.index)
+    with quiet():
+        fitted = fit_in_memory(job_for(small, labelled, folder, **settings))
+        answers = Classifier(fitted.saved).predict(others)["prediction"].to_numpy(np.int64)
+    groups = np.unique(others["group"], return_inverse=True)[1]
+    labels = (others[task.label] == task.positive).to_numpy(np.int64)
+    metrics = count_metrics(tally(groups, labels, answers, (2, 2)))
+    truth = {"accuracy": metrics["balanced_accuracy"], "gap": metrics[GAP_OF[case.fairness]]}
+    low, high = (fitted.result["held_out"] or fitted.result)["intervals"]["balanced_accuracy"]
+    confirmation = fitted.result["confirmation"]
     is_met, is_over = confirmation["verdict"] == "met", truth["gap"] > case.max_gap
     return {
         "truly over the limit": is_over,

@@ -21,7 +21,7 @@ from fairjudge.core.rows import Rows, in_proportion, round_robin
 from fairjudge.core.scoring import log_probs_of
 from fairjudge.core.threshold import Goal, threshold_curve
 from fairjudge.core.votes import margins_of
-from fairjudge.judge.proposals import proposers
+from fairjudge.judge.judge_plus import proposers
 from fairjudge.judge.race import Entry, Race
 from fairjudge.settings import Settings
 

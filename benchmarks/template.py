@@ -22,8 +22,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import log_probs_of
-from fairjudge.fitting.estimate import estimate_cost
-from fairjudge.model.problem import Work
+from fairjudge.fitting.token_count import TokenCount
 from fairjudge.settings import Settings
 
 
@@ -53,8 +52,10 @@ def _tokens_a_row(settings: Settings, row_count: int) -> tuple[float, float]:
         stored_scorer(Workspace(Path(empty)), model, setup.template.labels) as score,
     ):
         log_probs_of(score, prompt, texts)
-    estimate = estimate_cost(setup, {"balanced": Work()}, model, len(texts), 0)
-    return model.tokens_computed / len(texts), estimate["tokens"] / len(texts)
+    estimated = TokenCount(setup.template, setup.train.texts, model).one_prompt(
+        len(texts), settings.k
+    )
+    return model.tokens_computed / len(texts), estimated / len(texts)
 
 
 def _with_error(values: Floats, sign: str = "") -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +10,36 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.support.tasks import Task
-from fairjudge.connectors.tables.typed import read_frame
+from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.metrics import count_metrics, tally
 from fairjudge.core.rows import Rows
+from fairjudge.fitting.defaults import with_fit_defaults
+from fairjudge.fitting.ingesting import History, make_table
 from fairjudge.fitting.job import Job
-from fairjudge.model.file import Reading
+from fairjudge.fitting.selecting import embed, shortlist, texts_to_embed
+from fairjudge.fitting.serializing import setup_for, with_texts
+from fairjudge.fitting.services import problem_for
 from fairjudge.model.problem import Problem, Selection
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.plan.fit_defaults import with_fit_defaults
-from fairjudge.pipeline.records import Data, RowsNote
-from fairjudge.pipeline.select.problem import problem_for, setup_for
-from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.settings import Settings
-from fairjudge.settings.fit import FIT_DEFAULTS
 from fairjudge.settings.parsing import parse
-from fairjudge.table.new_rows import NewRows, filled
-from fairjudge.tasks.opening import open_job
+from fairjudge.table.column import EMPTY
+from fairjudge.table.label_requests import read_requests
+from fairjudge.table.table import Table
 
 
 @dataclass(frozen=True)
 class Fitting:
     task: Task
     job: Job
-    data: Data
+    table: Table
     problem: Problem
 
     def as_rows(self, frame: pd.DataFrame) -> Rows:
         """Spelled as `predict` would spell them."""
-        note, shown = (
-            self.job.workspace.read_note(self.data.rows, RowsNote),
-            self.problem.row_format,
-        )
-        reader = NewRows(f"./{note.name}", note.reading or Reading(), shown.columns)
-        cells = filled(reader.values(read_frame(frame))[0])
-        values = [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+        shown = self.problem.row_format
+        values = frame[list(shown.columns)].map(str.strip).replace("", EMPTY).to_dict("records")
         names, groups = np.unique(frame["group"], return_inverse=True)
         labels = (frame[self.task.label] == self.task.positive).to_numpy(np.int64)
         texts = [shown.text(row) for row in values]
@@ -62,20 +57,30 @@ class Fitting:
         }
 
 
-@contextmanager
-def fitting(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Iterator[Fitting]:
-    """On the task's training rows, of which only those at `labelled` keep their label."""
+def job_for(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Job:
+    """A fit to the task's training rows, of which only those at `labelled` keep their label."""
     table, file = task.train.copy(), folder / "table.csv"
     table.loc[~table.index.isin(labelled), task.label] = None
     folder.mkdir(parents=True, exist_ok=True)
     table.to_csv(file, index=False)
-    given = {"source": str(file), "workspace": folder / "workspace", "max_gap": task.max_gap}
+    given = {"source": str(file), "defaults": "fit", "max_gap": task.max_gap}
     given |= {"label": task.label, "positive": task.positive, "group": ["group"]}
-    with open_job(parse(Settings, FIT_DEFAULTS | given | settings)) as opened:
-        job = with_fit_defaults(opened)[0].changed(**settings)
-        data = store_texts(job, store_rows(job))
-        with problem_for(job, job.method, setup_for(job, data), data, "Fitting", 0) as (problem, _):
-            yield Fitting(task, job, data, problem)
+    cache = Workspace(folder / "workspace")
+    return Job(parse(Settings, given | settings), OpenModels(["."]), cache)
+
+
+@contextmanager
+def fitting(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Iterator[Fitting]:
+    """That fit, as far as the step at which it selects."""
+    job = job_for(task, labelled, folder, **settings)
+    table = make_table(job.settings, History(read_requests(job.workspace.label_requests)))
+    job = with_fit_defaults(job, table.facts)
+    table = with_texts(job, table)
+    setup = setup_for(job, table)
+    vectors = embed(job, texts_to_embed(job.method, setup))
+    jury, candidates = shortlist(job, job.method, setup, vectors)
+    with problem_for(job, job.method, setup, "Fitting", 0) as (problem, _):
+        yield Fitting(task, job, table, replace(problem, jury=jury, candidates=candidates))
 
 
 def labelling_order(task: Task, folder: Path, seed: int) -> Ints:
@@ -83,9 +88,9 @@ def labelling_order(task: Task, folder: Path, seed: int) -> Ints:
 
     It is the order in which a fit takes them, so fits to more and more labels share their prompts.
     """
-    with fitting(task, np.arange(len(task.train)), folder, seed=seed, model=None) as every:
-        order: Ints = every.problem.train.row_ids[every.problem.order]
-    return order
+    job = job_for(task, np.arange(len(task.train)), folder, seed=seed, model=None)
+    setup = setup_for(job, with_texts(job, make_table(job.settings, History())))
+    return setup.train.row_ids[setup.order]
 
 
 def first_labelled(task: Task, order: Ints, count: int) -> Ints:

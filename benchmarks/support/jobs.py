@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import round_robin
+from fairjudge.fitting.ingesting import History, make_table
+from fairjudge.fitting.job import Job
+from fairjudge.fitting.serializing import setup_for, with_texts
 from fairjudge.model.problem import Setup
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.select.problem import setup_for
-from fairjudge.pipeline.serialize.stage import store_texts
 from fairjudge.settings import Settings
-from fairjudge.tasks.opening import open_job
 
 
 def setup_of(settings: Settings) -> Setup:
-    with open_job(settings) as job:
-        return setup_for(job, store_texts(job, store_rows(job)))
+    job = Job(settings, OpenModels(["."]))
+    return setup_for(job, with_texts(job, make_table(settings, History())))
 
 
 def cell_balanced_set(setup: Setup, among: Ints, rng: np.random.Generator) -> Ints:

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.votes import CentredVotes, ScoredVotes, centred
+from fairjudge.core.votes import centred
 from fairjudge.judge.search.greedy import SEARCHES, search_in_effect
+from fairjudge.judge.search.matrix import VoteMatrix
 from fairjudge.judge.search.objective import Objective
 
 RECORDED = Path(__file__).parent.parent / "recorded"
@@ -58,8 +59,8 @@ class Recording:
             on_ask(candidates, jurors)
             return np.outer(self.margins[candidates, jurors], [0, 1])
 
-        count, kind = len(self.margins), CentredVotes if self.calibrate else ScoredVotes
-        ballot = kind(self._objective(omega), poll, candidate_count=count, label_count=2)
+        objective = self._objective(omega)
+        ballot = VoteMatrix(objective, poll, len(self.margins), is_centred=self.calibrate)
         SEARCHES[search_in_effect(mode, self.calibrate)](ballot, np.random.default_rng(seed))
         return ballot.leader(), int(ballot.asked.sum())
 

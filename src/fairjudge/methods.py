@@ -3,14 +3,22 @@
 from dataclasses import replace
 from importlib import import_module
 
+import numpy as np
+
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits
-from fairjudge.judge.own import own_method
-from fairjudge.model.problem import Method, Setup
+from fairjudge.core.rows import round_robin
+from fairjudge.core.streams import Stream
+from fairjudge.core.votes import WIDEST_CENTRED_MARGIN, centring_offsets, margins_of
+from fairjudge.judge.baselines import users_method
+from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import Role
 from fairjudge.settings.methods import MethodSettings
 from fairjudge.settings.search import METHOD_HOMES, is_method
+
+# Enough to place the cut within about five points of the intended answer rate.
+_CALIBRATION_ROWS = 400
 
 
 def _method_at(home: str) -> Method:
@@ -23,7 +31,7 @@ class _Methods(dict[str, Method]):
     def __missing__(self, name: str) -> Method:
         if not name.startswith("python:"):
             raise KeyError(name)
-        return own_method(name)
+        return users_method(name)
 
 
 METHODS = _Methods({name: _method_at(home) for name, home in METHOD_HOMES.items()})
@@ -37,8 +45,8 @@ def methods_of(settings: Options) -> dict[str, Method]:
 
 def is_cross_validated(settings: Settings) -> bool:
     """On a user's table, for a method that can be, unless a setting asks for a fixed split."""
-    can_be = METHODS[settings.method].select_on_parts and settings.source not in BUILT_IN
-    return bool(can_be and settings.at_default().issuperset(Settings.names(Role.SPLIT)))
+    can_be = METHODS[settings.method].is_blend and settings.source not in BUILT_IN
+    return can_be and settings.at_default().issuperset(Settings.names(Role.SPLIT))
 
 
 def has_limit(settings: MethodSettings) -> bool:
@@ -52,3 +60,38 @@ def limits_to_check(setup: Setup) -> Limits:
     if setup.settings.max_gap or method.keeps_to_limit:
         return method.limits_of(setup)
     return replace(setup.limits, max_gap=NO_GAP_LIMIT)
+
+
+def calibration_prompts(method: Method, setup: Setup) -> int:
+    return (
+        min(_CALIBRATION_ROWS, len(setup.search_rows))
+        if method.is_calibrated(setup.settings)
+        else 0
+    )
+
+
+def _with_centring(method: Method, problem: Problem, selection: Selection) -> Selection:
+    """`selection`, with offsets fitted on random training rows, as many of each label."""
+    train = problem.train
+    drawn = problem.rng(Stream.CALIBRATION_ROWS).permutation(problem.search_rows)
+    # A row that may stand in its own prompt would see its answer there.
+    unseen = drawn[~np.isin(drawn, [*selection.rows, *selection.pool])]
+    if len(np.unique(train.labels[unseen])) == len(np.unique(train.labels)):
+        drawn = unseen
+    rows = train.at(np.sort(round_robin(drawn, train.labels)[:_CALIBRATION_ROWS]))
+    _, probabilities = method.answers(problem, selection, rows)
+    with np.errstate(divide="ignore"):
+        margins = margins_of(np.log(probabilities), WIDEST_CENTRED_MARGIN)
+    return replace(
+        selection,
+        offsets=[0.0, *centring_offsets(margins, rows.labels).tolist()],
+        details=selection.details | {"calibration_rows": len(rows)},
+    )
+
+
+def choose(method: Method, problem: Problem) -> Selection:
+    """Let the method select. With `--calibrate`, which is not in the paper, centre its votes."""
+    selection = method.select(problem)
+    if method.is_calibrated(problem.settings):
+        return _with_centring(method, problem, selection)
+    return selection

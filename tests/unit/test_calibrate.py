@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose
 
 from benchmarks.support.replay import RECORDED, Recording
 from fairjudge.classifier import Classifier
-from fairjudge.core.votes import CentredVotes
-from fairjudge.judge.search.centring import centring_offsets
-from fairjudge.judge.search.fast import TOLERANCE
+from fairjudge.core.votes import centring_offsets
 from fairjudge.judge.search.greedy import SEARCHES
+from fairjudge.judge.search.matrix import VoteMatrix
 from fairjudge.judge.search.objective import Objective
+from fairjudge.judge.search.shortcuts import TOLERANCE
 from tests.support import in_memory, loans
 from tests.support.answers import assert_classifier_repeats_the_run
 
@@ -50,11 +50,11 @@ def test_the_searches_judge_votes_centred_on_the_jury(name):
     scores = 0.3 * (votes == step.labels).mean(axis=1) - 0.7 * gaps
 
     def search(mode, seed=0):
-        ballot = CentredVotes(
+        ballot = VoteMatrix(
             Objective(groups=step.groups, labels=step.labels, label_count=2, omega=0.7),
             lambda rows, columns: np.outer(step.margins[rows, columns], [0, 1]),
-            candidate_count=len(votes),
-            label_count=2,
+            len(votes),
+            is_centred=True,
         )
         SEARCHES[mode](ballot, np.random.default_rng(seed))
         return ballot

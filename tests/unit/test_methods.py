@@ -19,7 +19,7 @@ from fairjudge.engine.concepts import ConceptTokens
 from fairjudge.engine.tokens import PromptEncoder
 from fairjudge.judge.fairicl import synthetic_rows
 from fairjudge.judge.search.diversity import choose_jurors
-from fairjudge.judge.search.tuning import Trial, best_omega, improves
+from fairjudge.judge.sizes import Trial, best_omega, improves
 from fairjudge.methods import METHODS
 from tests.support import tiny
 from tests.support.reference import paper_score

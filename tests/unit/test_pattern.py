@@ -11,7 +11,7 @@ from sklearn.metrics import mutual_info_score
 from fairjudge import InputError
 from fairjudge.core.column_order import order_for_sharing
 from fairjudge.core.prompts import Prompt
-from fairjudge.core.scoring import poll_of
+from fairjudge.judge.search.matrix import poll_of
 from fairjudge.table.column_ranking import most_informative
 from tests.support import in_memory, loans, models, published
 from tests.support.answers import assert_classifier_repeats_the_run

@@ -12,7 +12,7 @@ from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.core.threshold import Goal, threshold_curve
-from fairjudge.judge.proposals import proposers
+from fairjudge.judge.judge_plus import proposers
 from fairjudge.judge.race import Entry, Layout, Race
 from fairjudge.model.fair_logistic import FairLogistic
 from fairjudge.model.features import Features

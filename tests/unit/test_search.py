@@ -8,17 +8,18 @@ from hypothesis import strategies as st
 
 from benchmarks.support.replay import Recording
 from fairjudge.core.prompts import Example, Template
-from fairjudge.core.votes import ScoredVotes
+from fairjudge.core.votes import vote
 from fairjudge.judge.search.diversity import (
     candidate_count,
     choose_candidates,
     choose_jurors,
     diverse_select,
 )
-from fairjudge.judge.search.exact import search_exact
 from fairjudge.judge.search.forecast import Forecast
 from fairjudge.judge.search.greedy import expected_prompts, select_greedily
-from fairjudge.judge.search.objective import UNKNOWN, Objective, vote
+from fairjudge.judge.search.matrix import VoteMatrix
+from fairjudge.judge.search.objective import UNKNOWN, Objective
+from fairjudge.judge.search.shortcuts import search_exact
 from tests.support.reference import paper_score
 
 seeds = st.integers(0, 2**32 - 1)
@@ -214,9 +215,7 @@ def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fa
     groups, labels = np.repeat([0, 1, 2], 8), np.tile([0, 1], 12)
     margins = rng.normal(size=24) + labels + rng.normal(size=(40, 1)) + rng.normal(0, 0.4, (40, 24))
     objective = Objective(groups=groups, labels=labels, label_count=2, omega=0.7, fairness=fairness)
-    ballot = ScoredVotes(
-        objective, lambda c, j: np.outer(margins[c, j], [0, 1]), candidate_count=40, label_count=2
-    )
+    ballot = VoteMatrix(objective, lambda c, j: np.outer(margins[c, j], [0, 1]), 40)
     search_exact(ballot, rng)
     votes = (margins > 0).astype(int)
     assert ballot.leader() == objective.points(votes).argmax()
@@ -231,9 +230,7 @@ def test_a_forecast_is_the_same_alone_or_among_others_and_keeps_known_votes(seed
     groups, labels = np.repeat([0, 1], 10), rng.integers(label_count, size=20)
     log_probs = rng.normal(size=(12, 20, label_count)) + rng.normal(size=(12, 1, label_count))
     objective = Objective(groups=groups, labels=labels, label_count=label_count, omega=0.7)
-    ballot = ScoredVotes(
-        objective, lambda c, j: log_probs[c, j], candidate_count=12, label_count=label_count
-    )
+    ballot = VoteMatrix(objective, lambda c, j: log_probs[c, j], 12)
     everyone = np.arange(12)
     ballot.ask(everyone[:4])
     ballot.ask(everyone, (rng.random((3, 20)) < 0.3)[rng.integers(3, size=12)])

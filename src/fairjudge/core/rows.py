@@ -53,7 +53,7 @@ class Rows:
             self.groups[rows],
             self.group_names,
             cache(lambda: [self.features()[row] for row in rows]),
-            {name: own[rows] for name, own in self.marks.items()},
+            {name: values[rows] for name, values in self.marks.items()},
         )
 
     def written_as(self, row_format: RowFormat) -> Self:
@@ -74,9 +74,9 @@ def cells_of(groups: Ints, labels: Ints, group_count: int) -> Ints:
 def rank_within_cell(cells: Ints) -> Ints:
     """How many earlier entries have each entry's cell."""
     order = np.argsort(cells, kind="stable")
-    found = np.empty(len(cells), np.int64)
-    found[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
-    return found
+    ranks = np.empty(len(cells), np.int64)
+    ranks[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+    return ranks
 
 
 def round_robin(ranked: Ints, cells: Ints) -> Ints:

@@ -1,6 +1,7 @@
-"""The model as every method sees it, and putting many rows through it."""
+"""The model as every method sees it, putting many rows through it, and a search's steps."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -8,8 +9,7 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.core.prompts import Prompt
-from fairjudge.core.votes import Poll
-from fairjudge.judge.search.objective import vote
+from fairjudge.core.votes import vote
 
 
 class Scorer(Protocol):
@@ -19,6 +19,20 @@ class Scorer(Protocol):
 
     def __call__(self, prompts: Sequence[str]) -> Floats:
         """Log-probabilities of shape (prompts, labels)."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One demonstration added, and how the jury then voted."""
+
+    candidate: int
+    """The pick's position among the candidates."""
+    score: float
+    accuracy: float
+    gap: float
+    positive_rate: float
+    prompts: int
+    """How many the step asked for, whether or not they were already stored."""
 
 
 def log_probs_of(score: Scorer, prompt: Prompt, texts: Sequence[str]) -> Floats:
@@ -38,24 +52,6 @@ def classify(
     """Each row's prediction, and the model's own probabilities of shape (rows, labels)."""
     log_probs = log_probs_of(score, prompt, texts)
     return vote(log_probs + (offsets or 0)), softmax(np.nan_to_num(log_probs))
-
-
-def poll_of(score: Scorer, prompts: Sequence[Prompt], jurors: Sequence[str]) -> Poll:
-    """A function that scores any pairs of these prompts and jurors."""
-    ranks = np.argsort(sorted(range(len(jurors)), key=jurors.__getitem__))
-
-    def poll(rows: Ints, columns: Ints) -> Floats:
-        # Each prompt's jurors go in sorted order, so that those who begin alike share a batch.
-        order = np.lexsort((ranks[columns], rows))
-        rows, columns = rows[order], columns[order]
-        parts = []
-        for start in range(0, len(rows), score.batch_size):
-            batch = slice(start, start + score.batch_size)
-            pairs = zip(rows[batch].tolist(), columns[batch].tolist(), strict=True)
-            parts.append(score([prompts[row].fill(jurors[column]) for row, column in pairs]))
-        return np.concatenate(parts)[np.argsort(order)]
-
-    return poll
 
 
 def reported_probability(predictions: Ints, probabilities: Floats) -> Floats:

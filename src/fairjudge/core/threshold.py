@@ -171,16 +171,16 @@ def _offsets_for_many(logits: Floats, label_rows: Ints, ends: Floats) -> Floats:
     """For more than two labels: offsets that give each answer about its share, and some nudges."""
     logits = logits[:: max(len(logits) // 1000, 1)]
     width = 0.1 * logits[:, 1:].std(axis=0).mean() + 1e-9
-    found, offsets = [], -logits.mean(axis=0)
+    fitted, offsets = [], -logits.mean(axis=0)
     for power in (0, 0.5, 1):  # From equal shares to the labels' own.
         target = (label_rows + 0.5) ** power
         target = np.clip(target / target.sum(), *ends.T) + 1e-6
         for _ in range(60):
             given = softmax((logits + offsets) / width).mean(axis=0) + 1e-6
             offsets = offsets + width * np.clip(np.log(target / target.sum() / given), -3, 3)
-        found.append(offsets)
+        fitted.append(offsets)
     nudges = 2 * width * np.eye(len(offsets))
-    every: Floats = np.vstack([found, offsets + nudges, offsets - nudges])
+    every: Floats = np.vstack([fitted, offsets + nudges, offsets - nudges])
     return every - every[:, :1]
 
 

@@ -1,18 +1,27 @@
-"""What is known, within one greedy step, of how each juror votes given each candidate."""
+"""From a model's log-probabilities to margins and votes, with or without `--calibrate`.
 
-from collections.abc import Callable
+A small model often ranks rows well and yet puts them all on one side of its own threshold.
+Centring takes out that lean.
+"""
 
 import numpy as np
 
-from fairjudge.core.arrays import Bools, Floats, Ints
-from fairjudge.judge.search.centring import WIDEST_MARGIN, centring_offsets
-from fairjudge.judge.search.objective import UNKNOWN, Objective, vote
+from fairjudge.core.arrays import Floats, Ints
 
 # A label with no probability at all would give an infinite margin.
 _WIDEST_MARGIN = 30.0
+WIDEST_CENTRED_MARGIN = 700.0
+"""Margins to be centred are cut off only where a probability would round to zero."""
 
-Poll = Callable[[Ints, Ints], Floats]
-"""Candidates and jurors, pair by pair, to log-probabilities of shape (pairs, labels)."""
+
+def vote(log_probs: Floats) -> Ints:
+    """The likeliest label along the last axis (Eq. 4). A tie goes to the lower label.
+
+    If no label has any probability, the vote is the number of labels, which is none of them.
+    """
+    is_no_label = np.isneginf(log_probs.max(axis=-1))
+    votes: Ints = np.where(is_no_label, log_probs.shape[-1], log_probs.argmax(axis=-1))
+    return votes
 
 
 def margins_of(log_probs: Floats, widest: float = _WIDEST_MARGIN) -> Floats:
@@ -28,85 +37,31 @@ def with_label_zero(margins: Floats) -> Floats:
     return np.concatenate([np.zeros_like(margins[..., :1]), margins], axis=-1)
 
 
+def centring_offsets(margins: Floats, labels: Ints) -> Floats:
+    """What to add to `margins` (..., rows, labels - 1) to centre them: shape (..., labels - 1).
+
+    Each of the rows' true `labels` weighs the same, however common it is. With two labels, half of
+    that weight then gets each answer. With more, every label gets the same mean score.
+    """
+    weights = 1 / np.bincount(labels)[labels]
+    weights /= weights.sum()
+    if margins.shape[-1] > 1:
+        return -(weights @ margins)
+    order = margins[..., 0].argsort(axis=-1)
+    ordered = np.take_along_axis(margins[..., 0], order, axis=-1)
+    above = np.concatenate([ordered[..., 1:], ordered[..., -1:]], axis=-1)
+    # The cut lies between two different margins, so that no vote hangs on rounding.
+    imbalance = np.where(above > ordered, np.abs(weights[order].cumsum(axis=-1) - 0.5), np.inf)
+    best = imbalance.round(9).argmin(axis=-1)[..., None]
+    offsets: Floats = -np.take_along_axis((ordered + above) / 2, best, axis=-1)
+    return offsets
+
+
 def centred(margins: Floats, labels: Ints) -> Floats:
     """`margins` (..., rows, labels - 1), each prompt's moved by its own centring offsets."""
     return margins + centring_offsets(margins, labels)[..., None, :]
 
 
-class VoteMatrix:
-    """`groups` and `labels` are the jurors'; `shape` is the number of candidates and of labels."""
-
-    is_centred = False
-
-    def __init__(self, poll: Poll, *, groups: Ints, labels: Ints, shape: tuple[int, int]) -> None:
-        self._poll = poll
-        self.groups, self.labels = groups, labels
-        self.votes = np.full((shape[0], len(labels)), UNKNOWN, np.int16)
-        self.margins = np.zeros((*self.votes.shape, shape[1] - 1))
-        """Zero where the vote is unknown."""
-
-    @property
-    def asked(self) -> Bools:
-        asked: Bools = self.votes != UNKNOWN
-        return asked
-
-    @property
-    def complete(self) -> Bools:
-        complete: Bools = np.asarray(self.asked.all(axis=1))
-        return complete
-
-    def ask(self, candidates: Ints, jurors: Bools | None = None) -> None:
-        """Ask the jurors marked in (candidates, jurors), by default all, unless already asked."""
-        wanted = self.votes[candidates] == UNKNOWN
-        rows, columns = np.nonzero(wanted if jurors is None else wanted & jurors)
-        if len(rows):
-            log_probs = self._poll(candidates[rows], columns)
-            self._record(candidates[rows], columns, log_probs)
-
-    def _record(self, candidates: Ints, jurors: Ints, log_probs: Floats) -> None:
-        self.votes[candidates, jurors] = vote(log_probs)
-        self.margins[candidates, jurors] = margins_of(log_probs)
-
-
-class ScoredVotes(VoteMatrix):
-    """Votes, judged by the paper's objective."""
-
-    def __init__(
-        self, objective: Objective, poll: Poll, *, candidate_count: int, label_count: int
-    ) -> None:
-        shape = candidate_count, label_count
-        super().__init__(poll, groups=objective.groups, labels=objective.labels, shape=shape)
-        self.objective = objective
-
-    def ceilings(self, candidates: Ints) -> Ints:
-        """The most points that each could still earn."""
-        return self.objective.ceiling(self.votes[candidates])
-
-    def leader(self) -> int:
-        """The best candidate that every juror has voted on; of equals, the first."""
-        complete = np.flatnonzero(self.complete)
-        return int(complete[self.objective.points(self.votes[complete]).argmax()])
-
-    def could_win(self, candidates: Ints, votes: Ints) -> Bools:
-        """Whether `votes` (candidates, ..., jurors) leave room to displace the leader."""
-        leader = self.leader()
-        wins_ties = (candidates < leader).reshape(-1, *[1] * (votes.ndim - 2))
-        to_beat = self.objective.points(self.votes[leader])
-        could: Bools = self.objective.ceiling(votes) + wins_ties > to_beat
-        return could
-
-
-class CentredVotes(ScoredVotes):
-    """Each candidate's votes are centred on the whole jury, so none is final until all are in."""
-
-    is_centred = True
-
-    def ceilings(self, candidates: Ints) -> Ints:
-        final_votes = np.where(self.complete[candidates, None], self.votes[candidates], UNKNOWN)
-        return self.objective.ceiling(final_votes)
-
-    def _record(self, candidates: Ints, jurors: Ints, log_probs: Floats) -> None:
-        self.votes[candidates, jurors] = vote(log_probs)
-        self.margins[candidates, jurors] = margins_of(log_probs, WIDEST_MARGIN)
-        done = np.intersect1d(candidates, np.flatnonzero(self.complete))
-        self.votes[done] = vote(with_label_zero(centred(self.margins[done], self.labels)))
+def centred_votes(margins: Floats, labels: Ints) -> Ints:
+    """The vote on each row, once the prompt's lean over all these rows is taken out."""
+    return vote(with_label_zero(centred(margins, labels)))

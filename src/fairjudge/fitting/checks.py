@@ -54,7 +54,7 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
 
 def as_prompted(method: Method, setup: Setup) -> Setup:
     """With the training rows as the method's prompts write them. A blend's show fewer columns."""
-    if not method.select_on_parts:
+    if not method.is_blend:
         return setup
     shown = prompt_format(setup)
     return replace(setup, row_format=shown, train=setup.train.written_as(shown))
@@ -62,7 +62,7 @@ def as_prompted(method: Method, setup: Setup) -> Setup:
 
 def _checked_work(job: Job, name: str, setup: Setup) -> Work:
     settings, method = job.settings, job.methods[name]
-    if method.is_users:
+    if name.startswith(PYTHON_PREFIX):
         _require_keywords(job.user_method(name))
     if method.weights_setting:
         _require_weights(settings, name, method.weights_setting)
@@ -73,7 +73,7 @@ def _checked_work(job: Job, name: str, setup: Setup) -> Work:
             f"-k is {settings.k}, but there are only {len(setup.train)} training rows. Lower -k."
         )
     work = method.plan(setup)
-    return Work() if method.model_is_optional and not settings.model else work
+    return Work() if method.is_blend and not settings.model else work
 
 
 def _typical_trial(job: Job, setup: Setup) -> tuple[Setup, int]:

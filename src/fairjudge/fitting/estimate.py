@@ -11,7 +11,7 @@ from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.selecting import texts_to_embed
 from fairjudge.fitting.serializing import held_back_rows
 from fairjudge.fitting.token_count import TokenCount
-from fairjudge.judge.calibration import calibration_prompts
+from fairjudge.methods import calibration_prompts
 from fairjudge.model.problem import Setup, Work
 from fairjudge.table.table import Table
 
@@ -40,7 +40,7 @@ def estimate_cost(
         # A greedy search's prompts grow from one demonstration to k.
         shots_in_search = (k + 1) / 2 if method.takes_omega else k
         tokens += count.search(own.prompts, own.together, shots_in_search, own.other_rows)
-        if method.per_query and not method.has_predictor(job.settings):
+        if not (method.has_predictor(job.settings) or method.fits_threshold):  # A prompt a row.
             tokens += answered * count.whole(shots)
         else:
             tokens += count.one_prompt(answered, shots)

@@ -19,8 +19,7 @@ from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.selecting import texts_to_embed
 from fairjudge.fitting.serializing import held_back_rows
 from fairjudge.fitting.services import problem_for
-from fairjudge.judge.calibration import choose
-from fairjudge.methods import METHODS, has_limit, limits_to_check
+from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.model.file import Samples
@@ -101,7 +100,7 @@ def evaluate(
     if setup.is_cross_validated and settings.max_features:
         warnings.insert(0, "--max-features chose with all labels, so the figures flatter a little.")
     to_embed = [text for other in job.methods.values() for text in texts_to_embed(other, setup)]
-    if to_embed and not method.select_on_parts:
+    if to_embed and not method.is_blend:
         warnings += job.embedder.warnings(list(dict.fromkeys(to_embed)))
     measured = Measured(
         judgement,
@@ -126,7 +125,7 @@ def evaluation_prompts(job: Job, setup: Setup, test_rows: int) -> int:
     shows_group = set(setup.protected) & set(setup.row_format.columns)
     if shows_group and method.has_predictor(settings):
         count += min(settings.flip_rows, test_rows)
-    if method.select_on_parts:
+    if method.is_blend:
         return count + method.plan(setup).in_evaluation
     if has_limit(settings):
         count += rows_to_confirm(setup, limits_to_check(setup), method).total

@@ -256,12 +256,12 @@ def _learn_columns(settings: Settings, facts: SourceFacts, rows: Records) -> dic
 
 
 def _learns_from_unlabelled(settings: Settings) -> bool:
-    return METHODS[settings.method].select_on_parts is not None
+    return METHODS[settings.method].is_blend
 
 
 def _seed_of_folds(settings: Settings) -> int | None:
     """None if no method has folds, so that a study's seeds can share one table."""
-    has_folds = any(method.select_on_parts for method in methods_of(settings).values())
+    has_folds = any(method.is_blend for method in methods_of(settings).values())
     return settings.seed if has_folds else None
 
 

@@ -68,7 +68,7 @@ def _confirmable(job: Job, setup: Setup, test_rows: int) -> tuple[Confirmable, l
         labelled = len(setup.train) + len(setup.validation) + test_rows
         share = (total - rows.unlabelled) / labelled
         warnings.append(too_few_to_confirm(total, smallest, limits, cells.sum(axis=0), share))
-    if method.model_is_optional and not settings.model:
+    if method.is_blend and not settings.model:
         warnings.append(f"No --model was given, so {settings.method} reads only the table.")
     if settings.unlabelled and not has_limit(settings):
         warnings.append("--unlabelled only helps to confirm a limit. Set one with --max-gap.")

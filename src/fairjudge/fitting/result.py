@@ -174,7 +174,7 @@ def _settings_used(job: Job, outcome: Outcome) -> Record:
 
 def _warnings(job: Job, outcome: Outcome, result: Result) -> list[str]:
     chosen, warnings = outcome.chosen[job.settings.method], []
-    if job.method.select_on_parts:
+    if job.method.is_blend:
         warnings += [
             f"It reads {name}. The law protects age in many uses; --drop leaves it out."
             for name in result["shown_columns"]

@@ -9,10 +9,8 @@ from fairjudge.core.cost import Cost
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.services import problem_for
-from fairjudge.judge.calibration import calibration_prompts, choose
-from fairjudge.judge.search.tuning import Trial, best_omega, improves
-from fairjudge.judge.sizes import jury_sizes_to_try
-from fairjudge.methods import METHODS
+from fairjudge.judge.sizes import Trial, best_omega, improves, jury_sizes_to_try
+from fairjudge.methods import METHODS, calibration_prompts, choose
 from fairjudge.model.problem import Method, Selection, Setup
 from fairjudge.progress import progress
 from fairjudge.verdicts.confirmation import measure

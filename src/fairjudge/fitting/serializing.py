@@ -64,10 +64,6 @@ def setup_for(job: Job, table: Table) -> Setup:
         columns=facts.columns,
         stand_ins=facts.stand_ins,
         privileged=_privileged(settings, train),
-        has_unlabelled_file=settings.unlabelled is not None,
-        # Bare values in a user's prompt have no legend that could follow a change of columns.
-        may_drop_columns=bool(settings.max_features)
-        and (settings.template == "paper" or not settings.prompt),
         paper_jury_size=dataset.jury_size if dataset else None,
         usual_proxies=dataset.proxies if dataset else (),
         is_cross_validated=facts.is_cross_validated,

@@ -25,7 +25,7 @@ class _Services(StoredModels):
         self.job, self.method, self.setup, self.bar = job, method, setup, bar
 
     def _advance(self, prompts: int) -> None:
-        if self.method.select_on_parts:  # Each fold asks again what the others have asked.
+        if self.method.is_blend:  # Each fold asks again what the others have asked.
             prompts = self.cost.prompts_scored - round(self.bar.done)
         self.bar.advance(prompts)
 

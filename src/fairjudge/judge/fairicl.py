@@ -47,22 +47,19 @@ def _originals(setup: Setup) -> Ints:
 
 
 def _plan(setup: Setup) -> Work:
-    own, rows = setup.settings, len(_originals(setup))
-    if min(rows, own.fairicl_pool) < own.k or rows <= own.fairicl_shots:
+    settings, rows = setup.settings, len(_originals(setup))
+    if min(rows, settings.fairicl_pool) < settings.k or rows <= settings.fairicl_shots:
         raise InputError("fairicl has fewer rows than -k. Raise --fairicl-pool or --fairicl-rows.")
     _proxies(setup)
-    trained = own.fairicl_epochs * (rows + round(own.fairicl_share * rows))
+    trained = settings.fairicl_epochs * (rows + round(settings.fairicl_share * rows))
     # Nothing is shared between sequences, and the backward pass doubles each.
-    return Work(trained + rows, other_rows=trained * (2 * own.fairicl_shots + 3) + rows)
+    return Work(trained + rows, other_rows=trained * (2 * settings.fairicl_shots + 3) + rows)
 
 
 def synthetic_rows(setup: Setup, among: Ints, count: int) -> list[tuple[dict[str, str], int]]:
     """Rows whose group is independent of their label: each value is drawn among those remaining."""
-    train, rng, features = (
-        setup.train,
-        setup.rng(Stream.FAIRICL_SYNTHETIC_ROWS),
-        setup.train.features(),
-    )
+    train, features = setup.train, setup.train.features()
+    rng = setup.rng(Stream.FAIRICL_SYNTHETIC_ROWS)
     tied = list(dict.fromkeys([*setup.protected, *_proxies(setup)]))
     free = [column for column in setup.row_format.columns if column not in tied]
     codes = {
@@ -86,29 +83,36 @@ def synthetic_rows(setup: Setup, among: Ints, count: int) -> list[tuple[dict[str
 
 
 def _rank(problem: Problem) -> dict[str, Any]:
-    own, rng, among = problem.settings, problem.rng(Stream.FAIRICL_TRAINING), _originals(problem)
+    """Train the concept tokens, and order the rows by how little the tokens surprise after each."""
+    settings, rng, among = (
+        problem.settings,
+        problem.rng(Stream.FAIRICL_TRAINING),
+        _originals(problem),
+    )
     originals = problem.train.examples(among)
-    extra = synthetic_rows(problem, among, round(own.fairicl_share * len(among)))
+    extra = synthetic_rows(problem, among, round(settings.fairicl_share * len(among)))
     examples = originals + [Example(problem.row_format.text(v), label) for v, label in extra]
-    size = own.fairicl_batch_size
-    orders = [rng.permutation(len(examples)) for _ in range(own.fairicl_epochs)]
+    size = settings.fairicl_batch_size
+    orders = [rng.permutation(len(examples)) for _ in range(settings.fairicl_epochs)]
     batches = [
         order[start : start + size] for order in orders for start in range(0, len(order), size)
     ]
-    total = own.fairicl_epochs * len(examples) + len(among)
+    total = settings.fairicl_epochs * len(examples) + len(among)
 
     def batch(step: int) -> list[tuple[str, int]]:
         problem.services.report(min(step * size, total - len(among)), total)
         answered = []
         for index in batches[step]:
-            others = rng.choice(len(among), own.fairicl_shots + 1, replace=False)
-            shown = [originals[other] for other in others if other != index][: own.fairicl_shots]
+            others = rng.choice(len(among), settings.fairicl_shots + 1, replace=False)
+            shown = [originals[other] for other in others if other != index][
+                : settings.fairicl_shots
+            ]
             example = examples[index]
             answered.append((problem.template.prompt(shown).fill(example.text), example.label))
         return answered
 
-    concepts, bare = problem.services.concept_tokens(own.fairicl_tokens), problem.prompt([])
-    losses = concepts.train(batch, steps=len(batches), learning_rate=own.fairicl_learning_rate)
+    concepts, bare = problem.services.concept_tokens(settings.fairicl_tokens), problem.prompt([])
+    losses = concepts.train(batch, steps=len(batches), learning_rate=settings.fairicl_learning_rate)
     surprise: list[float] = []
     for part in np.array_split(among, math.ceil(len(among) / _RANKED_AT_ONCE)):
         answered = [(bare.fill(e.text), e.label) for e in problem.train.examples(part)]
@@ -120,17 +124,13 @@ def _rank(problem: Problem) -> dict[str, Any]:
 
 
 def _select(problem: Problem) -> Selection:
-    own = problem.settings
-    found = problem.services.remember(_RANKING_SETTINGS, lambda: _rank(problem))
-    pool = found["ranked"][: own.fairicl_pool]
-    return Selection(
-        problem.rng(Stream.FAIRICL_FIXED_DRAW).choice(pool, own.k, replace=False).tolist()
-        if own.fairicl_fixed
-        else [],
-        pool=pool,
-        details={"losses": found["losses"]},
-        other_prompts=found["sequences"],
-    )
+    settings = problem.settings
+    ranking = problem.services.remember(_RANKING_SETTINGS, lambda: _rank(problem))
+    pool = ranking["ranked"][: settings.fairicl_pool]
+    rng = problem.rng(Stream.FAIRICL_FIXED_DRAW)
+    fixed = rng.choice(pool, settings.k, replace=False).tolist() if settings.fairicl_fixed else []
+    details = {"losses": ranking["losses"]}
+    return Selection(fixed, pool=pool, details=details, other_prompts=ranking["sequences"])
 
 
 def _answer(problem: Problem, selection: Selection, rows: Rows) -> Predictions:
@@ -147,7 +147,6 @@ FAIRICL = Method(
     _plan,
     answer=_answer,
     fixed_by="fairicl_fixed",
-    per_query=True,
     learns_from_all_rows=True,
     own_settings=FairIclSettings,
     weights_setting="fairicl_model",

@@ -7,10 +7,10 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.rows import round_robin
-from fairjudge.core.scoring import poll_of
-from fairjudge.core.votes import CentredVotes, ScoredVotes
+from fairjudge.core.scoring import Step
 from fairjudge.judge.search.diversity import choose_candidates, choose_jurors
-from fairjudge.judge.search.greedy import Step, expected_prompts, search_in_effect, select_greedily
+from fairjudge.judge.search.greedy import expected_prompts, search_in_effect, select_greedily
+from fairjudge.judge.search.matrix import VoteMatrix, poll_of
 from fairjudge.judge.search.objective import Objective
 from fairjudge.judge.sizes import choose_sizes
 from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
@@ -40,11 +40,6 @@ def _prune(setup: Setup, vectors: Floats, jury: Ints) -> Ints:
     count, seed = choose_sizes(setup).candidates, setup.settings.seed
     with progress("Pruning", count) as bar:
         return choose_candidates(vectors, jury=jury, count=count, seed=seed, on_pick=bar.advance)
-
-
-def _rows_taken(setup: Setup) -> Work:
-    sizes = choose_sizes(setup)
-    return Work(jurors=sizes.jurors, candidates=sizes.candidates, warnings=sizes.warnings)
 
 
 def _objective(problem: Problem) -> Objective:
@@ -78,22 +73,29 @@ def _judge(problem: Problem) -> Selection:
 
 
 def _plan_judge(setup: Setup) -> Work:
-    work, k = _rows_taken(setup), setup.settings.k
-    search = search_in_effect(setup.settings.search, setup.settings.calibrate, setup.shape)
-    likely = expected_prompts(search, work.candidates, work.jurors, k)
-    most = expected_prompts("exhaustive", work.candidates, work.jurors, k)
-    stems = work.candidates * k
-    # The searches that save prompts ask a candidate's jurors in several visits.
-    together = work.jurors if likely == most else max(1, likely // stems // 3)
-    return replace(work, prompts=likely, at_most=most, other_rows=1.5 * stems, together=together)
+    sizes, settings = choose_sizes(setup), setup.settings
+    search = search_in_effect(settings.search, settings.calibrate, setup.shape)
+    likely = expected_prompts(search, sizes.candidates, sizes.jurors, settings.k)
+    most = expected_prompts("exhaustive", sizes.candidates, sizes.jurors, settings.k)
+    stems = sizes.candidates * settings.k
+    return Work(
+        prompts=likely,
+        at_most=most,
+        other_rows=1.5 * stems,
+        # The searches that save prompts ask a candidate's jurors in several visits.
+        together=sizes.jurors if likely == most else max(1, likely // stems // 3),
+        jurors=sizes.jurors,
+        candidates=sizes.candidates,
+        warnings=sizes.warnings,
+    )
 
 
 def _top_k(problem: Problem, *, balanced: bool) -> Selection:
+    """Score each candidate alone, and take the best, or the best of each cell."""
     objective, jurors = _objective(problem), problem.train.texts_at(problem.jury)
     prompts = [problem.prompt([row]) for row in problem.candidates]
     poll = poll_of(problem.services.score, prompts, jurors)
-    kind = CentredVotes if problem.settings.calibrate else ScoredVotes
-    matrix = kind(objective, poll, candidate_count=len(prompts), label_count=problem.shape[1])
+    matrix = VoteMatrix(objective, poll, len(prompts), is_centred=problem.settings.calibrate)
     matrix.ask(np.arange(len(prompts)))
     points = objective.points(matrix.votes)
     ranked: Ints = np.argsort(-points, kind="stable")
@@ -108,9 +110,10 @@ def _top_k(problem: Problem, *, balanced: bool) -> Selection:
 
 
 def _plan_top_k(setup: Setup) -> Work:
-    work = _rows_taken(setup)
-    prompts = work.candidates * work.jurors
-    return replace(work, prompts=prompts, other_rows=1.5 * work.candidates, together=work.jurors)
+    """It costs what the first step of an exhaustive search does."""
+    choose_sizes(setup)  # Refuses a -k that the candidates cannot fill.
+    first_step = setup.settings.model_copy(update={"k": 1, "search": "exhaustive"})
+    return _plan_judge(replace(setup, settings=first_step))
 
 
 JUDGE = Method(_judge, _plan_judge, _training_rows, _seat_jury, _prune, takes_omega=True)

@@ -1,25 +1,36 @@
-"""The most accurate prompt and threshold that keep to the limits on new rows."""
+"""judge-plus: the most accurate prompt and threshold that keep to the limits on new rows.
+
+Proposers make prompts, each for one choice of columns, and the prompts compete in a `Race`.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.rows import Rows, round_robin
-from fairjudge.core.scoring import log_probs_of
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.rows import Rows, rank_within_cell, round_robin
+from fairjudge.core.scoring import Step, log_probs_of
 from fairjudge.core.streams import Stream
 from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
-from fairjudge.judge.proposals import Proposer, proposers
-from fairjudge.judge.race import Entry, Race
+from fairjudge.judge.race import Entry, Layout, Race
 from fairjudge.judge.search.diversity import candidate_count
-from fairjudge.judge.search.greedy import Step
+from fairjudge.model.confirming import goal_for, threshold_details
+from fairjudge.model.fair_logistic import FairLogistic, regression
+from fairjudge.model.features import Features, Matrix, side_by_side
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import goal_for, threshold_details
 from fairjudge.settings.methods import JudgePlusSettings
+from fairjudge.table.sensitive import looks_sensitive
 
+_MOST_LAYOUTS = 5
+_FEWEST_COLUMNS = 2
+_CLEAREST_SHARE = 0.25
+_HEADROOM_WON = 0.4
+_GAP_WEIGHT = 2
 _USUAL_BUDGETS = (1000, 16_000)
 _USUAL_FIRST_ROWS = 100
 # Each round's share of the budget. The final gets the rest, and all that the rounds do not use.
@@ -28,6 +39,92 @@ _FRESH_ROUNDS = 2
 # Of a round's share. The rest checks the leaders on more rows.
 _FOR_NEWCOMERS = 0.7
 _LEADERS = 2
+
+
+@dataclass(frozen=True)
+class Proposer:
+    """Makes prompts that show the columns of one layout."""
+
+    layout: Layout
+    clear_rows: Ints
+    """The candidates that best show what a fair classifier would answer."""
+    cells: Ints
+    """Of all search rows."""
+    ceiling: float
+    """The balanced accuracy of that classifier, which a prompt is unlikely to pass."""
+
+    def promise(self, best: Entry) -> float:
+        """What its prompts may come to, if `best` is the best so far."""
+        return best.value + _HEADROOM_WON * max(self.ceiling - best.value, 0)
+
+    def fresh(self, k: int, rng: np.random.Generator) -> Entry:
+        """As many demonstrations from each cell, in random order."""
+        drawn = rng.permutation(self.clear_rows)
+        return Entry(
+            self.layout, tuple(rng.permutation(round_robin(drawn, self.cells)[:k]).tolist())
+        )
+
+    def varied(self, entry: Entry, rng: np.random.Generator) -> Entry:
+        """`entry` with one demonstration replaced by another of its cell, if there is one."""
+        shown = list(entry.demonstrations)
+        place = rng.integers(len(shown))
+        alike = self.clear_rows[self.cells[self.clear_rows] == self.cells[shown[place]]]
+        if len(others := np.setdiff1d(alike, shown)):
+            shown[place] = int(rng.choice(others))
+        return Entry(self.layout, tuple(shown))
+
+
+def proposers(setup: Setup, rows: Rows, candidates: Ints, *, fewer_columns: bool) -> list[Proposer]:
+    """`rows` are the search rows. With `fewer_columns`, also for layouts that leave some out."""
+    shown = setup.row_format.columns
+    features = Features(rows.features(), shown, setup.columns, ranges=True)
+    by_column = features.by_column(rows.features())
+    made = []
+    for columns in _column_sets(setup, rows, by_column) if fewer_columns else [shown]:
+        matrix = side_by_side([by_column[column] for column in columns])
+        scores = FairLogistic(
+            matrix, groups=rows.groups, labels=rows.labels, shape=setup.shape, gap=setup.gap, aim=0
+        ).scores(matrix)
+        clear_rows = _clear_rows(rows, scores, candidates, setup.settings.k)
+        is_right = scores.argmax(axis=1) == rows.labels
+        ceiling = np.mean([is_right[rows.labels == y].mean() for y in np.unique(rows.labels)])
+        if set(columns) & set(features.text_columns):
+            # A model reads more in a text than its words tell. The row's cell stands in for that.
+            matrix = side_by_side([matrix, np.eye(rows.cells.max() + 1)[rows.cells]])
+        texts = rows.written_as(setup.row_format.showing(columns)).texts
+        code_of = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+        layout = Layout(columns, np.array([code_of[text] for text in texts]), matrix)
+        made.append(Proposer(layout, clear_rows, rows.cells, float(ceiling)))
+    return made
+
+
+def _column_sets(setup: Setup, rows: Rows, by_column: dict[str, Matrix]) -> list[tuple[str, ...]]:
+    """All columns, then ever fewer. Those that tell the group go first, then those that say least.
+
+    A gap must not be narrowed by leaning on another protected attribute, so only the first has any.
+    """
+
+    def worth(column: str) -> float:
+        features = by_column[column]
+        chances = softmax(regression(features, rows.labels, setup.shape[1]).logits(features))
+        means = [chances[rows.groups == group].mean(axis=0) for group in np.unique(rows.groups)]
+        return float((chances.std(axis=0) - _GAP_WEIGHT * np.ptp(means, axis=0)).mean())
+
+    allowed = [c for c in by_column if c in setup.protected or not looks_sensitive(c)]
+    best = sorted(allowed, key=worth, reverse=True)
+    sizes = np.linspace(len(by_column), min(_FEWEST_COLUMNS, len(best)), _MOST_LAYOUTS)[1:]
+    fewer = [tuple(c for c in by_column if c in best[: round(size)]) for size in sizes]
+    return list(dict.fromkeys(filter(None, [tuple(by_column), *fewer])))
+
+
+def _clear_rows(rows: Rows, scores: Floats, candidates: Ints, fewest: int) -> Ints:
+    """From each cell, the candidates whose own label the `scores` favour most."""
+    favour = scores[candidates, rows.labels[candidates]] - scores[candidates].mean(axis=1)
+    ranked = candidates[np.argsort(-favour, kind="stable")]
+    cells = rows.cells[ranked]
+    kept = np.maximum(_CLEAREST_SHARE * np.bincount(cells)[cells], fewest)
+    clear: Ints = ranked[rank_within_cell(cells) < kept]
+    return clear
 
 
 def _budget(setup: Setup) -> int:
@@ -45,12 +142,12 @@ def _first_rows(setup: Setup) -> int:
 
 
 def _candidate_count(setup: Setup) -> int:
-    own, rows = setup.settings, len(setup.search_rows)
-    count = min(candidate_count(own.candidates or rows, len(setup.train)), rows - 1)
-    if own.k > count:
+    settings, rows = setup.settings, len(setup.search_rows)
+    count = min(candidate_count(settings.candidates or rows, len(setup.train)), rows - 1)
+    if settings.k > count:
         fix = "raise --candidates" if count < rows - 1 else "use more training rows"
         raise InputError(
-            f"-k is {own.k}, but there are only {count} candidates. Lower -k or {fix}."
+            f"-k is {settings.k}, but there are only {count} candidates. Lower -k or {fix}."
         )
     return count
 
@@ -64,7 +161,7 @@ def _plan(setup: Setup) -> Work:
 
 def _newcomers(
     race: Race,
-    makers: Sequence[Proposer],
+    proposing: Sequence[Proposer],
     number: int,
     count: int,
     k: int,
@@ -73,24 +170,21 @@ def _newcomers(
     """The first round tries every layout, and the others the two that promise most."""
     if number == 0:
         # Fewest columns first: they cost least, should the budget not reach every layout.
-        return [makers[-1 - n % len(makers)].fresh(k, rng) for n in range(count)]
+        return [proposing[-1 - n % len(proposing)].fresh(k, rng) for n in range(count)]
     best_of = {entry.layout: entry for entry in reversed(race.ranked())}
-    tried = [maker for maker in makers if maker.layout in best_of]
-    leading = sorted(tried, key=lambda maker: -maker.promise(best_of[maker.layout]))[:2]
+    tried = [proposer for proposer in proposing if proposer.layout in best_of]
+    leading = sorted(tried, key=lambda proposer: -proposer.promise(best_of[proposer.layout]))[:2]
     turns = islice(cycle([leading[0], *leading]), count)
     if number < _FRESH_ROUNDS:
-        return [maker.fresh(k, rng) for maker in turns]
-    return [maker.varied(best_of[maker.layout], rng) for maker in turns]
+        return [proposer.fresh(k, rng) for proposer in turns]
+    return [proposer.varied(best_of[proposer.layout], rng) for proposer in turns]
 
 
 def _race_for(problem: Problem, rows: Rows) -> Race:
     def ask(entry: Entry, asked: Ints) -> Floats:
         shown = problem.row_format.showing(entry.layout.columns)
-        prompt = shown.template.prompt(
-            rows.at(np.array(entry.demonstrations))
-            .written_as(shown)
-            .examples(range(len(entry.demonstrations)))
-        )
+        examples = rows.at(np.array(entry.demonstrations)).written_as(shown)
+        prompt = shown.template.prompt(examples.examples(range(len(examples))))
         texts = rows.at(asked).written_as(shown).texts
         return margins_of(log_probs_of(problem.services.score, prompt, texts))
 
@@ -100,19 +194,22 @@ def _race_for(problem: Problem, rows: Rows) -> Race:
     return Race(ask, goal, groups=rows.groups, labels=rows.labels, order=order)
 
 
-def select(problem: Problem) -> Selection:
-    own, rng = problem.settings, problem.rng(Stream.JUDGE_PLUS_ORDER)
+def _select(problem: Problem) -> Selection:
+    """Each round enters new prompts and checks the leaders. Its leader is recorded as a step."""
+    settings, rng = problem.settings, problem.rng(Stream.JUDGE_PLUS_ORDER)
     budget, first, positions = _budget(problem), _first_rows(problem), problem.search_rows
     rows = problem.train.at(positions)
     pool = round_robin(rng.permutation(len(rows)), rows.cells)[: _candidate_count(problem)]
-    makers = proposers(problem, rows, pool, fewer_columns=problem.may_drop_columns)
+    # Bare values in a user's prompt have no legend that could follow a change of columns.
+    may_drop = bool(settings.max_features) and (settings.template == "paper" or not settings.prompt)
+    proposing = proposers(problem, rows, pool, fewer_columns=may_drop)
     race = _race_for(problem, rows)
 
     leaders = []
     for number, share in enumerate(_ROUNDS):
         stop = race.spent + int(share * budget)
         count = int(_FOR_NEWCOMERS * share * budget) // first
-        race.enter(_newcomers(race, makers, number, count, own.k, rng), first)
+        race.enter(_newcomers(race, proposing, number, count, settings.k, rng), first)
         race.check_leaders(4 * first, stop - race.spent, _LEADERS)
         leaders.append((race.ranked()[0], _figures(race.ranked()[0]), race.spent))
     winner = race.final(budget - race.spent)
@@ -124,7 +221,7 @@ def select(problem: Problem) -> Selection:
     for leader, figures, spent in leaders:
         steps.append(Step(tried.index(leader.demonstrations[-1]), *figures, spent - before))
         before = spent
-    details = threshold_details(winner.curve, len(rows) - own.k)
+    details = threshold_details(winner.curve, len(rows) - settings.k)
     details["raced"] = [_described(entry) for entry in race.ranked() if entry is not winner]
     has_all_columns = winner.layout.columns == problem.row_format.columns
     return Selection(
@@ -142,13 +239,8 @@ def _figures(entry: Entry) -> tuple[float, float, float, float]:
     """Its value, balanced accuracy, gap and positive rate, at its best threshold."""
     curve = entry.curve
     assert curve
-    at = curve.best
-    return (
-        entry.value,
-        float(curve.accuracy[at]),
-        float(curve.gap[at]),
-        float(curve.answer_rates[at, 1]),
-    )
+    accuracy, gap = float(curve.accuracy[curve.best]), float(curve.gap[curve.best])
+    return entry.value, accuracy, gap, float(curve.answer_rates[curve.best, 1])
 
 
 def _described(entry: Entry) -> dict[str, Any]:
@@ -158,10 +250,9 @@ def _described(entry: Entry) -> dict[str, Any]:
 
 
 JUDGE_PLUS = Method(
-    select,
+    _select,
     _plan,
     fits_threshold=True,
     keeps_to_limit=True,
-    chooses_columns=True,
     own_settings=JudgePlusSettings,
 )

@@ -1,6 +1,5 @@
-"""How large the jury and the pool of candidates are, and which groups can sit on the jury."""
+"""How large the jury and the pool of candidates are, and how `--tune` chooses m and ω (B.11)."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +15,8 @@ _USUAL_JURY_SIZE = 25
 _SMALLEST_CELL = 5
 _USUAL_SHARE = "3%"
 _FEWEST_CANDIDATES = 50
+_GAIN = 0.01
+_ACCURACY_SLACK = 0.03
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,7 @@ def choose_sizes(setup: Setup) -> Sizes:
     """A built-in data set gets the paper's sizes or an error. A user's table gets what fits."""
     settings, train, labels = setup.settings, setup.train, setup.label_names
     is_built_in = setup.paper_jury_size is not None
-    cells = np.zeros((len(train.group_names), len(labels)), np.int64)
-    np.add.at(cells, (train.groups, train.labels), 1)
+    cells = setup.cell_counts
     smallest = cells.min(axis=1)
 
     def shortfall(group: Any) -> str:
@@ -53,9 +53,10 @@ def choose_sizes(setup: Setup) -> Sizes:
     rows = int(smallest[tightest])
     size = wanted or min(max(rows, floor), _USUAL_JURY_SIZE)
     if rows < size:
-        fix = _more_rows(setup, size, rows)
+        lower = f"Lower --jury-size to {rows}, or use" if rows else "Use"
         raise InputError(
-            f"The jury needs {size} training rows from each cell, but {shortfall(tightest)}. {fix}"
+            f"The jury needs {size} training rows from each cell, but {shortfall(tightest)}. {lower} "
+            "more rows: raise --max-train-rows, or merge small groups with --decode or --bins."
         )
 
     warnings = [
@@ -68,21 +69,9 @@ def choose_sizes(setup: Setup) -> Sizes:
             f"The jury has {size} rows from each cell instead of {_USUAL_JURY_SIZE}, because "
             f"{shortfall(tightest)} training rows. A small jury judges less reliably."
         )
-    jurors = size * len(seated) * len(labels)
+    jurors = size * len(seated) * cells.shape[1]
     count = _candidates(settings, len(train.texts) - jurors, own_table=not is_built_in)
     return Sizes(size, seated.tolist(), jurors, count, warnings)
-
-
-def _more_rows(setup: Setup, size: int, rows: int) -> str:
-    settings, train_rows = setup.settings, len(setup.train)
-    fixes = [f"lower --jury-size to {rows}"] if rows else []
-    if settings.max_train_rows == train_rows:
-        needed = math.ceil(train_rows * size / max(rows - 0.5, 0.25))
-        fixes.append(f"raise --max-train-rows to about {needed}")
-    elif setup.paper_jury_size is None:
-        fixes.append("merge small groups with --decode or --bins")
-    fix = ", or ".join(fixes or ["use data with rows in every cell"])
-    return f"{fix[0].upper()}{fix[1:]}."
 
 
 def _candidates(settings: Options, available: int, *, own_table: bool) -> int:
@@ -120,3 +109,27 @@ def jury_sizes_to_try(setup: Setup) -> list[int]:
             if not possible:
                 raise
     return possible
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting that `--tune` tried, and its figures on the validation rows."""
+
+    jury_size: int
+    omega: float
+    accuracy: float
+    gap: float
+    collapsed: bool
+
+
+def improves(smaller: Trial, larger: Trial) -> bool:
+    """Whether a larger jury gained at least 1%, relatively, in accuracy or in the gap."""
+    gains = (larger.accuracy - smaller.accuracy, smaller.gap - larger.gap)
+    bases = (smaller.accuracy, smaller.gap)
+    return any(gain > 0 and gain >= _GAIN * base for gain, base in zip(gains, bases, strict=True))
+
+
+def best_omega(trials: list[Trial]) -> Trial:
+    """The lowest gap within 3 points of the best accuracy; of equals, the more accurate."""
+    floor = max(trial.accuracy for trial in trials) - _ACCURACY_SLACK - 1e-12
+    return min((t for t in trials if t.accuracy >= floor), key=lambda t: (t.gap, -t.accuracy))

@@ -11,9 +11,9 @@ from fairjudge.errors import InputError
 from fairjudge.model.blend.correction import Sample, fit_correction
 from fairjudge.model.blend.learning import Learned, learn
 from fairjudge.model.blend.table import Table, read_table
+from fairjudge.model.confirming import goal_for, threshold_details
 from fairjudge.model.head import Head, charged
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import goal_for, threshold_details
 
 
 def _fit(setup: Setup, rows: Rows, names: Sequence[str]) -> tuple[Table, Learned]:

@@ -13,12 +13,9 @@ from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.core.prompts import Example, Prompt, RowFormat, Template
 from fairjudge.core.rows import Rows, search_rows
-from fairjudge.core.scoring import classify, log_probs_of
+from fairjudge.core.scoring import Step, classify, log_probs_of
 from fairjudge.core.streams import Stream
-from fairjudge.core.votes import centred, margins_of, with_label_zero
-from fairjudge.judge.search.centring import WIDEST_MARGIN
-from fairjudge.judge.search.greedy import Step
-from fairjudge.judge.search.objective import vote
+from fairjudge.core.votes import WIDEST_CENTRED_MARGIN, centred_votes, margins_of, vote
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Models, Predictor
 from fairjudge.model.predictor import Predictions as Predictions
@@ -46,10 +43,6 @@ class Setup:
     privileged: int
     unlabelled: Rows | None = None
     """In random order. Their `labels` mean nothing."""
-    has_unlabelled_file: bool = False
-    """If so, all unlabelled rows confirm a limit, and not only as many as it needs."""
-    may_drop_columns: bool = False
-    """Whether a method may show fewer columns than `row_format` has."""
     paper_jury_size: int | None = None
     """For one of the paper's data sets."""
     usual_proxies: tuple[str, ...] = ()
@@ -103,17 +96,22 @@ class Setup:
         return GAP_OF[self.settings.fairness]
 
     @property
-    def cell_shares(self) -> Floats:
-        """(groups, labels): the share of the training rows in each cell."""
-        counts = np.zeros(self.shape)
+    def cell_counts(self) -> Ints:
+        """(groups, labels): how many training rows each cell has."""
+        counts = np.zeros(self.shape, np.int64)
         np.add.at(counts, (self.train.groups, self.train.labels), 1)
-        return counts / len(self.train)
+        return counts
+
+    @property
+    def cell_shares(self) -> Floats:
+        return self.cell_counts / len(self.train)
 
     @property
     def limits(self) -> Limits:
-        own = self.settings
-        rates = answer_range(self.cell_shares.sum(axis=0), own.answer_rate)
-        return Limits(self.gap, own.max_gap or USUAL_LIMIT, own.confidence, own.min_ratio, rates)
+        settings = self.settings
+        max_gap = settings.max_gap or USUAL_LIMIT
+        rates = answer_range(self.cell_shares.sum(axis=0), settings.answer_rate)
+        return Limits(self.gap, max_gap, settings.confidence, settings.min_ratio, rates)
 
     @property
     def search_rows(self) -> Ints:
@@ -172,7 +170,7 @@ class Problem(Setup):
         """The votes by which a search judges a prompt: with `--calibrate`, centred on these rows."""
         log_probs = log_probs_of(self.services.score, prompt, rows.texts)
         if self.settings.calibrate:
-            log_probs = with_label_zero(centred(margins_of(log_probs, WIDEST_MARGIN), rows.labels))
+            return centred_votes(margins_of(log_probs, WIDEST_CENTRED_MARGIN), rows.labels)
         return vote(log_probs)
 
 
@@ -222,14 +220,14 @@ class Selection:
 
     def shown(self, setup: Setup) -> list[tuple[Example, int]]:
         """Each demonstration as the model sees it, and its group."""
-        train, found = setup.train, []
+        train, shown = setup.train, []
         for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
             [text], group = self.texts(setup, train.at(np.array([row]))), int(train.groups[row])
             if other is not None:
                 values = {**train.features()[row], **setup.stand_ins[train.group_names[other]]}
                 text, group = setup.row_format.text(values), other
-            found.append((Example(text, int(train.labels[row])), group))
-        return found
+            shown.append((Example(text, int(train.labels[row])), group))
+        return shown
 
     def prompt(self, setup: Setup) -> Prompt:
         template = self.row_format(setup.row_format).template
@@ -289,15 +287,12 @@ class Method:
     fixed_by: str | None = None
     """A setting that gives such a method a single prompt after all."""
     select_on_parts: Callable[[Problem, Sequence[Ints]], list[Selection]] | None = None
-    """`select` for each of several parts of the training rows.
-
-    A method that has this is cross-validated on a user's table, and learns from `Setup.spare`.
-    """
+    """For the blend: `select` for each of several parts of the training rows."""
     limits_of: Callable[[Setup], Limits] = lambda setup: setup.limits
+    """The limits that it keeps to."""
     shots: bool = True
-    per_query: bool = False
+    """Whether its prompts have demonstrations."""
     uses_model: bool = True
-    model_is_optional: bool = False
     fits_threshold: bool = False
     """If so, `--calibrate` has nothing to add."""
     uses_validation_rows: bool = False
@@ -306,9 +301,6 @@ class Method:
     """If so, no training row can confirm a limit."""
     keeps_to_limit: bool = False
     """If so, it is checked against a limit on the gap even when none is given."""
-    chooses_columns: bool = False
-    is_users: bool = False
-    """If so, it is a `python:` function, and an edit of that is a new version."""
     takes_omega: bool = False
     """If so, it searches as in the paper, and `--tune` can choose its ω and its jury's size."""
     own_settings: type[Section] = Section
@@ -316,8 +308,13 @@ class Method:
     """For a method that trains on a local model: the setting that may name another than --model."""
 
     @property
+    def is_blend(self) -> bool:
+        """A blend is cross-validated, learns from `Setup.spare`, and can do without a model."""
+        return self.select_on_parts is not None
+
+    @property
     def needs_model(self) -> bool:
-        return self.uses_model and not self.model_is_optional
+        return self.uses_model and not self.is_blend
 
     def is_calibrated(self, settings: MethodSettings) -> bool:
         return settings.calibrate and not self.fits_threshold

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairjudge.core.arrays import Bools, Floats, Ints
-from fairjudge.core.votes import VoteMatrix, centred, with_label_zero
-from fairjudge.judge.search.objective import vote
+from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.votes import centred_votes, with_label_zero
+from fairjudge.judge.search.matrix import VoteMatrix
 
 _MAX_LEARNED_FACTORS = 6
 _PRIOR_ROUNDS = 3
@@ -29,17 +30,15 @@ class Prediction:
         """(candidates, jurors, labels): roughly how likely each vote is."""
         pooled = np.sqrt((self.spread**2).mean(axis=-1, keepdims=True)) + _TINY
         # A logistic curve of this steepness is within 0.01 of the normal distribution function.
-        logits = 1.702 * with_label_zero(self.mean) / pooled
-        weights: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-        weights /= weights.sum(axis=-1, keepdims=True)
-        return weights
+        return softmax(1.702 * with_label_zero(self.mean) / pooled)
 
 
 class Forecast:
-    """Fitted to the votes as it stands. `caution` scales the variance of the noise."""
+    """Fitted to the votes as they stand. `caution` scales the variance of the noise."""
 
     def __init__(self, matrix: VoteMatrix, caution: float = 1.0) -> None:
         self._matrix = matrix
+        self.caution = caution
         full = _flat(matrix.margins[matrix.complete])
         self._mean = full.mean(axis=0)
         moves = _known_moves(matrix, self._mean)
@@ -79,7 +78,7 @@ class Forecast:
         if self._matrix.is_centred:
             asked = self._matrix.asked[candidates, None, :, None]
             margins = np.where(asked, self._matrix.margins[candidates, None], margins)
-            return vote(with_label_zero(centred(margins, self._matrix.labels)))
+            return centred_votes(margins, self._matrix.objective.labels)
         binary = margins.shape[-1] == 1
         votes = margins[..., 0] > 0 if binary else with_label_zero(margins).argmax(axis=-1)
         known = self._matrix.votes[candidates]
@@ -88,39 +87,30 @@ class Forecast:
         filled[rows, :, jurors] = known[rows, jurors, None]
         return filled
 
-    def best_probes(self, count: int) -> Bools:
-        """The jurors whose margins say most about all the others."""
+    def best_probe(self) -> Bools:
+        """Marks the juror whose margins say most about all the others."""
         covariance = self._loadings @ self._prior @ self._loadings.T
-        width = self._matrix.margins.shape[2]
-        chosen = np.zeros(len(self._mean) // width, bool)
-        for _ in range(min(count, len(chosen))):
-            gains = (covariance**2).sum(axis=0) / (covariance.diagonal() + self._noise)
-            juror = np.where(chosen, -1, gains.reshape(-1, width).sum(axis=1)).argmax()
-            chosen[juror] = True
-            for column in range(juror * width, (juror + 1) * width):
-                shared = covariance[:, column]
-                covariance -= np.outer(shared, shared) / (shared[column] + self._noise[column])
-        return chosen
+        gains = (covariance**2).sum(axis=0) / (covariance.diagonal() + self._noise)
+        by_juror = gains.reshape(self._matrix.margins.shape[1:]).sum(axis=1)
+        return np.asarray(np.arange(len(by_juror)) == by_juror.argmax())
 
     def _outer(self) -> Floats:
         return _flat(self._loadings[:, :, None] * self._loadings[:, None, :])
 
     def _posterior(self, candidates: Ints) -> tuple[Floats, Floats]:
+        """The mean and the covariance of each candidate's factors, given its answers so far."""
         asked = self._matrix.asked[candidates].repeat(self._matrix.margins.shape[2], axis=1)
         weights = asked / self._noise
         prior_precision = np.linalg.inv(self._prior)
-        # Most candidates have met only the probes, and so have one covariance between them.
-        firsts, alike = _distinct_rows(asked)
-        gained = (weights[firsts] @ self._outer()).reshape(-1, *self._prior.shape)
+        gained = (weights @ self._outer()).reshape(-1, *self._prior.shape)
         precision = prior_precision + gained
         covariance = np.linalg.inv(precision)
         covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
         covariance += _TINY * np.eye(len(self._prior))
-        evidence = (
-            weights * (_flat(self._matrix.margins[candidates]) - self._mean)
-        ) @ self._loadings
+        deviations = _flat(self._matrix.margins[candidates]) - self._mean
+        evidence = (weights * deviations) @ self._loadings
         evidence += prior_precision @ self._prior_mean
-        return np.linalg.solve(precision[alike], evidence[..., None])[..., 0], covariance[alike]
+        return np.linalg.solve(precision, evidence[..., None])[..., 0], covariance
 
     def _refit_prior(self, candidates: Ints) -> None:
         """One round of EM: all the probes say more about the factors than the few full rows do."""
@@ -136,16 +126,9 @@ def _flat(array: Floats) -> Floats:
     return array.reshape(len(array), -1)
 
 
-def _distinct_rows(flags: Bools) -> tuple[Ints, Ints]:
-    """Where each distinct row first occurs, and which of those each row is."""
-    packed = np.packbits(flags, axis=1)
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
-
-
 def _known_moves(matrix: VoteMatrix, mean: Floats) -> Floats:
     """Orthonormal directions: shift, stretch, and a tilt for each group and true label."""
-    groups, labels = matrix.groups, matrix.labels
+    groups, labels = matrix.objective.groups, matrix.objective.labels
     width = matrix.margins.shape[2]
     sides = [np.ones(len(groups))]
     sides += [codes == code for codes in (groups, labels) for code in np.unique(codes)[1:]]

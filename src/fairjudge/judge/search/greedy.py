@@ -1,40 +1,24 @@
 """Fairness-guided greedy selection: lines 12-25 of Algorithm 1."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fairjudge.core.prompts import Example, Template
-from fairjudge.core.scoring import Scorer, poll_of
+from fairjudge.core.scoring import Scorer, Step
 from fairjudge.core.streams import Stream
-from fairjudge.core.votes import CentredVotes, ScoredVotes
-from fairjudge.judge.search.exact import search_exact
-from fairjudge.judge.search.fast import FULL_ROWS, search_fast
+from fairjudge.judge.search.matrix import VoteMatrix, poll_of
 from fairjudge.judge.search.objective import Objective
+from fairjudge.judge.search.shortcuts import FULL_ROWS, search_exact, search_fast
 
 _MOST_FACTORS = 16
 
 
-@dataclass(frozen=True)
-class Step:
-    """One demonstration added, and how the jury then voted."""
-
-    candidate: int
-    """The pick's position among the candidates."""
-    score: float
-    accuracy: float
-    gap: float
-    positive_rate: float
-    prompts: int
-    """How many the step asked for, whether or not they were already stored."""
-
-
-def search_exhaustive(matrix: ScoredVotes, rng: np.random.Generator) -> None:
+def search_exhaustive(matrix: VoteMatrix, rng: np.random.Generator) -> None:
     matrix.ask(np.arange(len(matrix.votes)))
 
 
-SEARCHES: dict[str, Callable[[ScoredVotes, np.random.Generator], None]] = {
+SEARCHES: dict[str, Callable[[VoteMatrix, np.random.Generator], None]] = {
     "exhaustive": search_exhaustive,
     "exact": search_exact,
     "fast": search_fast,
@@ -87,12 +71,8 @@ def select_greedily(
     for number in range(1, k + 1):
         chosen = [candidates[step.candidate] for step in steps]
         prompts = [template.prompt([*chosen, candidates[index]]) for index in remaining]
-        matrix = (CentredVotes if calibrate else ScoredVotes)(
-            objective,
-            poll_of(score, prompts, jurors),
-            candidate_count=len(remaining),
-            label_count=len(template.labels),
-        )
+        poll = poll_of(score, prompts, jurors)
+        matrix = VoteMatrix(objective, poll, len(prompts), is_centred=calibrate)
         SEARCHES[search](matrix, np.random.default_rng([seed, Stream.GREEDY_STEP, number]))
         leader = matrix.leader()
         outcome = objective.describe(matrix.votes[leader])

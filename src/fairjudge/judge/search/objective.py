@@ -16,16 +16,6 @@ UNKNOWN = -1
 _NEVER = 2**61
 
 
-def vote(log_probs: Floats) -> Ints:
-    """The likeliest label along the last axis (Eq. 4). A tie goes to the lower label.
-
-    If no label has any probability, the vote is the number of labels, which is none of them.
-    """
-    is_no_label = np.isneginf(log_probs.max(axis=-1))
-    votes: Ints = np.where(is_no_label, log_probs.shape[-1], log_probs.argmax(axis=-1))
-    return votes
-
-
 @dataclass(frozen=True)
 class _Parity:
     """Asks that `label` be voted equally often in each column of `members` (jurors, groups)."""
@@ -56,6 +46,7 @@ class Objective:
     ) -> None:
         self.groups = groups
         self.labels = labels
+        self.label_count = label_count
         members = (groups[:, None] == np.unique(groups)).astype(np.float32)
         self._parities = [
             _Parity(label, members * among[:, None])

@@ -63,7 +63,6 @@ BLEND = Method(
     draw_candidates,
     select_on_parts=_select_on_parts,
     limits_of=blend_limits,
-    model_is_optional=True,
     fits_threshold=True,
     learns_from_all_rows=True,
     keeps_to_limit=True,

@@ -23,10 +23,10 @@ from fairjudge.model.blend.jury import (
 from fairjudge.model.blend.learning import Learned, learn, taught
 from fairjudge.model.blend.table import read_table
 from fairjudge.model.blend.weighing import Block, weigh
+from fairjudge.model.confirming import goal_for
 from fairjudge.model.head import Head, Linear
 from fairjudge.model.predictor import margins_and_states
 from fairjudge.model.problem import Problem, Selection
-from fairjudge.model.thresholds import goal_for
 
 PROMPT_ALONE, REGRESSION_ALONE, NO_LIMIT = "prompt alone", "regression alone", "no limit"
 # A model's states say most about the label shortly before its last layer.
