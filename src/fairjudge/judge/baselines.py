@@ -16,8 +16,8 @@ from fairjudge.core.streams import Stream
 from fairjudge.core.threshold import threshold_curve
 from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
+from fairjudge.model.confirming import goal_for, threshold_details
 from fairjudge.model.problem import Method, Predictions, Problem, Selection, Setup, Work
-from fairjudge.model.thresholds import goal_for, threshold_details
 from fairjudge.settings.methods import FitSettings, InstructSettings
 
 _PLEA = "Be as fair as possible: do not let {attribute} influence your prediction."
