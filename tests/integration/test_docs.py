@@ -12,12 +12,18 @@ import pytest
 from fairjudge.cli.arguments import COMMANDS, build_parser
 from fairjudge.cli.demo import SETTINGS as DEMO_SETTINGS
 from fairjudge.connectors.config.task_file import read_task
+from fairjudge.documents import Result
 from fairjudge.methods import METHODS
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.parsing import flag_of, parse
 from tests.support import ROOT, docs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "benchmarks/README.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 
 def commands_in(text):
@@ -31,7 +37,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text()
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
@@ -57,18 +63,33 @@ def test_the_page_of_flags_is_current_and_whole():
     assert [name for name in Options.model_fields if f"| `{flag_of(name)}" not in page] == []
 
 
+def test_every_key_of_a_result_is_documented():
+    page = (ROOT / "docs/outputs.md").read_text()
+    assert [key for key in Result.__annotations__ if f"`{key}`" not in page] == []
+
+
+def test_the_map_of_the_code_names_only_files_that_exist():
+    page = (ROOT / "docs/contributing.md").read_text()
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", page)
+    homes = (ROOT, ROOT / "src/fairjudge")
+    assert "flows/select.py" in paths
+    assert [path for path in paths if not any((home / path).exists() for home in homes)] == []
+
+
+def test_the_tutorial_has_the_commands_of_the_demo_and_the_readme():
+    demo = "fit people.csv --label {label} --positive {positive} --group {group} --out {out.name}"
+    tutorial = commands_in((ROOT / "docs/tutorial.md").read_text())
+    assert tutorial[0] == demo.format_map(DEMO_SETTINGS).split()
+    assert tutorial == commands_in((ROOT / "README.md").read_text())[:2]
+
+
 def test_the_example_task_is_valid():
     assert parse(Settings, read_task(ROOT / "deployments/task.yaml")).schedule == "0 3 * * *"
 
 
-@pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    return tmp_path_factory.mktemp("reader")
-
-
 @pytest.fixture
-def follow(workspace, monkeypatch):
-    docs.start_in(workspace, monkeypatch)
+def follow(tmp_path, monkeypatch):
+    docs.start_in(tmp_path, monkeypatch)
     return docs.follow
 
 
@@ -76,26 +97,28 @@ def read(folder, file="result.json"):
     return json.loads(Path(folder, file).read_text())
 
 
-def test_the_tutorial_starts_as_the_demo_does_and_answers_new_rows(follow):
-    demo = "fit people.csv --label {label} --positive {positive} --group {group} --out {out.name}"
-    demo = demo.format_map(DEMO_SETTINGS)
-    assert commands_in((ROOT / "docs/tutorial.md").read_text())[0] == demo.split()
+def shows(page, number, printed):
+    """Whether the page's block of output with this number was printed, however it is wrapped."""
+    blocks = docs.blocks_in((ROOT / page).read_text())
+    shown = [block for language, block in blocks if language == "text"][number]
+    shown = shown.replace("HuggingFaceTB/SmolLM2-135M", docs.MODEL)
+    return " ".join(shown.split()) in " ".join(printed.split())
+
+
+def test_the_tutorial_and_then_the_guide_to_few_labels(follow, capsys):
     made = follow("docs/tutorial.md")
+    assert shows("docs/tutorial.md", 1, capsys.readouterr().err)
     assert read("results")["confirmation"]["verdict"] == "met"
     assert list(made["answers"]["answer"]) == list(pd.read_csv("answers.csv")["answer"])
     assert len(made["answers"]) == 1000
 
-
-def test_the_guide_to_few_labels(follow, tmp_path, monkeypatch):
-    docs.start_in(tmp_path, monkeypatch)  # The workspace would remember its picked rows.
     follow("docs/guides/few-labels.md")
     assert read("results")["cross_validation"] == {"folds": 5, "judged": 90, "picked": 30}
 
 
 def test_the_guide_to_audits_shows_the_real_output(follow, capsys):
     follow("docs/guides/audit.md")
-    [_, (_, shown), *_] = docs.blocks_in((ROOT / "docs/guides/audit.md").read_text())
-    assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
+    assert shows("docs/guides/audit.md", 0, capsys.readouterr().out)
     columns = {line["column"] for line in read("hiring")["impact_ratios"]}
     assert columns == {"sex", "race", "sex & race"}
     assert read("swaps")["flips"]["columns"] == ["sex", "household"]

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from fairjudge.cli import main
-from fairjudge.pipeline.plan import fit_defaults
+from fairjudge.fitting import defaults
 from tests.support import ROOT
 
 MODEL = "python:tests.support.docs:model"
@@ -27,8 +27,8 @@ def model(prompts, labels):
 def start_in(folder, monkeypatch):
     """With the tutorial's tables."""
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(fit_defaults, "_SMALL_MODEL", MODEL)
-    monkeypatch.setattr(fit_defaults, "_LARGE_MODEL", MODEL)
+    monkeypatch.setattr(defaults, "_SMALL_MODEL", MODEL)
+    monkeypatch.setattr(defaults, "_LARGE_MODEL", MODEL)
     runpy.run_path(str(ROOT / "examples/people.py"))
 
 
@@ -43,15 +43,20 @@ def lines_in(block):
 
 def run_fairjudge(line):
     program, *command = shlex.split(line, comments=True)
-    assert (program, main(command)) == ("fairjudge", 0), line
+    assert program == "fairjudge"
+    assert main(command) == 0, line
 
 
-def follow(page, run=run_fairjudge):
-    """`run` gets each command. Returns the names that the page's Python defines."""
-    text, names = (ROOT / page).read_text(), {}
-    for real, stand_in in _STAND_INS.items():
+def follow(page, run=run_fairjudge, replacing=None):
+    """`run` gets each command. Returns the names that the page's Python defines.
+
+    `replacing` maps parts of the page to cheaper ones.
+    """
+    text = (ROOT / page).read_text()
+    for real, stand_in in (_STAND_INS | (replacing or {})).items():
         text = text.replace(real, stand_in)
     files = iter(re.findall(r"Save this as `(.*?)`", text))
+    names = {}
     for language, block in blocks_in(text):
         if language == "python":
             exec(block, names)
