@@ -1,7 +1,8 @@
 """Write flags.md from the command line's own definitions: `python docs/flags.py`."""
 
 import argparse
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fairjudge.cli.arguments import COMMANDS, build_parser
@@ -18,39 +19,60 @@ and a keyword in Python, with `_` in place of `-`. The defaults are those of `ru
 """
 
 
-def _table(flags: Iterable[argparse.Action]) -> str:
-    lines = ["| Flag | Meaning |", "|---|---|"]
-    for flag in flags:
-        usage = " ".join(filter(None, [flag.option_strings[0], flag.metavar and str(flag.metavar)]))
-        meaning = str(flag.help).replace("%%", "%").replace("$", r"\$")
-        lines.append(f"| `{usage}` | {meaning} |")
-    return "\n".join(lines) + "\n"
+def _usage(flag: argparse.Action) -> str:
+    usage = " ".join(filter(None, [flag.option_strings[0], flag.metavar and str(flag.metavar)]))
+    meaning = str(flag.help).replace("%%", "%").replace("$", r"\$")
+    return f"| `{usage}` | {meaning} |"
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _settings(run: argparse.ArgumentParser) -> list[str]:
+    """Return a heading and a table for each section. The baselines share one."""
+    sections = defaultdict(list)
+    for group in run._action_groups:
+        title = group.title.capitalize()
+        if title.startswith("Only for the baseline"):
+            title = "Only for the baselines"
+        for flag in group._group_actions:
+            if flag.dest in Options.model_fields:
+                sections[title].append(_usage(flag))
+    return [
+        "\n".join([f"## {title}\n", "| Flag | Meaning |", "|---|---|", *rows, ""])
+        for title, rows in sections.items()
+    ]
+
+
+def _commands(parsers: Mapping[str, argparse.ArgumentParser]) -> list[str]:
+    """Return a table of the flags that are no settings, and the settings that each command takes."""
+    commands_of_flag = defaultdict(list)
+    commands_of_settings = defaultdict(list)
+    for name, command in COMMANDS.items():
+        settings = []
+        for flag in parsers[name]._actions:
+            if flag.dest in Options.model_fields and flag.option_strings:
+                settings.append(flag.option_strings[0])
+            elif flag.option_strings and flag.dest not in ("help", "help_all", "json"):
+                commands_of_flag[_usage(flag)].append(name)
+        if settings and command.preset is None:
+            commands_of_settings[_listed(settings)].append(name)
+    table = ["| Command | Flag | Meaning |", "|---|---|---|"]
+    table += [f"| {_listed(names)} {row}" for row, names in commands_of_flag.items()]
+    taken = [f"- {_listed(names)}: {flags}" for flags, names in commands_of_settings.items()]
+    return [
+        "## Each command's own flags\n",
+        "\n".join([*table, ""]),
+        "These commands take only some of the settings:\n",
+        "\n".join([*taken, ""]),
+    ]
 
 
 def page() -> str:
-    [commands] = [one for one in build_parser(show_all=True)._actions if one.dest == "command"]
-    parsers, parts = commands.choices, [_OPENING]
-    for section in parsers["run"]._action_groups:
-        if settings := [one for one in section._group_actions if one.dest in Options.model_fields]:
-            parts += [f"## {section.title.capitalize()}\n", _table(settings)]
-    parts.append("## Each command's own flags\n")
-    for name in COMMANDS:
-        flags = [one for one in parsers[name]._actions if one.option_strings]
-        shared = [one.option_strings[0] for one in flags if one.dest in Options.model_fields]
-        own = [
-            one
-            for one in flags
-            if one.dest not in {"help", "help_all", "json", *Options.model_fields}
-        ]
-        if COMMANDS[name].preset is not None:
-            shared = []
-        if shared or own:
-            parts.append(f"### `{name}`\n")
-        if shared:
-            parts.append(f"Of the settings above, it takes `{'`, `'.join(shared)}`.\n")
-        if own:
-            parts.append(_table(own))
-    return "\n".join(parts)
+    actions = build_parser(show_all=True)._actions
+    [parsers] = [action.choices for action in actions if action.dest == "command"]
+    return "\n".join([_OPENING, *_settings(parsers["run"]), *_commands(parsers)])
 
 
 if __name__ == "__main__":
