@@ -1,6 +1,7 @@
 """A built-in data set's rows, for benchmarks that do not need the whole flow."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ class Split:
     features: list[dict[str, str]]
 
 
+@cache
 def load_split(source: str, split: str, size: int | None = None, *, compact: bool = False) -> Split:
     dataset = DATASETS[source]
     with connect() as connection:

@@ -9,8 +9,6 @@ import pytest
 import yaml
 
 import fairjudge
-from fairjudge import InputError
-from fairjudge.connectors.models.callables import IN_MEMORY
 from tests.support import in_memory, scores
 from tests.support.runs import own_predictions
 from tests.support.scores import TASK
@@ -73,7 +71,8 @@ def test_a_result_shows_its_verdict_and_is_still_a_dictionary(result):
 
 def test_a_written_task_file_keeps_the_wording(folder):
     options = TASK | {"prompt": folder / "mine.txt", "row_format": ROW, "workspace": folder / "w"}
-    direct = fairjudge.inspect(FRAME, **options, write_task=folder / "task.yaml")
+    FRAME.to_csv(folder / "rows.csv", index=False)
+    direct = fairjudge.inspect(folder / "rows.csv", **options, write_task=folder / "task.yaml")
     assert fairjudge.inspect(folder / "task.yaml")["prompt"] == direct["prompt"]
 
 
@@ -97,17 +96,3 @@ def test_an_earlier_run_is_compared_only_on_rows_that_did_not_choose_it(run, res
     ours, theirs = own_predictions(found)["row_id"], own_predictions(result)["row_id"]
     [paired] = found["differences"].values()
     assert 0 < paired["rows"] == (ours.isin(theirs) | (ours >= len(FRAME))).sum() < len(ours)
-
-
-def test_a_changed_callable_is_never_answered_from_the_store(run):
-    def model(prompts, labels):
-        return sign * np.array(scores.model(prompts, labels))
-
-    accuracies = []
-    for sign in (1, -1):  # noqa: B007
-        found = run(model=model, max_test_rows=50)
-        accuracies.append(found["metrics"]["accuracy"])
-    assert sum(accuracies) == pytest.approx(1)
-    IN_MEMORY.clear()
-    with pytest.raises(InputError, match="callable of another process"):
-        fairjudge.load(found["out"]).predict(FRAME)

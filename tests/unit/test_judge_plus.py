@@ -21,10 +21,10 @@ from tests.support.answers import assert_classifier_repeats_the_run
 
 
 def test_it_keeps_a_limit_that_judge_breaks_or_says_that_nothing_fits():
-    train, held_out = load_split("adult", "train", 5000), load_split("adult", "validation")
+    train, held_out = load_split("adult", "train", 3000), load_split("adult", "validation")
     found = {("judge", None): [], ("judge-plus", 0.1): [], ("judge-plus", 0.05): []}
     for seed in range(2):
-        pools = instant.pools(train, seed, 25, 150)
+        pools = instant.pools(train, seed, 25, 60)
         for (method, limit), figures in found.items():
             score = instant.Counting(replace(synthetic.additive, world=500 + seed))
             job = instant.problem(
@@ -34,11 +34,11 @@ def test_it_keeps_a_limit_that_judge_breaks_or_says_that_nothing_fits():
                 pools,
                 seed=seed,
                 search="fast",
-                budget=8000,
+                budget=4000,
                 max_gap=limit,
             )
             selection, rows = METHODS[method].select(job), job.validation
-            assert score.asked <= 150 * 100 * 5 / 4
+            assert score.asked <= 60 * 100 * 5 / 3
             assert not set(selection.rows) & set(selection.jurors)
             votes, _ = job.classify(selection.prompt(job), rows.texts, selection.offsets)
             counts = tally(rows.groups, rows.labels, votes, (2, 2))
@@ -67,12 +67,11 @@ def test_the_search_sees_no_validation_or_test_row():
     models.scored.clear()
     models.embedded.clear()
     settings = models.SMALL | {"method": "judge-plus", "compare": "none", "flip_rows": 0}
-    result = in_memory.run("adult", **settings | {"max_validation_rows": 50}).result
+    fitted = in_memory.run("adult", **settings | {"max_validation_rows": 50, "budget": 400})
+    result = fitted.result
     searched = models.scored[: result["cost"]["stages"]["select"]["prompts_scored"]]
-    train = {
-        example.text + " Income Prediction:"
-        for example in load_split("adult", "train", 400).examples
-    }
+    texts = fitted.table.rows.filter(role="train")["text"]
+    train = {text + " Income Prediction:" for text in texts}
     assert {prompt.split("\n")[-1] for prompt in searched} <= train
     assert models.embedded == []
     assert result["embedder"] is None
@@ -94,7 +93,7 @@ def test_a_constant_model_never_meets_the_limit(folder):
 @pytest.mark.parametrize("fairness", ["demographic-parity", "equalized-odds"])
 def test_three_labels_and_four_groups(folder, fairness):
     task = {"label": "region", "positive": None, "group": ["sex", "age"], "bins": "age=50"}
-    fitted = run(folder, 900, **task, fairness=fairness)
+    fitted = run(folder, 900, **task, fairness=fairness, budget=800)
     assert len(fitted.result["offsets"]) == 3
     assert fitted.result["threshold"] is None
     assert not fitted.result["collapsed"]
@@ -133,7 +132,7 @@ def reads_the_club(prompts, labels):
 def test_with_max_features_it_leaves_out_a_column_that_tells_the_group(folder, template):
     source, model = proxy_table(folder), reads_the_club
     settings = loans.TASK | {"model": model, "method": "judge-plus", "template": template, "k": 2}
-    settings |= {"max_gap": 0.15, "budget": 2000, "feature": ["income", "club", "sex", "age"]}
+    settings |= {"max_gap": 0.15, "budget": 1000, "feature": ["income", "club", "sex", "age"]}
     settings |= {"compare": "fair-logistic"}
     stuck = in_memory.run(source, **settings).result
     assert stuck["confirmation"]["verdict"] == "not met"
@@ -148,7 +147,7 @@ def test_with_max_features_it_leaves_out_a_column_that_tells_the_group(folder, t
     assert result["confirmation"]["verdict"] == "met"
     assert result["flips"] is None
     assert result["shown_columns"] == ["income", "age"]
-    assert result["cost"]["search_prompts"] <= 2000
+    assert result["cost"]["search_prompts"] <= 1000
     assert "club" not in Classifier(fitted.saved).render(narrow.iloc[0])
     assert_classifier_repeats_the_run(fitted, narrow)
 

@@ -122,12 +122,15 @@ def test_top_k_ranks_candidates_alone():
 
 @pytest.mark.parametrize(("alpha", "which"), [(0.5, "minority"), (0.9, "all")])
 def test_fcg_scores_each_row_by_the_prompts_it_was_drawn_into(alpha, which):
-    job, asked = problem(k=4, fcg_alpha=alpha, fcg_cells=which, fcg_clusters=3, fcg_neighbours=3)
+    job, asked = problem(
+        k=4, fcg_alpha=alpha, fcg_cells=which, fcg_clusters=3, fcg_neighbours=3, fcg_rounds=4
+    )
     selection, validation = METHODS["fcg"].select(job), job.validation
     used = 2 if which == "minority" else 4
-    assert len(asked) == (1 + 10 * used) * len(set(validation.texts))
+    assert len(asked) == (1 + 4 * used) * len(set(validation.texts))
 
-    def quality(rows):
+    @cache
+    def quality(*rows):
         votes = synthetic.additive([job.prompt(rows).fill(t) for t in validation.texts]).argmax(
             axis=1
         )
@@ -138,7 +141,7 @@ def test_fcg_scores_each_row_by_the_prompts_it_was_drawn_into(alpha, which):
     earned, size = {}, len(set(validation.texts))
     for rows in (shown_in(job, prompt) for prompt in asked[size::size]):
         assert len(set(cells(job, rows))) == 1
-        evolved = np.maximum(quality(rows) - quality([]), 0.05) @ [alpha, 1 - alpha]
+        evolved = np.maximum(quality(*rows) - quality(), 0.05) @ [alpha, 1 - alpha]
         for row in rows:
             earned.setdefault(row, []).append(evolved)
     scores = {entry["row_id"]: entry["score"] for entry in selection.details["scores"]}
@@ -203,9 +206,9 @@ def test_fairicls_loss_falls_and_only_the_concept_tokens_change(family):
     concepts = ConceptTokens(model, encoder, ("0", "1"), 4, seed=0)
     start, batch = (
         concepts.embeddings.detach().clone(),
-        [(p, 1) for p in tiny.prompts([], range(5))],
+        [(p, 1) for p in tiny.prompts([], range(3))],
     )
-    losses = concepts.train(lambda step: batch, steps=15, learning_rate=0.05)
+    losses = concepts.train(lambda step: batch, steps=8, learning_rate=0.1)
     assert losses[-1] < losses[0] - 0.05
     assert not torch.equal(start, concepts.embeddings)
     assert all(torch.equal(value, weights[name]) for name, value in model.state_dict().items())

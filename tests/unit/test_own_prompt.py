@@ -14,7 +14,14 @@ from sklearn.preprocessing import FunctionTransformer
 import fairjudge
 from fairjudge import InputError
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.models.callables import IN_MEMORY
+from fairjudge.connectors.models.callables import IN_MEMORY, with_callables_named
+from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tables.typed import read_frame
+from fairjudge.fitting.in_memory import fit_in_memory
+from fairjudge.fitting.job import Job
+from fairjudge.settings import Settings
+from fairjudge.settings.parsing import parse
 from tests.support import in_memory, models, scores, tiny
 from tests.support.answers import answers_to_test_rows
 from tests.support.mock_server import Mock
@@ -120,6 +127,24 @@ def test_their_own_method():
     assert len(fitted.result["differences"]) == 2
     with pytest.raises(InputError, match="not its row_id"):
         run(method=lambda train, **_: train["row_id"][-2:])
+
+
+def test_a_changed_callable_is_never_answered_from_the_store(tmp_path):
+    def model(prompts, labels):
+        return sign * np.array(scores.model(prompts, labels))
+
+    settings = TASK | {"source": "rows.csv", "model": model, "max_test_rows": 50}
+    accuracies = []
+    for sign in (1, -1):  # noqa: B007
+        job = Job(
+            parse(Settings, with_callables_named(settings)), OpenModels([]), Workspace(tmp_path)
+        )
+        fitted = fit_in_memory(job, read_frame(FRAME))
+        accuracies.append(fitted.result["metrics"]["accuracy"])
+    assert sum(accuracies) == pytest.approx(1)
+    IN_MEMORY.clear()
+    with pytest.raises(InputError, match="callable of another process"):
+        Classifier(fitted.saved).predict(FRAME)
 
 
 def test_the_estimator_works_as_scikit_learns_do(tmp_path, monkeypatch, capsys):

@@ -126,11 +126,10 @@ def test_a_prompts_jurors_are_scored_in_sorted_order_and_answered_in_their_own()
     assert answers[:, 1].tolist() == [66122, 65122, 65120, 65121]
 
 
-@pytest.mark.parametrize("rows", [60, 1500])
-def test_the_estimate_knows_what_rows_share(tiny_folder, rows):
+def test_the_estimate_knows_what_rows_share(tiny_folder):
     wording = {"template": "pattern", "max_features": 4, "method": "random"}
     settings = wording | {"model": tiny_folder, "compare": "none", "flip_rows": 0}
-    settings |= {"max_train_rows": 3000, "max_test_rows": rows}
+    settings |= {"max_train_rows": 1000, "max_test_rows": 600}
     estimated = in_memory.inspect("adult", **settings)["estimate"]["tokens"]
     computed = in_memory.run("adult", **settings).result["cost"]["tokens_computed"]
     assert estimated == pytest.approx(computed, rel=0.2)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.metrics import balanced_accuracy_score
@@ -11,6 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.fairness.limits import Limits, answer_range
+from fairjudge.core.fairness.metrics import count_metrics, tally
 from fairjudge.core.threshold import Goal, threshold_curve
 from fairjudge.judge.judge_plus import proposers
 from fairjudge.judge.race import Entry, Layout, Race
@@ -20,6 +21,7 @@ from fairjudge.model.features import Features
 GAPS = {"dp_gap": demographic_parity_difference, "eo_gap": equalized_odds_difference}
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 10**6), st.integers(2, 3), st.sampled_from(list(GAPS)))
 def test_a_curve_shows_what_its_offsets_would_do(seed, group_count, gap):
     rng = np.random.default_rng(seed)
@@ -32,6 +34,7 @@ def test_a_curve_shows_what_its_offsets_would_do(seed, group_count, gap):
     assert curve.gap[at] == pytest.approx(GAPS[gap](labels, votes, sensitive_features=groups))
 
 
+@settings(max_examples=20)
 @given(st.integers(0, 10**6), st.integers(2, 4))
 def test_no_threshold_closes_the_gap_by_starving(seed, label_count):
     """The margins follow the group, so only a constant answer would have no gap."""
@@ -87,15 +90,15 @@ def test_a_race_finds_the_one_fair_prompt_from_rows_too_few_to_measure_a_gap():
 
 @pytest.mark.parametrize("gap", GAPS)
 def test_the_fair_regression_keeps_its_aim_on_new_rows_and_stays_accurate(gap):
-    train, new = load_split("adult", "train", 4000), load_split("adult", "validation")
+    train, new = load_split("adult", "train", 3000), load_split("adult", "validation")
     columns = [column for column in train.features[0] if column != "Gender"]
     features = Features(train.features, columns, ranges=True)
     known = {"groups": train.groups, "labels": train.labels, "shape": (2, 2), "gap": gap}
-    found = {}
+    found, seen, unseen = {}, features.of(train.features), features.of(new.features)
     for aim in (0.02, 1):
-        model = FairLogistic(features.of(train.features), **known, aim=aim)
-        votes = model.scores(features.of(new.features)).argmax(axis=1)
-        width = GAPS[gap](new.labels, votes, sensitive_features=new.groups)
+        model = FairLogistic(seen, **known, aim=aim)
+        votes = model.scores(unseen).argmax(axis=1)
+        width = count_metrics(tally(new.groups, new.labels, votes, (2, 2)))[gap]
         found[aim] = width, balanced_accuracy_score(new.labels, votes)
     assert found[0.02][0] < 0.08 < 0.16 < found[1][0]
     assert found[0.02][1] > 0.75

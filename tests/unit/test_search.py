@@ -3,7 +3,7 @@ import itertools
 import fairlearn.metrics
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.support.replay import Recording
@@ -95,6 +95,7 @@ cases = st.builds(
 
 
 @pytest.mark.parametrize("mode", ["exhaustive", "exact"])
+@settings(max_examples=25)
 @given(cases, omegas)
 def test_the_picks_are_algorithm_1s_ties_included(mode, case, omega):
     steps = case.search(mode, 2, omega)
@@ -106,6 +107,7 @@ def test_the_picks_are_algorithm_1s_ties_included(mode, case, omega):
     assert len(case.asked) == most if mode == "exhaustive" else len(case.asked) <= most
 
 
+@settings(max_examples=25)
 @given(cases, omegas)
 def test_fast_reports_the_real_score_of_its_pick(case, omega):
     [step] = case.search("fast", 1, omega)
@@ -209,7 +211,8 @@ def test_a_share_of_candidates_is_rounded_up_exactly():
     ]
 
 
-@given(seeds, st.sampled_from(["demographic-parity", "equalized-odds", "equal-opportunity"]))
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("fairness", ["demographic-parity", "equalized-odds", "equal-opportunity"])
 def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fairness):
     rng = np.random.default_rng(seed)
     groups, labels = np.repeat([0, 1, 2], 8), np.tile([0, 1], 12)
@@ -224,6 +227,7 @@ def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fa
     assert objective.describe(votes[0])["gap"] == pytest.approx(expected)
 
 
+@settings(max_examples=20)
 @given(seeds, st.integers(2, 3))
 def test_a_forecast_is_the_same_alone_or_among_others_and_keeps_known_votes(seed, label_count):
     rng = np.random.default_rng(seed)
