@@ -39,7 +39,8 @@ class Fitting:
     def as_rows(self, frame: pd.DataFrame) -> Rows:
         """Spelled as `predict` would spell them."""
         shown = self.problem.row_format
-        values = frame[list(shown.columns)].map(str.strip).replace("", EMPTY).to_dict("records")
+        cells = frame.rename(columns=str.lower)[list(shown.columns)]
+        values = cells.map(str.strip).replace("", EMPTY).to_dict("records")
         names, groups = np.unique(frame["group"], return_inverse=True)
         labels = (frame[self.task.label] == self.task.positive).to_numpy(np.int64)
         texts = [shown.text(row) for row in values]

@@ -60,7 +60,7 @@ def test_the_searches_judge_votes_centred_on_the_jury(name):
         return ballot
 
     assert scores[search("exhaustive").leader()] == pytest.approx(scores.max())
-    fast = [search("fast", seed) for seed in range(3)]
+    fast = [search("fast", seed) for seed in range(6)]
     assert np.mean([scores[ballot.leader()] for ballot in fast]) >= scores.max() - 1.5 * TOLERANCE
     assert np.mean([ballot.asked for ballot in fast]) < 0.6
 

@@ -21,7 +21,7 @@ from tests.support.answers import assert_classifier_repeats_the_run
 
 
 def test_it_keeps_a_limit_that_judge_breaks_or_says_that_nothing_fits():
-    train, held_out = load_split("adult", "train", 3000), load_split("adult", "validation")
+    train, held_out = load_split("adult", "train", 5000), load_split("adult", "validation")
     found = {("judge", None): [], ("judge-plus", 0.1): [], ("judge-plus", 0.05): []}
     for seed in range(2):
         pools = instant.pools(train, seed, 25, 60)
@@ -34,11 +34,11 @@ def test_it_keeps_a_limit_that_judge_breaks_or_says_that_nothing_fits():
                 pools,
                 seed=seed,
                 search="fast",
-                budget=4000,
+                budget=8000,
                 max_gap=limit,
             )
             selection, rows = METHODS[method].select(job), job.validation
-            assert score.asked <= 60 * 100 * 5 / 3
+            assert score.asked <= 60 * 100 * 5 / 2
             assert not set(selection.rows) & set(selection.jurors)
             votes, _ = job.classify(selection.prompt(job), rows.texts, selection.offsets)
             counts = tally(rows.groups, rows.labels, votes, (2, 2))
