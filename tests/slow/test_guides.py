@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -48,44 +47,37 @@ def test_the_guide_to_studies(tmp_path, capsys):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_guide_to_production(tmp_path, monkeypatch):
-    ports = {default: free_port() for default in ("4200", "5000", "5001")}
+def test_the_guide_to_production(tmp_path, prefect_url):
+    """The embedded server stands in for `fairjudge up`, which test_pools.py starts."""
+    port = free_port()
     programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {"PATH": programs, "PYTHONPATH": str(ROOT), "PREFECT_HOME": str(tmp_path / "p")}
-    exported = {}
+    environment = {"PATH": programs, "PYTHONPATH": str(ROOT)}
     services = []
     replies = []
 
-    def start(line, port, route):
-        services.append(Service(f"server-{port}", shlex.split(line), environment, tmp_path))
-        wait_until(lambda: answers(f"http://127.0.0.1:{ports[port]}{route}"), services)
-
     def run(line):
-        line = re.sub("|".join(ports), lambda match: ports[match[0]], line)
         if line.startswith("export "):
             name, value = line.removeprefix("export ").replace("$PWD", str(tmp_path)).split("=")
-            exported[name] = environment[name] = value
+            environment[name] = value
         elif line.startswith("mlflow "):
-            start(line, "5001", "/ping")
-            del environment["MLFLOW_TRACKING_URI"]  # The next terminal is a new one.
+            services.append(Service("model", shlex.split(line), environment, tmp_path))
+            wait_until(lambda: answers(f"http://127.0.0.1:{port}/ping"), services)
         elif line.startswith("curl "):
             replies.extend(json.loads(subprocess.check_output(line, shell=True))["predictions"])
-        elif line == "fairjudge up":
-            start(f"{line} --port {ports['4200']} --mlflow-port {ports['5000']}", "5000", "/health")
-            log = tmp_path / "server-5000.log"
-            wait_until(lambda: "Ctrl-C stops" in log.read_text(), services)
-        else:
-            with temporary_settings({PREFECT_API_URL: exported.get("PREFECT_API_URL")}):
+        elif line != "fairjudge up":
+            with temporary_settings({PREFECT_API_URL: environment.get("PREFECT_API_URL")}):
                 docs.run_fairjudge(line)
 
     docs.follow("docs/tutorial.md")
+    addresses = {"5001": port, "http://127.0.0.1:4200/api": prefect_url}
     try:
-        docs.follow("docs/guides/production.md", run)
-        with SyncPrefectClient(exported["PREFECT_API_URL"]) as client:
-            schedules = [deployment.schedules for deployment in client.read_deployments()]
+        docs.follow("docs/guides/production.md", run, replacing=addresses)
     finally:
         stop_all(services)
-    assert [entry.schedule.cron for entries in schedules for entry in entries] == ["0 3 * * *"]
+    with SyncPrefectClient(prefect_url) as client:
+        [task] = [entry for entry in client.read_deployments() if "people" in entry.name]
+        client.delete_deployment(task.id)  # Other tests share this server.
+    assert [entry.schedule.cron for entry in task.schedules] == ["0 3 * * *"]
     [reply] = replies
     assert reply["answer"] == "high"
     assert reply["version"] == 2
