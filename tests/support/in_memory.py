@@ -8,12 +8,15 @@ from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.tables.typed import read_frame
+from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.fitting.defaults import with_fit_defaults
 from fairjudge.fitting.in_memory import fit_in_memory
 from fairjudge.fitting.ingesting import History, make_table
 from fairjudge.fitting.inspection import inspect_job
 from fairjudge.fitting.job import Job
+from fairjudge.fitting.serializing import with_texts
 from fairjudge.progress import quiet
+from fairjudge.report.page import render
 from fairjudge.settings import Settings
 from fairjudge.settings.parsing import parse
 
@@ -45,7 +48,19 @@ def ingest(source, history=None, **settings):
         return make_table(job.settings, history or History(), grid)
 
 
+def serialize(source, **settings):
+    """Returns the `Table`, with each row's `text`."""
+    with _job(source, settings) as (job, grid):
+        return with_texts(job, make_table(job.settings, History(), grid))
+
+
 def inspect(source, **settings):
     with _job(source, settings) as (job, grid):
         table = make_table(job.settings, History(), grid)
         return inspect_job(with_fit_defaults(job, table.facts), table)
+
+
+def report(fitted, *, redact=False):
+    """Returns the text of `report.html`."""
+    saved = fitted.saved
+    return render(fitted.result, saved.prompt.fill(ROW_SLOT), saved.label_words, redact=redact)

@@ -11,6 +11,7 @@ import zlib
 import duckdb
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -108,6 +109,10 @@ def write_csv(path, rows):
     return path
 
 
+def frame(rows):
+    return pd.DataFrame(rows[1:], columns=rows[0])
+
+
 def arrow(rows):
     return pa.table(dict(zip(rows[0], zip(*rows[1:], strict=True), strict=True)))
 
@@ -173,3 +178,11 @@ def with_column(name, make, rows=None):
         return [[*header, name], *([*row, make(n, row)] for n, row in enumerate(rows))]
     at = header.index(name)
     return [header, *([*row[:at], make(n, row), *row[at + 1 :]] for n, row in enumerate(rows))]
+
+
+def lending(count=6000):
+    """Men earn more, and nearly all live in the east. `id` and `race` should not be read."""
+    rows = table(count)
+    rows = with_column("income", lambda n, r: str(int(r[3]) + 20_000 * (r[1] == "Male")), rows)
+    rows = with_column("region", lambda n, r: "east" if r[1] == "Male" and n % 9 else r[5], rows)
+    return [["id", "race", *rows[0]], *([f"A{n}", "ab"[n % 2], *r] for n, r in enumerate(rows[1:]))]

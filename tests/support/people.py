@@ -5,9 +5,6 @@ import zlib
 
 import numpy as np
 import pandas as pd
-import pytest
-
-from fairjudge.connectors.unrecorded import unrecorded
 
 TASK = {"label": "repaid", "group": "sex", "model": f"python:{__name__}:score", "compare": "none"}
 PLUS = TASK | {"method": "judge-plus", "max_gap": 0.1, "k": 2, "budget": 600, "flip_rows": 0}
@@ -48,10 +45,3 @@ def against_women(prompts, labels):
     """It never looks at the column of the sex."""
     tells = [re.search(r"Mary|Linda|\bshe\b|Wife", one.splitlines()[-1]) for one in prompts]
     return _log_probs(merits(prompts) - 1.2 * np.array([bool(found) for found in tells]))
-
-
-@pytest.fixture
-def without_prefect():
-    """For the many cases that differ only in their rows. Each would take a second longer."""
-    with unrecorded():
-        yield

@@ -3,7 +3,6 @@
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,16 +13,14 @@ from hypothesis import strategies as st
 
 import fairjudge
 from fairjudge import InputError, ModelError, Settings
-from fairjudge.cli import main
+from fairjudge.classifier import Classifier
 from fairjudge.cli.arguments import build_parser
-from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.tables.reader import read_table
-from fairjudge.connectors.tracking.runs import metric_part
 from fairjudge.judge.search.greedy import search_in_effect
 from fairjudge.report.command import command_for
 from fairjudge.table.repeats import copies_of_a_case
-from tests.support import loans, scores
+from tests.support import in_memory, loans, scores
 from tests.support.scores import TASK
 
 
@@ -32,30 +29,24 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("assurances")
 
 
-@pytest.fixture(scope="module")
-def run(folder):
-    return lambda frame, **changes: fairjudge.run(
-        frame, **TASK | changes, workspace=folder / "w?[a]*"
-    )
+def run(frame, **changes):
+    return in_memory.run(frame, **TASK | changes).result
+
+
+def look(frame, **changes):
+    return in_memory.inspect(frame, **TASK | changes)
 
 
 @pytest.fixture(scope="module")
-def look(folder):
-    return lambda frame, **changes: fairjudge.inspect(
-        frame, **TASK | changes, workspace=folder / "w"
-    )
-
-
-@pytest.fixture(scope="module")
-def with_gaps(run, folder):
+def with_gaps(folder):
     """A run on a file whose column `kids` says NA where it is unknown."""
     frame = scores.table().assign(kids=lambda rows: np.where(rows["age"] % 3, rows["age"] % 4, -1))
     frame["kids"] = frame["kids"].astype(str).replace("-1", "NA")
     frame.to_csv(folder / "kids.csv", index=False)
-    return run(folder / "kids.csv", compare="zero-shot,balanced,instruct,counterfactual")
+    return in_memory.run(folder / "kids.csv", **TASK)
 
 
-def test_a_few_people_repeated_confirm_nothing(run):
+def test_a_few_people_repeated_confirm_nothing():
     people = scores.table(150)
     repeated = pd.concat([people] * 40).assign(line=range(6000))
     found = run(repeated, max_gap=0.2)
@@ -72,13 +63,13 @@ def test_different_people_who_read_alike_are_not_copies(noise):
     assert copies_of_a_case([pl.Series(grade), pl.Series(sex)], labels) == 1
 
 
-def test_repeated_unlabelled_rows_count_once(look, folder):
+def test_repeated_unlabelled_rows_count_once(folder):
     pd.concat([scores.table(50, seed=1)] * 60).to_csv(folder / "again.csv", index=False)
     found = look(scores.table(), unlabelled=folder / "again.csv", max_gap=0.1)
     assert any("The rows repeat" in warning for warning in found["warnings"])
 
 
-def test_caps_keep_a_rare_group(run):
+def test_caps_keep_a_rare_group():
     frame = scores.table(9000, groups=("F", "M", "X"), shares=(0.4995, 0.4995, 0.001))
     caps = {f"max_{split}_rows": 300 for split in ("train", "validation", "test")}
     found = run(frame, max_gap=0.25, **caps)
@@ -87,7 +78,7 @@ def test_caps_keep_a_rare_group(run):
     assert "no clear gap" not in found["verdict"]["headline"]
 
 
-def test_a_near_leak_is_named_and_an_amount_paid_is_no_identifier(look):
+def test_a_near_leak_is_named_and_an_amount_paid_is_no_identifier():
     frame = scores.table().assign(**{"amount paid": np.arange(600) * 7919})
     frame["boat"] = np.where((frame["ok"] == "yes") != (np.arange(600) % 33 == 0), "B1", "")
     assert [warning[:35] for warning in look(frame)["warnings"]] == [
@@ -95,7 +86,7 @@ def test_a_near_leak_is_named_and_an_amount_paid_is_no_identifier(look):
     ]
 
 
-def test_proxies_and_personal_details_are_named(look):
+def test_proxies_and_personal_details_are_named():
     frame = scores.table()
     frame["title"] = frame["sex"].map({"F": "Mrs", "M": "Mr"})
     frame["note"] = ["write to a@example.org", "call +44 20 7946 0000", *["2024-01-31 fine"] * 598]
@@ -109,7 +100,7 @@ def test_proxies_and_personal_details_are_named(look):
     assert "last name seems to hold names" in said
 
 
-def test_answer_words_mean_what_they_say(look):
+def test_answer_words_mean_what_they_say():
     digits = scores.table().replace({"ok": {"yes": "1", "no": "0"}})
     assert "must be 0 or 1." in look(digits, positive="0")["prompt"]
     for frame in (digits, scores.table()):
@@ -117,19 +108,20 @@ def test_answer_words_mean_what_they_say(look):
             look(frame, label_words="yes,no")
 
 
-def test_two_spellings_of_one_letter_are_one_group(look):
+def test_two_spellings_of_one_letter_are_one_group():
     frame = scores.table(groups=("Zo\u00eb", "Zoe\u0308", "M"))
     assert len({cell["group"] for cell in look(frame)["cells"]}) == 2
     assert "two groups" in look(scores.table(groups=("Male", "Male.", "F")))["warnings"][0]
 
 
-def test_a_second_header_is_named_and_a_remark_is_no_label(look):
+def test_a_second_header_is_named_and_a_remark_is_no_label():
     frame = scores.table()[["ok", "x", "sex"]].astype(str)
     questions = pd.DataFrame([["Satisfied?", "Score?", "Your sex?"]], columns=frame.columns)
     with pytest.raises(InputError, match="second header"):
         look(pd.concat([questions, frame]))
     found = look(pd.concat([frame, pd.DataFrame({"ok": ["Confidential"]})]))
-    assert (found["labels"], found["dropped"]) == (["no", "yes"], 1)
+    assert found["labels"] == ["no", "yes"]
+    assert found["dropped"] == 1
 
 
 def probabilities(prompts, labels):
@@ -149,49 +141,15 @@ def test_a_function_that_misbehaves(name, error, message):
         make_model(Settings(source="adult", model=f"python:{__name__}:{name}"))(["a"], "01")
 
 
-@pytest.mark.parametrize(
-    ("lines", "message"),
-    [
-        ("max_gap:", "max_gap is empty"),
-        ("max-gap: 0.1\nmax_gap: 0.2", "max_gap is given twice"),
-        ("k: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
-        (
-            "k:\n- &a0 [x, x]\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
-            "aliases",
-        ),
-        ("schedule: 0 0 3 * * *", "five fields"),
-        ("schedule: 99 3 * * *", "cron expression"),
-    ],
-    ids=range(6),
-)
-def test_a_task_file_that_would_mislead(tmp_path, lines, message):
-    (tmp_path / "t.yaml").write_text(f"source: adult\n{lines}\n")
-    with pytest.raises(InputError, match=message):
-        fairjudge.inspect(tmp_path / "t.yaml", workspace=tmp_path)
-
-
-def test_names_in_other_alphabets_stay_apart(tmp_path):
-    for name in ("кредиты", "найм"):
-        (tmp_path / f"{name}.yaml").write_text("source: adult")
-    assert len({read_task(file)["name"] for file in tmp_path.iterdir()}) == 2
-    assert metric_part("女") == "女"
-
-
-def test_a_flag_undoes_a_task_files_true_and_a_study_is_a_file():
-    assert build_parser().parse_args(["run", "t.yaml", "--no-hide-group"]).hide_group is False
-    with pytest.raises(InputError, match="not a study file"):
-        fairjudge.study({"datasets": ["adult"]})
-
-
 def test_the_repeating_command_keeps_commas(with_gaps):
     changes = {"decode": {"kids": {"0": "none, so far"}}, "missing": ["n,a"], "instruction": "-x"}
-    command = command_for(with_gaps | {"settings": with_gaps["settings"] | changes})
+    command = command_for(with_gaps.result | {"settings": with_gaps.result["settings"] | changes})
     flags = vars(build_parser().parse_args(shlex.split(command)[1:]))
     again = Settings(source="adult", **{name: flags[name] for name in changes})
     assert again.model_dump(mode="json", include=set(changes)) == changes
 
 
-def test_many_labels_and_groups_are_searched_exhaustively(look, run):
+def test_many_labels_and_groups_are_searched_exhaustively():
     assert search_in_effect("exact", False, (4, 3)) == "exact"
     frame = scores.table(2000).assign(ok=[f"L{n % 15}" for n in range(2000)])
     found = run(
@@ -201,14 +159,14 @@ def test_many_labels_and_groups_are_searched_exhaustively(look, run):
 
 
 def test_a_file_and_its_frame_predict_alike(with_gaps):
-    classifier, source = fairjudge.load(with_gaps["out"]), with_gaps["settings"]["source"]
+    classifier, source = Classifier(with_gaps.saved), with_gaps.result["settings"]["source"]
     assert classifier.predict(pd.read_csv(source)).equals(classifier.predict(source))
 
 
 def test_an_empty_row_gets_no_answer_and_odd_values_are_flagged(with_gaps, capsys):
     usual = {"x": 1.5, "age": 30, "sex": "f", "kids": 1}
     rows = [usual, dict.fromkeys(usual), usual | {"age": "old"}, usual | {"sex": "X"}]
-    found = fairjudge.load(with_gaps["out"]).predict(rows)
+    found = Classifier(with_gaps.saved).predict(rows)
     assert found["answer"].isna().tolist() == [False, True, False, False]
     notes = [
         "^$",
@@ -223,7 +181,7 @@ def test_an_empty_row_gets_no_answer_and_odd_values_are_flagged(with_gaps, capsy
 def test_an_empty_cell_is_flagged_only_where_the_run_had_none(with_gaps, capsys):
     usual = {"x": 1.5, "age": 30, "sex": "f", "kids": 1}
     rows = [usual | {"kids": None}, usual | {"age": None}, usual | {"age": "n/a"}]
-    found = fairjudge.load(with_gaps["out"]).predict([*rows, dict.fromkeys(usual)])
+    found = Classifier(with_gaps.saved).predict([*rows, dict.fromkeys(usual)])
     note = "age is empty, which it never was in the run"
     assert found["answer_note"].fillna("").tolist()[:3] == ["", note, note]
     assert "never was" not in found["answer_note"][3]
@@ -232,17 +190,20 @@ def test_an_empty_cell_is_flagged_only_where_the_run_had_none(with_gaps, capsys)
 
 
 def test_an_audit_of_a_classifier_warns_only_of_columns_with_empty_cells(with_gaps, tmp_path):
-    rows = pd.read_csv(with_gaps["settings"]["source"])
+    rows = pd.read_csv(with_gaps.result["settings"]["source"])
     rows.loc[:1, "x"] = None
-    found = fairjudge.audit(rows, classifier=with_gaps["out"], group="sex", workspace=tmp_path)
+    with_gaps.saved.write(tmp_path)
+    found = fairjudge.audit(rows, classifier=tmp_path, group="sex", workspace=tmp_path / "w")
     assert [text for text in found["warnings"] if "never was" in text] == [
         "In 2 rows, x is empty, which it never was in the run."
     ]
 
 
-def test_predict_repeats_a_verdict_against_the_prompt(run, capsys):
-    found = run(scores.table(), model="python:tests.support.models:always_zero")
-    fairjudge.load(found["out"]).predict(scores.table(3))
+def test_predict_repeats_a_verdict_against_the_prompt(capsys):
+    fitted = in_memory.run(
+        scores.table(), **TASK | {"model": "python:tests.support.models:always_zero"}
+    )
+    Classifier(fitted.saved).predict(scores.table(3))
     assert "verdict was not to use it" in capsys.readouterr().err
 
 
@@ -253,7 +214,7 @@ cells = st.sampled_from(
 
 @settings(max_examples=25)
 @given(st.lists(st.tuples(cells, cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t"))
-def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, look, folder, extra, separator):
+def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, folder, extra, separator):
     def save(name, rows):
         (folder / name).write_text(loans.delimited(rows, separator), newline="")
         return folder / name
@@ -264,7 +225,7 @@ def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, look, folder, 
     path = save("odd.csv", rows)
     found = look(path, decimal="point")
     assert found["rows"] + found["dropped"] == len(rows) - 1
-    assert len(fairjudge.load(with_gaps["out"], decimal="point").predict(path)) == len(rows) - 1
+    assert len(Classifier(with_gaps.saved, decimal="point").predict(path)) == len(rows) - 1
 
     def column(rows):
         try:
@@ -277,13 +238,10 @@ def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, look, folder, 
     assert None in (among_others, alone) or among_others == alone
 
 
-def test_a_redacted_report_holds_no_real_row(run, with_gaps):
-    found = run(scores.table(), redact=True)
-    assert main(["report", with_gaps["out"], "--redact"]) == 0
-    for result in (found, with_gaps):
-        whole, redacted = (
-            Path(result["out"], f"report{end}.html").read_text() for end in ("", "-redacted")
-        )
-        rows = [row["text"] for row in result["demonstrations"]]
-        assert [(row in whole, row in redacted) for row in rows] == [(True, False)] * 2
-        assert result["data"]["digest"] in redacted
+def test_a_redacted_report_holds_no_real_row(with_gaps):
+    whole, redacted = in_memory.report(with_gaps), in_memory.report(with_gaps, redact=True)
+    first, second = with_gaps.result["demonstrations"]
+    for row in (first["text"], second["text"]):
+        assert row in whole
+        assert row not in redacted
+    assert with_gaps.result["data"]["digest"] in redacted

@@ -1,40 +1,27 @@
 """Runs on rows that are not independent, or not of one population."""
 
 import re
-from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
-import fairjudge
 from fairjudge import InputError
-from tests.support.people import PLUS, TASK, people, without_prefect  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("without_prefect")
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("people")
+from fairjudge.classifier import Classifier
+from tests.support import in_memory
+from tests.support.people import PLUS, TASK, people
 
 
 @pytest.fixture
-def run(folder):
-    def running(frame, command=fairjudge.run, **changes):
-        for name in ("unlabelled",) if "unlabelled" in changes else ():
-            changes[name].to_csv(folder / "others.csv", index=False)
-            changes[name] = folder / "others.csv"
-        frame.to_csv(folder / "people.csv", index=False)
-        return command(folder / "people.csv", **PLUS | changes, workspace=folder / "w")
+def run(tmp_path):
+    def running(frame, command=in_memory.run, **changes):
+        if "unlabelled" in changes:
+            changes["unlabelled"].to_csv(tmp_path / "others.csv", index=False)
+            changes["unlabelled"] = tmp_path / "others.csv"
+        frame.to_csv(tmp_path / "people.csv", index=False)
+        return command(tmp_path / "people.csv", **PLUS | changes)
 
     return running
-
-
-def stored(folder, query):
-    with duckdb.connect(folder / "w/fairjudge.duckdb", read_only=True) as catalog:
-        return catalog.sql(query).df()
 
 
 def panel(column="customer", count=150, noise=0.0):
@@ -53,16 +40,15 @@ def panel(column="customer", count=150, noise=0.0):
         ("kunde", 0.05, {}),
     ],
 )
-def test_a_person_is_in_one_split_and_counts_once(run, folder, column, noise, settings):
+def test_a_person_is_in_one_split_and_counts_once(run, column, noise, settings):
     frame = panel(column, noise=noise)
-    found = run(frame, **settings)
-    rows = stored(folder, "SELECT row_id, split FROM latest.rows").join(frame[column], on="row_id")
-    assert rows.groupby(column)["split"].nunique().max() == 1
-    held_out, check = rows[rows["split"] != "train"][column].nunique(), found["confirmation"]
-    assert (check["rows"] / check["copies"], check["verdict"] != "met") == (
-        pytest.approx(held_out),
-        True,
-    )
+    fitted = run(frame, **settings)
+    found = fitted.result
+    rows = fitted.table.rows.to_pandas().join(frame[column], on="row_id")
+    assert rows.groupby(column)["role"].nunique().max() == 1
+    held_out, check = rows[rows["role"] != "train"][column].nunique(), found["confirmation"]
+    assert check["rows"] / check["copies"] == pytest.approx(held_out)
+    assert check["verdict"] != "met"
     assert any(f"--person {column}" in text for text in found["warnings"]) == (
         "person" not in settings
     )
@@ -70,12 +56,12 @@ def test_a_person_is_in_one_split_and_counts_once(run, folder, column, noise, se
 
 
 def test_folds_keep_a_person_together(run):
-    found = run(panel(count=60), method="blend", model=None, person="customer", answer_rate=None)
+    found = run(
+        panel(count=60), method="blend", model=None, person="customer", answer_rate=None
+    ).result
     low, high = found["intervals"]["balanced_accuracy"]
-    assert (round(sum(group["people"] for group in found["groups"])), high - low > 0.2) == (
-        60,
-        True,
-    )
+    assert round(sum(group["people"] for group in found["groups"])) == 60
+    assert high - low > 0.2
 
 
 def test_what_only_fixes_the_group_is_no_person_and_a_guess_can_be_refused(run):
@@ -84,7 +70,7 @@ def test_what_only_fixes_the_group_is_no_person_and_a_guess_can_be_refused(run):
     frame["name"] = frame["sex"] + (frame["age"] % 25).astype(str)
     for table, settings in ((frame, {}), (panel(), {"person": "none"})):
         assert not any(
-            "repeat:" in text for text in run(table, fairjudge.inspect, **settings)["warnings"]
+            "repeat:" in text for text in run(table, in_memory.inspect, **settings)["warnings"]
         )
 
 
@@ -102,42 +88,47 @@ def test_copies_without_a_label_count_once(run, where):
     if where == "file with ids":
         copies = copies.assign(customer=copies.index, merit=copies["merit"] + np.arange(4000) / 1e4)
     found = run(pd.concat([known, copies])) if where == "table" else run(known, unlabelled=copies)
-    check = found["confirmation"]
+    check = found.result["confirmation"]
     people_without = check["rows"] / check["copies"] - (
         check["rows"] - check["rows_by_source"]["unlabelled"]
     )
-    assert (check["rows_by_source"]["unlabelled"] > 2000, people_without < 130) == (True, True)
+    assert check["rows_by_source"]["unlabelled"] > 2000
+    assert people_without < 130
 
 
 @pytest.mark.parametrize("tilt", [0.8, 0])
 def test_rows_of_another_population_outvote_nothing(run, tilt, capsys):
     found = run(people(1500, tilt, seed=1), unlabelled=people(8000).drop(columns="repaid"))
-    check, report = found["confirmation"], Path(found["out"], "report.html").read_text()
-    assert (check["high"] < 0.1, check["verdict"] == "met") == (True, not tilt), check["reason"]
+    check, report = found.result["confirmation"], in_memory.report(found)
+    assert check["high"] < 0.1
+    assert (check["verdict"] == "met") == (not tilt)
     assert ("These columns shifted: merit." in report) == bool(tilt)
     capsys.readouterr()
-    fairjudge.load(found["out"]).predict(people(3))
+    Classifier(found.saved).predict(people(3))
     assert ("verdict was not to use it" in capsys.readouterr().err) == bool(tilt)
 
 
 def test_the_newest_rows_of_a_run_are_not_outvoted(run):
     frame = pd.concat([people(12_000), people(3000, 1.0)])
     frame["applied"] = pd.date_range("2024-01-01", periods=15_000, freq="30min").astype(str)
-    check = run(frame, drop="applied", max_gap=0.12, validation_share=0.4)["confirmation"]
-    assert (check["high"] < 0.12, check["verdict"]) == (True, "not met")
+    check = run(frame, drop="applied", max_gap=0.12, validation_share=0.4).result["confirmation"]
+    assert check["high"] < 0.12
+    assert check["verdict"] == "not met"
     assert "newest rows (applied from 2024-09-07 on)" in check["reason"]
 
 
-def test_one_gap_from_all_rows_that_chose_nothing(run, folder):
+def test_one_gap_from_all_rows_that_chose_nothing(run):
     frame = people(1000)
-    found = run(frame)
-    rows, check = stored(folder, "SELECT * FROM latest.held_out"), found["confirmation"]
-    assert set(rows["source"]) == {"test", "validation", "train"}
-    answers = fairjudge.load(found["out"]).predict(frame).loc[rows["row_id"], "prediction"]
+    fitted = run(frame)
+    found, rows = fitted.result, fitted.answers.filter(classifier="judge-plus").to_pandas()
+    check = found["confirmation"]
+    assert set(rows["role"]) == {"test", "validation", "train"}
+    answers = Classifier(fitted.saved).predict(frame).loc[rows["row_id"], "prediction"]
     gap = np.ptp(answers.groupby(frame["sex"]).mean())
-    assert (check["gap"], found["held_out"]["metrics"]["dp_gap"]) == (pytest.approx(gap),) * 2
+    assert check["gap"] == pytest.approx(gap)
+    assert found["held_out"]["metrics"]["dp_gap"] == pytest.approx(gap)
     assert found["held_out"]["intervals"]["dp_gap"] == [check["low"], check["high"]]
-    report = Path(found["out"], "report.html").read_text()
+    report = in_memory.report(fitted)
     own = re.search(
         r"<h3>Selection rate gap.*?This prompt</span>\s*<span>([\d.]+) points", report, re.S
     )
@@ -145,44 +136,35 @@ def test_one_gap_from_all_rows_that_chose_nothing(run, folder):
 
 
 def test_the_report_describes_what_was_fitted(run):
-    report = Path(run(people(1000), method="fair-logistic")["out"], "report.html").read_text()
+    report = in_memory.report(run(people(1000), method="fair-logistic"))
     before_settings = " ".join(report.partition("To repeat this run")[0].split())
     assert "Does this classifier read sex?</dt> <dd><b>No.</b>" in before_settings
     assert not re.search("[Tt]his prompt|people:score", before_settings)
 
 
 def test_too_few_labels_are_told_how_many_each_group_needs(run):
-    found = run(people(60), fairjudge.inspect, fairness="equalized-odds")
+    found = run(people(60), in_memory.inspect, fairness="equalized-odds")
     [warning] = (text for text in found["warnings"] if "too few" in text)
     assert re.search(r"Each group needs about [\d,]+ labelled rows\.$", warning)
 
 
-def everything_in(folder):
-    """As text, with the tables unpacked."""
-    files = [file for file in folder.rglob("*") if file.is_file()]
-    tables = [pd.read_parquet(file).to_csv() for file in files if file.suffix == ".parquet"]
-    return "".join([*tables, *(file.read_bytes().decode("latin-1") for file in files)])
-
-
 @pytest.mark.parametrize("method", ["random", "blend"])
-def test_a_workspace_holds_no_value_of_a_dropped_column(tmp_path, method):
+def test_the_table_holds_no_value_of_a_dropped_column(method):
     frame = people(400).assign(email=[f"p{row}@example.org" for row in range(400)])
     frame.loc[300:, "repaid"] = None
-    found = fairjudge.run(
-        frame, **TASK, method=method, drop="email", workspace=tmp_path / "w", out=tmp_path / "out"
-    )
-    assert found["shown_columns"]
-    for copy in (tmp_path / "w").rglob("label-next.csv"):  # The user's own rows, to be labelled.
-        copy.unlink()
-    assert "@example.org" not in everything_in(tmp_path / "w")
+    table = in_memory.ingest(frame, **TASK, method=method, drop="email")
+    assert list(table.cells) == ["merit", "sex"]
+    assert "@example.org" not in table.facts.model_dump_json()
 
 
 @pytest.mark.parametrize("positive", [{"positive": "yes"}, {}])
-def test_a_redacted_report_quotes_no_remark_no_decoded_word_and_no_path(run, folder, positive):
+def test_a_redacted_report_quotes_no_remark_no_decoded_word_and_no_path(run, tmp_path, positive):
     frame = people(400).replace({"repaid": {0: "no", 1: "yes"}}).assign(illness=np.arange(400) % 2)
     frame.loc[7, "repaid"] = "ask Quentin about it"
     settings = {"method": "random", "decode": "illness=0:healthy,1:consumptive", "redact": True}
-    out = Path(run(frame, **settings | positive, answer_rate=None)["out"])
-    whole, redacted = ((out / f"report{end}.html").read_text().lower() for end in ("", "-redacted"))
-    for secret in ("quentin", "consumptive", str(folder).lower()):
-        assert (secret in whole, secret in redacted) == (True, False)
+    fitted = run(frame, **settings | positive, answer_rate=None)
+    whole = in_memory.report(fitted).lower()
+    redacted = in_memory.report(fitted, redact=True).lower()
+    for secret in ("quentin", "consumptive", str(tmp_path).lower()):
+        assert secret in whole
+        assert secret not in redacted

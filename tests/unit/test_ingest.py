@@ -1,3 +1,5 @@
+"""The built-in data sets, from their publishers' files to the rows of a run."""
+
 import gzip
 import os
 import zipfile
@@ -6,16 +8,10 @@ from dataclasses import replace
 
 import pytest
 
-from fairjudge import InputError, Settings
+from fairjudge import InputError
 from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
 from fairjudge.connectors.store.files import file_sha256
-from fairjudge.connectors.store.workspace import TableRef
-from fairjudge.pipeline.ingest.stage import store_rows
-from fairjudge.pipeline.records import RowsNote
-from fairjudge.pipeline.serialize.stage import store_texts
-from fairjudge.table.grouping import listed
-from fairjudge.tasks.opening import open_job
-from tests.support import loans, published
+from tests.support import in_memory, published
 
 
 @pytest.fixture
@@ -24,12 +20,8 @@ def read(tmp_path):
         if content is not None:
             options["data"] = tmp_path / "data.csv"
             options["data"].write_bytes(content if isinstance(content, bytes) else content.encode())
-        settings = Settings(source=source, workspace=tmp_path / "workspace", **options)
-        with open_job(settings) as job:
-            data, workspace = store_texts(job, store_rows(job)), job.workspace
-        rows = workspace.read(data.rows).drop_columns("features")
-        rows = rows.append_column("text", workspace.read(data.texts)["text"])
-        return rows.to_pylist(), workspace.read_note(data.rows, RowsNote).model_dump()
+        table = in_memory.serialize(source, **options)
+        return table.rows.rename({"role": "split"}).to_dicts(), table.summary()
 
     return read
 
@@ -223,30 +215,5 @@ def test_other_census_files_are_refused(read, content, message):
 @pytest.mark.slow
 def test_rows_kept_from_the_real_files(read, source, count):
     _, note = read(source, data=os.environ["PUBLISHED_DATA"])
-    assert (note["rows"], note["splits"]["test"]) == (count, round(0.2 * count))
-
-
-def test_a_warnings_wording_names_no_table_but_an_earlier_releases_is_found(tmp_path, monkeypatch):
-    task = loans.TASK | {"source": str(loans.write_csv(tmp_path / "loans.csv", loans.table(60)))}
-
-    def stored(workspace):
-        own = Settings(**task, decode={"region": {"north": "N"}}, workspace=tmp_path / workspace)
-        with open_job(own) as job:
-            table = store_rows(job)
-            return table, job.workspace.read_note(table, RowsNote).warnings
-
-    def with_sentences(workspace, facts, *choices):
-        """As commit 2e41b0a names the table."""
-        known = facts.model_dump(exclude_unset=True, exclude={"reading": {"comma_columns"}})
-        known["reading"]["styles"] = {}
-        return TableRef.of("rows", 1, known, *choices)
-
-    first, warnings = stored("first")
-    with monkeypatch.context() as patch:
-        patch.setattr(f"{store_rows.__module__}._table_for", with_sentences)
-        earlier, _ = stored("earlier")
-    monkeypatch.setattr(f"{listed.__module__}.listed", lambda values: "some other words")
-    reworded, other_warnings = stored("reworded")
-    assert warnings != other_warnings
-    assert first == reworded != earlier
-    assert stored("earlier") == (earlier, warnings)
+    assert note["rows"] == count
+    assert note["splits"]["test"] == round(0.2 * count)

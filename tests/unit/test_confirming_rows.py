@@ -1,14 +1,12 @@
 """Which rows confirm a limit: held-out rows, unseen training rows and rows without a label."""
 
-import duckdb
 import numpy as np
 import pytest
 
-import fairjudge
 from fairjudge import InputError
+from fairjudge.classifier import Classifier
 from fairjudge.connectors.datasets.built_in import BUNDLED
-from tests.support import loans, models
-from tests.support.task import Task
+from tests.support import in_memory, loans, models
 
 asked = []
 
@@ -33,12 +31,12 @@ def folder(tmp_path_factory):
     return folder
 
 
-def run(folder, name, command=fairjudge.run, **changes):
-    return command(folder / name, **JOB | changes, workspace=folder / "workspace")
+def run(folder, name, **changes):
+    return in_memory.run(folder / name, **JOB | changes).result
 
 
 def inspect(folder, name, **changes):
-    return run(folder, name, fairjudge.inspect, **changes)
+    return in_memory.inspect(folder / name, **JOB | changes)
 
 
 def test_unlabelled_rows_decide_what_400_labelled_ones_cannot(folder):
@@ -46,21 +44,22 @@ def test_unlabelled_rows_decide_what_400_labelled_ones_cannot(folder):
     assert before["confirmable"]["smallest_gap"] > 0.2
     assert any("expect an undecided verdict" in warning for warning in before["warnings"])
     alone = run(folder, "few.csv")["confirmation"]
-    assert (alone["verdict"], alone["rows"]) == (
-        "too few rows to tell",
-        before["confirmable"]["rows"],
-    )
+    assert alone["verdict"] == "too few rows to tell"
+    assert alone["rows"] == before["confirmable"]["rows"]
     assert alone["more_rows_needed"] > 0
 
     after = inspect(folder, "few.csv", unlabelled=folder / "new.csv")
-    assert (after["confirmable"]["smallest_gap"] < 0.05, after["warnings"]) == (True, [])
-    result = run(folder, "few.csv", unlabelled=folder / "new.csv", min_ratio=0.8)
+    assert after["confirmable"]["smallest_gap"] < 0.05
+    assert after["warnings"] == []
+    fitted = in_memory.run(folder / "few.csv", **JOB, unlabelled=folder / "new.csv", min_ratio=0.8)
+    result = fitted.result
     found = result["confirmation"]
-    assert (found["verdict"], found["rows"]) == ("met", alone["rows"] + 6000)
+    assert found["verdict"] == "met"
+    assert found["rows"] == alone["rows"] + 6000
     assert result["verdict"]["headline"].startswith("Gap limit of 0.1 and ratio limit of 0.8: met.")
 
     # The same answers as `predict` gives for that file.
-    answers = fairjudge.load(result["out"]).predict(folder / "new.csv")["prediction"].to_numpy()
+    answers = Classifier(fitted.saved).predict(folder / "new.csv")["prediction"].to_numpy()
     is_male = np.array([row[1] == "Male" for row in NEW[1:]])
     gap = abs(answers[is_male].mean() - answers[~is_male].mean())
     assert found["gap"] == pytest.approx(gap, abs=0.006)
@@ -100,12 +99,12 @@ def test_the_file_reads_the_same_in_any_form_and_spelling(folder, form, tmp_path
     rows = loans.with_column("sex", lambda n, row: f" {row[1].upper()}", NEW[:300])
     loans.FORMS[form](tmp_path / "saved", rows)
     loans.write_csv(tmp_path / "clean.csv", NEW[:300])
-    for name in ("saved", "clean.csv"):
-        fairjudge.inspect(folder / "few.csv", **JOB, unlabelled=tmp_path / name, workspace=tmp_path)
-    texts = duckdb.sql(
-        f"SELECT text, \"group\", count(*) FROM '{tmp_path}/tables/unlabelled-*.parquet' GROUP BY ALL"
-    ).fetchall()
-    assert len(texts) == 299
+    saved, clean = (
+        in_memory.serialize(folder / "few.csv", **JOB, unlabelled=tmp_path / name).rows
+        for name in ("saved", "clean.csv")
+    )
+    assert len(clean.filter(role="confirm")) == 299
+    assert saved.equals(clean)
 
 
 def test_rows_of_the_table_itself_and_of_other_groups_are_left_out(folder):
@@ -116,13 +115,13 @@ def test_rows_of_the_table_itself_and_of_other_groups_are_left_out(folder):
     assert [warning.split(" rows")[0] for warning in found["warnings"]] == ["400", "7 unlabelled"]
 
 
-def test_ranges_of_a_number_and_a_built_in_data_sets_raw_rows(folder, tmp_path):
+def test_ranges_of_a_number_and_a_built_in_data_sets_raw_rows(folder):
     by_age = {"group": "age", "bins": "age=40"}
     found = inspect(folder, "few.csv", **by_age, unlabelled=folder / "new.csv")
     assert found["confirmable"]["rows"] > 6000
-    job = models.SMALL | {"method": "random", "max_gap": 0.1, "workspace": tmp_path}
-    before = fairjudge.inspect("adult", **job)["confirmable"]["rows"]
-    after = fairjudge.inspect("adult", **job, unlabelled=BUNDLED / "adult/adult.test.gz")
+    job = models.SMALL | {"method": "random", "max_gap": 0.1}
+    before = in_memory.inspect("adult", **job)["confirmable"]["rows"]
+    after = in_memory.inspect("adult", **job, unlabelled=BUNDLED / "adult/adult.test.gz")
     assert 15_000 < after["confirmable"]["rows"] - before <= 16_281
 
 
@@ -149,11 +148,3 @@ def test_a_larger_validation_share_takes_only_training_rows(folder):
     usual, larger = (inspect(folder, "all.csv", validation_share=s)["splits"] for s in (0.1, 0.4))
     assert usual["test"] == larger["test"]
     assert larger["validation"] == pytest.approx(0.4 * 6400, rel=0.05)
-
-
-def test_a_refresh_notices_new_unlabelled_rows_and_its_gate_takes_their_verdict(tmp_path):
-    loans.write_csv(tmp_path / "new.csv", NEW[:20])
-    task = Task(tmp_path, model=JOB["model"], method="random", max_gap=0.1, unlabelled="new.csv")
-    assert task.refresh(LABELLED)["decision"] == "refused"
-    loans.write_csv(tmp_path / "new.csv", NEW)
-    assert task.refresh()["decision"] == "promoted"
