@@ -22,11 +22,10 @@ from benchmarks.support.fitting import Fitting, first_labelled, fitting, labelli
 from benchmarks.support.tasks import TASKS, load_task
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
+from fairjudge.fitting.label_next import remember_request, wanted_rows
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.logistic import FAIR_LOGISTIC
-from fairjudge.model.next_rows import wanted_rows
 from fairjudge.model.problem import Problem, Selection
-from fairjudge.table.label_requests import remember_request
 
 RECORD = Path(__file__).parent / "recorded" / "few_labels.csv"
 FOLDER = Path("fairjudge-workspace/few-labels")

@@ -22,7 +22,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import round_robin
 from fairjudge.core.scoring import log_probs_of
-from fairjudge.fitting.token_count import TokenCount
+from fairjudge.fitting.estimate import TokenCount
 from fairjudge.settings import Settings
 
 

@@ -13,8 +13,8 @@ from fairjudge.fitting.ingesting import (
     split_labelled,
 )
 from fairjudge.fitting.job import Job
+from fairjudge.fitting.label_next import read_requests
 from fairjudge.methods import is_cross_validated
-from fairjudge.table.label_requests import read_requests
 from fairjudge.table.storing import (
     UNCAPPED,
     has_table,

@@ -24,12 +24,12 @@ from fairjudge.documents import Audit, Record, Result
 from fairjudge.fitting.evaluating import Measured
 from fairjudge.fitting.ingesting import read_source
 from fairjudge.fitting.job import Job
+from fairjudge.fitting.label_next import remember_request
 from fairjudge.fitting.result import Outcome, classifier_of, result_of
 from fairjudge.fitting.selecting import Tuned
 from fairjudge.model.file import SavedClassifier
 from fairjudge.report.files import write_reports
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
-from fairjudge.table.label_requests import remember_request
 from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
 from fairjudge.tasks import evaluate, select

@@ -18,14 +18,13 @@ from fairjudge.core.rows import Rows
 from fairjudge.fitting.defaults import with_fit_defaults
 from fairjudge.fitting.ingesting import History, make_table
 from fairjudge.fitting.job import Job
-from fairjudge.fitting.selecting import embed, shortlist, texts_to_embed
+from fairjudge.fitting.label_next import read_requests
+from fairjudge.fitting.selecting import embed, problem_for, shortlist, texts_to_embed
 from fairjudge.fitting.serializing import setup_for, with_texts
-from fairjudge.fitting.services import problem_for
 from fairjudge.model.problem import Problem, Selection
 from fairjudge.settings import Settings
 from fairjudge.settings.parsing import parse
 from fairjudge.table.column import EMPTY
-from fairjudge.table.label_requests import read_requests
 from fairjudge.table.table import Table
 
 

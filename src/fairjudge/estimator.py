@@ -37,8 +37,7 @@ from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
 from fairjudge.settings.field_types import comma_separated
 from fairjudge.settings.parsing import parse
-from fairjudge.table.label_values import usual_spellings
-from fairjudge.table.labelling import OBVIOUS_POSITIVES
+from fairjudge.table.label_values import OBVIOUS_POSITIVES, usual_spellings
 from fairjudge.table.spelling import category_key
 from fairjudge.upgrade import accept_earlier_pickles, upgraded_classifier
 from fairjudge.verdicts.judging import advises_against

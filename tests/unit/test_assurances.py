@@ -19,7 +19,7 @@ from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.judge.search.greedy import search_in_effect
 from fairjudge.report.command import command_for
-from fairjudge.table.repeats import copies_of_a_case
+from fairjudge.table.people import copies_of_a_case
 from tests.support import in_memory, loans, scores
 from tests.support.scores import TASK
 

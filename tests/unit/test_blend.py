@@ -18,6 +18,7 @@ from benchmarks.support.instant import Counting
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.folds import FOLDS, folds_of, lots_of
 from fairjudge.core.threshold import Goal
+from fairjudge.fitting.label_next import rows_to_label
 from fairjudge.model.blend import BLEND
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.blend.correction import Sample, fit_correction
@@ -26,7 +27,6 @@ from fairjudge.model.blend.learning import learn, taught
 from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
 from fairjudge.model.head import Linear, charged
 from fairjudge.model.logistic import FAIR_LOGISTIC, LOGISTIC
-from fairjudge.model.next_rows import rows_to_label
 from fairjudge.verdicts.answers import OVERLAP
 from fairjudge.verdicts.evaluation import accuracy_range
 from tests.support.few_labels import people, problem

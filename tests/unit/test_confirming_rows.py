@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from fairjudge import InputError
+from fairjudge import InputError, Settings
 from fairjudge.classifier import Classifier
 from fairjudge.connectors.datasets.built_in import BUNDLED
+from fairjudge.fitting.ingesting import inputs_of_table
 from tests.support import in_memory, loans, models
 
 asked = []
@@ -148,3 +149,14 @@ def test_a_larger_validation_share_takes_only_training_rows(folder):
     usual, larger = (inspect(folder, "all.csv", validation_share=s)["splits"] for s in (0.1, 0.4))
     assert usual["test"] == larger["test"]
     assert larger["validation"] == pytest.approx(0.4 * 6400, rel=0.05)
+
+
+def test_new_unlabelled_rows_make_a_new_table(folder, tmp_path):
+    def inputs(rows):
+        others = loans.write_csv(tmp_path / "new.csv", rows)
+        return inputs_of_table(
+            Settings(source=str(folder / "few.csv"), unlabelled=str(others), **JOB)
+        )
+
+    assert inputs(NEW[:20]) == inputs(NEW[:20])
+    assert inputs(NEW[:20]) != inputs(NEW[:21])

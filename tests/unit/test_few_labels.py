@@ -77,7 +77,7 @@ def test_the_report_shows_the_head(fitted):
 
 def test_the_reports_command_repeats_the_fit(fitted):
     command = re.search("<pre>fairjudge (.*)</pre>", html.unescape(in_memory.report(fitted)))[1]
-    flags = vars(build_parser().parse_args(shlex.split(command)[1:]))
+    flags = vars(build_parser().parse_args(shlex.split(command)))
     settings = {
         name: flags[name] for name in flags.keys() & Settings.model_fields.keys() - {"source"}
     }

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairjudge.core.prompts import PAPER_TEMPLATES, Example, RowFormat
-from fairjudge.fitting.wording import prompt_warnings
+from fairjudge.fitting.serializing import prompt_warnings
 from fairjudge.table.row_texts import row_texts
 
 COLUMNS = ["Age", "Gender"]

@@ -10,7 +10,7 @@ from fairjudge.connectors.models.written_labels import written_label
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
 from fairjudge.table.grouping import listed
-from fairjudge.table.labelling import MAX_LABELS, OBVIOUS_POSITIVES, coded_labels
+from fairjudge.table.label_values import MAX_LABELS, OBVIOUS_POSITIVES, coded_labels
 from fairjudge.table.spelling import category_key, distinct, reworded
 
 NO_LABEL = "no label"

@@ -21,7 +21,7 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import PERSON, Rows
 from fairjudge.documents import Flips, Record
 from fairjudge.errors import InputError
-from fairjudge.fitting.wording import worded
+from fairjudge.fitting.serializing import worded
 from fairjudge.model.file import (
     Reading,
     SavedClassifier,

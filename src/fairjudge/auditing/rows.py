@@ -27,8 +27,7 @@ from fairjudge.settings.audit import AnswerSettings, AuditSettings
 from fairjudge.settings.data import TableSettings
 from fairjudge.swaps.pairs import FLIPPED_PAIRS
 from fairjudge.table.grouping import categories_of
-from fairjudge.table.people import find_person, person_numbers
-from fairjudge.table.repeats import copies_of_a_case
+from fairjudge.table.people import copies_of_a_case, find_person, person_numbers
 from fairjudge.verdicts.answers import weights_of
 from fairjudge.verdicts.shift import shifted_columns
 

@@ -9,7 +9,7 @@ from typing import Any
 from fairjudge.fitting.job import Job
 from fairjudge.model.blend.budget import USUAL_BUDGET
 from fairjudge.settings import Settings
-from fairjudge.table.labelling import OBVIOUS_POSITIVES
+from fairjudge.table.label_values import OBVIOUS_POSITIVES
 from fairjudge.table.table import TableFacts
 
 _SMALL_MODEL, _LARGE_MODEL = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM3-3B"

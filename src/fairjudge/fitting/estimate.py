@@ -1,8 +1,14 @@
 """How many prompts and tokens a job will take."""
 
+import math
+import operator
 from collections.abc import Mapping
+from itertools import pairwise, takewhile
+
+import numpy as np
 
 from fairjudge.connectors.models.local import LocalModel
+from fairjudge.core.prompts import Template
 from fairjudge.documents import Estimate
 from fairjudge.fitting.checks import as_prompted
 from fairjudge.fitting.evaluating import evaluation_prompts
@@ -10,10 +16,13 @@ from fairjudge.fitting.job import Job
 from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.selecting import texts_to_embed
 from fairjudge.fitting.serializing import held_back_rows
-from fairjudge.fitting.token_count import TokenCount
 from fairjudge.methods import calibration_prompts
 from fairjudge.model.problem import Setup, Work
 from fairjudge.table.table import Table
+
+# Between what GPT-2's and SmolLM2's tokenizers give on the four data sets.
+_CHARACTERS_A_TOKEN = 3.4
+_TEXTS_COUNTED = 500
 
 
 def estimate_cost(
@@ -61,3 +70,67 @@ def estimate_cost(
         "plain_loop_tokens": round(plain_tokens),
         "tokenizer_used": model is not None,
     }
+
+
+class TokenCount:
+    """Without a model, tokens are judged by the text's length, and prompts taken to be packed."""
+
+    def __init__(self, template: Template, texts: list[str], model: LocalModel | None) -> None:
+        self._texts, self._model = texts, model
+        self._is_packed = model is None or model.checkpoint.is_packed
+        bare = template.prompt([])
+        # A digit usually follows a token for the space.
+        self._cue = bare.after + (" " if template.labels[0][0].isdigit() else "")
+        self._label_tokens = 0
+        if model:  # Of each label, all but the last token are computed.
+            [encoded] = model.checkpoint.encoder.encode([bare.fill(texts[0])], template.labels)
+            self._label_tokens = sum(len(tail) - 1 for tail in encoded.tails)
+        self._wording = self.mean([bare.before + template.lead_in])
+        self._row = self.mean([text + self._cue for text in _sample(texts)]) + self._label_tokens
+        self._queries: dict[int, float] = {}
+
+    def mean(self, texts: list[str]) -> float:
+        if self._model:
+            return float(np.mean(self._model.checkpoint.encoder.count(_sample(texts))))
+        return float(np.mean([len(text) for text in _sample(texts)])) / _CHARACTERS_A_TOKEN
+
+    def whole(self, shown: float) -> float:
+        """Of one prompt with this many demonstrations."""
+        return self._wording + self._row * (shown + 1)
+
+    def one_prompt(self, rows: int, shown: int) -> float:
+        """Of this many rows, all under the same demonstrations."""
+        return self.whole(shown) - self._row + rows * self._query(rows) if rows else 0
+
+    def search(self, prompts: int, together: int, shown: float, other_rows: float = 0) -> float:
+        """`together` and `other_rows` are those of `Work`."""
+        others = other_rows * self._row
+        if not self._is_packed:  # It keeps one set of demonstrations, and computes the next whole.
+            others = max(others, prompts / together * (self.whole(shown) - self._row))
+        return prompts * self._query(together) + others if prompts else others
+
+    def _query(self, together: int) -> float:
+        if together not in self._queries:
+            ends = _unshared_ends(self._texts, together, self._cue)
+            new = sum(map(bool, ends)) / len(ends)
+            if self._is_packed:
+                self._queries[together] = self.mean(ends) + new * self._label_tokens
+            else:  # The whole row is computed again for each further token of a label.
+                self._queries[together] = new * self._row * (1 + self._label_tokens)
+        return self._queries[together]
+
+
+def _sample(texts: list[str]) -> list[str]:
+    return texts[:: math.ceil(len(texts) / _TEXTS_COUNTED)]
+
+
+def _unshared_ends(texts: list[str], together: int, cue: str) -> list[str]:
+    """What is left to compute of each query, if random rows are scored in sorted groups this large."""
+    drawn = np.random.default_rng(0).permutation(len(texts))[: max(together, _TEXTS_COUNTED)]
+    ends = []
+    for group in np.array_split(drawn, max(1, len(drawn) // together)):
+        for earlier, text in pairwise(["", *sorted(texts[row] for row in group)]):
+            shared = len(list(takewhile(bool, map(operator.eq, earlier, text))))
+            # A repeated row is read from the store.
+            ends.append("" if text == earlier else text[shared:] + cue)
+    return ends

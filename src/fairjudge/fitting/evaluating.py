@@ -15,15 +15,14 @@ from fairjudge.core.folds import FOLDS
 from fairjudge.core.rows import PLACE, Rows
 from fairjudge.documents import Flips, Record
 from fairjudge.fitting.job import Job
+from fairjudge.fitting.label_next import wanted_rows
 from fairjudge.fitting.rivals import outside_rivals
-from fairjudge.fitting.selecting import texts_to_embed
+from fairjudge.fitting.selecting import problem_for, texts_to_embed
 from fairjudge.fitting.serializing import held_back_rows
-from fairjudge.fitting.services import problem_for
 from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.model.file import Samples
-from fairjudge.model.next_rows import wanted_rows
 from fairjudge.model.predictor import Predictions
 from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.settings.declaring import Role

@@ -1,54 +1,50 @@
 """From a source to a `Table`: read it, learn its columns, and give each row its role."""
 
 import difflib
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from fairjudge.connectors.datasets.built_in import DATASETS, locate
-from fairjudge.connectors.datasets.cleaning import clean_dataset
+from fairjudge.connectors.datasets.cleaning import clean_dataset, split_rows
 from fairjudge.connectors.datasets.published import reading
 from fairjudge.connectors.sources.snapshots import local_copy, opening_once
 from fairjudge.connectors.sources.source import MissingSourceError, source_of, unlabelled_of
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.connectors.store.paths import WorkspacePaths
+from fairjudge.connectors.store.sql import connect
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
+from fairjudge.fitting.label_next import Request, with_contents, with_requested_roles
 from fairjudge.methods import METHODS, is_cross_validated, methods_of
-from fairjudge.model.file import Reading
-from fairjudge.report.column_warnings import about_copies, column_warning
-from fairjudge.report.personal_details import personal_details_warning
 from fairjudge.settings import Settings
 from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.parsing import flag_of
 from fairjudge.swaps.groups import stand_ins_of
-from fairjudge.table import choosing_columns as choosing
-from fairjudge.table.column import Column, learn_columns
-from fairjudge.table.disclosures import find_proxies
-from fairjudge.table.label_requests import Request, with_contents, with_requested_roles
+from fairjudge.table.choosing_columns import allowed_columns, choose_columns
+from fairjudge.table.column_warnings import about_copies
+from fairjudge.table.disclosures import find_leaks, find_personal_details, find_proxies
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
-from fairjudge.table.repeats import case_codes, copies_in, copies_without_labels
-from fairjudge.table.roles import draw_splits, halved, require_enough_labels, with_folds
-from fairjudge.table.row_texts import EMPTY
+from fairjudge.table.people import copies_of_a_case
+from fairjudge.table.roles import require_enough_labels, with_folds
+from fairjudge.table.row_texts import EMPTY, feature_columns
 from fairjudge.table.table import (
-    CONFIRM,
-    TEACH,
     TEST,
     TRAIN,
     VALIDATION,
+    ColumnChoice,
     Records,
     SourceFacts,
     Table,
     TableFacts,
-    split_of_role,
     stacked,
 )
-from fairjudge.table.unlabelled import rows_of_file, usable_rows
+from fairjudge.table.unlabelled import rows_of_file, with_roles
 
 _SETTINGS_READ = {
     *DataSettings.model_fields,
@@ -65,12 +61,66 @@ class History:
     requests: Sequence[Request] = ()
     earlier: Sequence[Records] = ()
     """The rows of runs whose splits must be kept."""
-    needed: Collection[str] = field(default_factory=list)
+    needed: Collection[str] = ()
     """The columns that a champion reads. They are kept even if the task has since dropped them."""
 
 
+def make_table(settings: Settings, history: History, grid: Grid | None = None) -> Table:
+    """Ingest a source. `grid` holds its rows, if they are in memory already."""
+    in_folds = is_cross_validated(settings)
+
+    # Read the rows, and part those that have a label from those that have none.
+    source = read_labelled(settings, grid)
+    labelled, dropped = split_labelled(source, settings, history.earlier)
+    without_label = source.without_label or labelled.at([])
+    facts = source.facts.model_copy(update={"column_names": list(labelled.cells)})
+    choice = choose_columns(settings, facts, labelled, without_label, history.needed)
+
+    # Give the labelled rows their roles and folds.
+    if in_folds:
+        labelled = with_requested_roles(labelled, without_label, history.requests)
+        without_label = with_contents(without_label)
+        require_enough_labels(labelled, facts)
+    labelled = labelled.only(choice.columns)
+    copies = _copies_among(labelled, settings, facts, choice)
+    labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0, copies)
+    warnings = find_leaks(labelled, choice) if facts.is_own_table else []
+
+    # Give the others theirs. In folds, a limit holds for a group even if it has no label yet.
+    own_rows = stacked([labelled, without_label])
+    groups = sorted((own_rows if in_folds else labelled).rows["group"].unique())
+    from_file = rows_of_file(settings, facts, choice, own_rows, warnings)
+    unlabelled = stacked([without_label.only(choice.columns), from_file])
+    unlabelled, more_copies = with_roles(
+        settings, unlabelled, labelled, groups, choice.shown, warnings
+    )
+    if copies * more_copies > 1:
+        warnings.insert(0, about_copies(copies * more_copies))
+
+    # No test row may show what the columns give away. A few labelled rows would hide it.
+    examined = own_rows if in_folds else labelled.where(pl.col("role") == TRAIN)
+    table_facts = TableFacts(
+        **dict(facts),
+        **dict(choice),
+        groups=groups,
+        stand_ins=stand_ins_of(labelled.rows["group"], labelled.only(facts.protected).cells),
+        is_cross_validated=in_folds,
+        dropped=dropped,
+        without_label=len(without_label),
+        unlabelled_columns=list(unlabelled.cells),
+        copies=copies,
+        unlabelled_copies=copies * more_copies,
+        proxies=find_proxies(examined, facts.protected, choice),
+        personal_details=find_personal_details(examined, choice.shown),
+        doubts=warnings,
+    )
+    blanks = dict.fromkeys(choice.columns, pl.repeat(EMPTY, len(unlabelled), eager=True))
+    whole = stacked([labelled, Records(unlabelled.rows, blanks | unlabelled.cells)])
+    return Table(whole.rows, whole.cells, table_facts)
+
+
 def inputs_of_table(settings: Settings) -> list[object]:
-    """All but the history that can change what `make_table` gives. No source is parsed for it."""
+    """List all that can change what `make_table` gives, but the history. No source is parsed."""
     sources = [unlabelled_of(settings)]
     if settings.source in DATASETS:
         contents = [_digest_of(_built_in_files(settings))]
@@ -83,84 +133,18 @@ def inputs_of_table(settings: Settings) -> list[object]:
             read_source(settings)  # If it is the source that is missing, this says more.
             raise
     chosen = settings.model_dump(mode="json", include=_SETTINGS_READ)
+    learns_from_unlabelled = METHODS[settings.method].is_blend
     return [
         settings.source_name,
         contents,
         chosen,
-        _learns_from_unlabelled(settings),
+        learns_from_unlabelled,
         _seed_of_folds(settings),
     ]
 
 
-def make_table(settings: Settings, history: History, grid: Grid | None = None) -> Table:
-    """`grid` holds the rows, if they are not to be read from the settings' source."""
-    in_folds = is_cross_validated(settings)
-    source = read_labelled(settings, grid)
-    labelled, dropped = split_labelled(source, settings, history.earlier)
-    facts = source.facts.model_copy(update={"column_names": list(labelled.cells)})
-    own_unlabelled = source.without_label or labelled.at([])
-    every_row = stacked([labelled, own_unlabelled])
-
-    columns = _learn_columns(settings, facts, every_row)
-    left_out = choosing.columns_to_leave_out(settings, facts, columns, every_row)
-    allowed = [name for name in choosing.allowed_columns(settings, facts) if name not in left_out]
-    shown = choosing.shown_columns(settings, allowed, columns, labelled)
-    shown_columns = {name: columns[name] for name in shown}
-    private = {*choosing.dropped_columns(settings, facts), *left_out} if facts.is_own_table else ()
-    kept = [n for n in columns if n not in private or n in (*facts.protected, *history.needed)]
-
-    labelled = labelled.with_columns(is_requested=False)
-    if in_folds:
-        labelled = with_requested_roles(with_contents(labelled), history.requests)
-        own_unlabelled = with_contents(own_unlabelled)
-        require_enough_labels(labelled, facts)
-    labelled, own_unlabelled = labelled.only(kept), own_unlabelled.only(kept)
-    copies = 1.0
-    if facts.is_own_table and not (facts.person or settings.person):
-        choices = [[*names, *facts.protected] for names in (kept, allowed, shown)]
-        copies = copies_in(labelled, choices)
-    labelled = with_folds(labelled, shown, _seed_of_folds(settings) or 0, copies)
-
-    # Under cross-validation, a limit holds for a group even if none of its rows has a label yet.
-    groups = sorted((every_row if in_folds else labelled).rows["group"].unique())
-    doubts = _doubts(labelled, shown_columns) if facts.is_own_table else []
-    from_file = rows_of_file(settings, facts, columns, shown, every_row.only(kept), doubts)
-    unlabelled = stacked([own_unlabelled, from_file] if from_file else [own_unlabelled])
-    unlabelled, unlabelled_copies = _unlabelled_roles(
-        settings, unlabelled, labelled, groups, shown, doubts
-    )
-    if copies * unlabelled_copies > 1:
-        doubts.insert(0, about_copies(copies * unlabelled_copies))
-
-    # No test row may show what the columns give away. A few labelled rows would hide it.
-    examined = every_row if in_folds else labelled.where(pl.col("role") == TRAIN)
-    details = {name: personal_details_warning(name, examined.cells[name]) for name in shown}
-    protected = {name: labelled.cells[name] for name in facts.protected}
-    table_facts = TableFacts(
-        **dict(facts),
-        columns={name: columns[name] for name in kept},
-        read_as=choosing.column_readings(settings, facts, columns, left_out, shown),
-        left_out=left_out,
-        shown=shown,
-        groups=groups,
-        stand_ins=stand_ins_of(labelled.rows["group"], protected),
-        is_cross_validated=in_folds,
-        dropped=dropped,
-        without_label=len(own_unlabelled),
-        unlabelled_columns=list(unlabelled.cells),
-        copies=copies,
-        unlabelled_copies=copies * unlabelled_copies,
-        proxies=find_proxies(examined, facts.protected, shown_columns),
-        personal_details={name: text for name, text in details.items() if text},
-        doubts=doubts,
-    )
-    blank = pl.repeat(EMPTY, len(unlabelled), eager=True)
-    filled = Records(unlabelled.rows, {name: unlabelled.cells.get(name, blank) for name in kept})
-    whole = stacked([labelled, filled])
-    return Table(whole.rows, whole.cells, table_facts)
-
-
 def read_source(settings: Settings) -> Grid:
+    """Read a user's table as it is written."""
     named = [settings.label, settings.split_column, settings.named_person, *settings.group]
     try:
         return source_of(settings).read([name for name in named if name])
@@ -174,6 +158,7 @@ def read_source(settings: Settings) -> Grid:
 
 
 def read_labelled(settings: Settings, grid: Grid | None = None) -> Labelled:
+    """Read a user's table or a built-in data set, and work out its labels and groups."""
     if settings.source not in DATASETS:
         grid = read_source(settings) if grid is None else grid
         if settings.data:
@@ -218,89 +203,67 @@ def _digest_of(files: Sequence[Path]) -> str:
 def split_labelled(
     source: Labelled, settings: Settings, earlier: Sequence[Records], *, is_capped: bool = True
 ) -> tuple[Records, list[Record]]:
-    """The labelled rows in their splits, and a count of all other rows by reason."""
+    """Return the labelled rows with their split as `role`, and a count of all others by reason."""
     facts = source.facts
     if settings.split_column and "validation_share" not in settings.at_default():
         raise InputError("--split-column already sets the splits. Leave out --validation-share.")
-    in_folds = is_cross_validated(settings)
-    shares = (0, 0) if in_folds else (source.test_share, settings.validation_share)
-    is_stable = settings.split == "stable" or (settings.split == "auto" and facts.is_own_table)
-    draw = partial(draw_splits, source.clean, shares, is_stable=is_stable)
     kept = {}
-    if earlier and not (in_folds or settings.split_column or facts.person):
-        drawn, _ = draw()
+    if earlier and not (is_cross_validated(settings) or settings.split_column or facts.person):
+        drawn, _ = _draw_splits(source, settings, caps={}, kept={})
         header = facts.model_copy(update={"column_names": list(drawn.cells)})
-        visible = [*choosing.allowed_columns(settings, header), *facts.protected]
+        visible = [*allowed_columns(settings, header), *facts.protected]
         kept = splits_to_keep(drawn, earlier, visible)
     caps = {split: getattr(settings, f"max_{split}_rows") for split in (TRAIN, VALIDATION, TEST)}
-    labelled, dropped = draw(caps=caps if is_capped else {}, kept=kept)
+    labelled, dropped = _draw_splits(source, settings, caps if is_capped else {}, kept)
     if not len(labelled):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
         raise InputError(
             f"{facts.name} has no usable rows ({reasons or 'it has no rows at all'}). Check the file."
         )
+    labelled = labelled.with_columns(is_requested=False)
     if source.marks is None:
         return labelled.with_columns(person=pl.lit(None, pl.Int64), is_newest=False), dropped
     rows = labelled.rows.join(source.marks, on="row_id", maintain_order="left")
     return Records(rows, labelled.cells), dropped
 
 
-def _learn_columns(settings: Settings, facts: SourceFacts, rows: Records) -> dict[str, Column]:
-    binned = {choosing.column_named(name, "--bins", facts) for name in settings.bins}
-    return learn_columns(
-        rows.cells,
-        choosing.given_kinds(settings, facts),
-        comma_columns=(facts.reading or Reading()).with_decimal_commas(facts.column_names),
-        groups=[name for name in facts.protected if name not in binned],
+def _draw_splits(
+    source: Labelled, settings: Settings, caps: Mapping[str, int | None], kept: Mapping[int, str]
+) -> tuple[Records, list[Record]]:
+    """`kept` has, by row id, the splits that must not be drawn again."""
+    in_folds = is_cross_validated(settings)
+    is_stable = (
+        source.facts.is_own_table if settings.split == "auto" else settings.split == "stable"
     )
+    with connect() as connection:
+        source.clean(connection)
+        rows, dropped = split_rows(
+            connection,
+            test_share=0 if in_folds else source.test_share,
+            validation_share=0 if in_folds else settings.validation_share,
+            caps=caps,
+            stable=is_stable,
+            kept=kept,
+        )
+    known = pl.DataFrame(rows.drop_columns("features")).rename({"split": "role"})
+    return Records(known, feature_columns(rows)), dropped
 
 
-def _learns_from_unlabelled(settings: Settings) -> bool:
-    return METHODS[settings.method].is_blend
+def _copies_among(
+    labelled: Records, settings: Settings, facts: SourceFacts, choice: ColumnChoice
+) -> float:
+    """Count how often a typical case repeats, in the kept, the allowed or the shown columns."""
+    if not facts.is_own_table or facts.person or settings.person:
+        return 1.0
+    allowed = set(allowed_columns(settings, facts)) - choice.left_out.keys()
+    views = {frozenset([*n, *facts.protected]) for n in (choice.columns, allowed, choice.shown)}
+    return max(
+        copies_of_a_case([labelled.cells[name] for name in sorted(view)], labelled.rows["label"])
+        for view in views
+    )
 
 
 def _seed_of_folds(settings: Settings) -> int | None:
     """None if no method has folds, so that a study's seeds can share one table."""
     has_folds = any(method.is_blend for method in methods_of(settings).values())
     return settings.seed if has_folds else None
-
-
-def _unlabelled_roles(
-    settings: Settings,
-    unlabelled: Records,
-    labelled: Records,
-    groups: Sequence[str],
-    shown: Sequence[str],
-    doubts: list[str],
-) -> tuple[Records, float]:
-    """Those that can teach or confirm, and how much more often they repeat than the labelled rows."""
-    roles = [TEACH] if _learns_from_unlabelled(settings) else []
-    if settings.fairness == "demographic-parity":
-        roles.append(CONFIRM)
-    if settings.unlabelled and not roles:
-        raise InputError(
-            f"A gap in {settings.fairness} needs labels, so --unlabelled cannot help. Leave it out."
-        )
-    if not (roles and len(unlabelled)):
-        return unlabelled.at([]), 1.0
-    usable = usable_rows(unlabelled, labelled, groups, doubts)
-    copies = 1.0
-    if len(usable) and not settings.person and usable.rows["person"].has_nulls():
-        copies = copies_without_labels(usable.cells, labelled.cells)
-    usable = halved(usable, shown) if TEACH in roles else usable.with_columns(role=pl.lit(CONFIRM))
-    return usable.where(pl.col("role").is_in(roles)), copies
-
-
-def _doubts(labelled: Records, shown: dict[str, Column]) -> list[str]:
-    """Warnings of columns that should not be shown, and of test rows that training rows repeat."""
-    train = labelled.where(split_of_role() == TRAIN)
-    test = labelled.where(pl.col("role") == TEST)
-    labels = train.rows["label"].to_numpy()
-    found = [column_warning(name, train.cells[name].to_list(), labels) for name in shown]
-    known = case_codes(train.cells[name] for name in shown)
-    if repeats := case_codes(test.cells[name] for name in shown).is_in(known.implode()).sum():
-        found.append(
-            f"{repeats:,} of the {len(test):,} test rows are duplicates of a training row, as "
-            "the model sees them. If they are the same cases, remove the repeats, or the test flatters."
-        )
-    return [warning for warning in found if warning]

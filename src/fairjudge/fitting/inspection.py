@@ -7,8 +7,7 @@ from fairjudge.documents import Confirmable, Inspection
 from fairjudge.fitting.checks import as_prompted, check_job
 from fairjudge.fitting.estimate import estimate_cost
 from fairjudge.fitting.job import Job
-from fairjudge.fitting.serializing import held_back_rows, setup_for, with_texts
-from fairjudge.fitting.wording import prompt_warnings
+from fairjudge.fitting.serializing import held_back_rows, prompt_warnings, setup_for, with_texts
 from fairjudge.methods import has_limit, limits_to_check
 from fairjudge.model.confirming import available_rows, expected_cells
 from fairjudge.model.problem import Setup, Work

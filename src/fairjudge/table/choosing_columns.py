@@ -1,6 +1,6 @@
 """Which columns a classifier may read, and in what order a prompt shows them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
@@ -13,26 +13,61 @@ from fairjudge.errors import InputError
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.data import Kind
 from fairjudge.settings.prompt import PromptSettings
-from fairjudge.table.column import Column
+from fairjudge.table.column import Column, is_blank, learn_columns
 from fairjudge.table.column_ranking import most_informative
 from fairjudge.table.people import looks_like_a_person
 from fairjudge.table.sensitive import looks_sensitive
-from fairjudge.table.table import TRAIN, Header, Records
+from fairjudge.table.table import TRAIN, ColumnChoice, Header, Records, SourceFacts, stacked
 
-_FEWEST_WITHOUT_LABEL = 20
+
+def choose_columns(
+    settings: Settings,
+    facts: SourceFacts,
+    labelled: Records,
+    without_label: Records,
+    needed: Collection[str],
+) -> ColumnChoice:
+    """Learn how to read each column, and choose those to show and those to keep.
+
+    The protected and the `needed` columns are kept even if they are dropped.
+    """
+    binned = {column_named(name, "--bins", facts) for name in settings.bins}
+    kinds = {column_named(name, "--type", facts): kind for name, kind in settings.type.items()}
+    if facts.label_column in kinds:
+        raise InputError(f"--type names {facts.label_column}, which is the label. Leave it out.")
+    columns = learn_columns(
+        stacked([labelled, without_label]).cells,
+        kinds,
+        comma_columns=facts.reading.with_decimal_commas(facts.column_names)
+        if facts.reading
+        else (),
+        groups=[name for name in facts.protected if name not in binned],
+    )
+    filled_later = filled_in_with_the_label(labelled, without_label)
+    left_out = _columns_to_leave_out(settings, facts, columns, kinds, filled_later)
+    allowed = [name for name in allowed_columns(settings, facts) if name not in left_out]
+    shown = _shown_columns(settings, allowed, columns, labelled)
+
+    dropped = _dropped_columns(settings, facts)
+    reasons = dict.fromkeys(dropped, "dropped") | dict.fromkeys(facts.protected, "protected")
+    reasons |= left_out
+    read_as: list[ColumnReading] = [
+        {
+            "column": name,
+            "kind": column.kind,
+            "format": column.describe(),
+            "left_out": None if name in shown else reasons.get(name, "not chosen"),
+        }
+        for name, column in columns.items()
+    ]
+    private = {*dropped, *left_out} - {*facts.protected, *needed} if facts.is_own_table else ()
+    kept = {name: column for name, column in columns.items() if name not in private}
+    return ColumnChoice(columns=kept, read_as=read_as, left_out=left_out, shown=shown)
 
 
 def column_named(name: str, flag: str, header: Header) -> str:
     """The column that a user means by `name`."""
     return find_column(name, [*header.column_names, header.label_column], flag, header.name)
-
-
-def given_kinds(settings: Options, header: Header) -> dict[str, Kind]:
-    """`--type`, by the columns' own names."""
-    kinds = {column_named(name, "--type", header): kind for name, kind in settings.type.items()}
-    if header.label_column in kinds:
-        raise InputError(f"--type names {header.label_column}, which is the label. Leave it out.")
-    return kinds
 
 
 def row_wording(settings: PromptSettings, header: Header) -> tuple[str, ...]:
@@ -54,7 +89,7 @@ def row_wording(settings: PromptSettings, header: Header) -> tuple[str, ...]:
     return tuple(parts)
 
 
-def dropped_columns(settings: Options, header: Header) -> set[str]:
+def _dropped_columns(settings: Options, header: Header) -> set[str]:
     """Those of `--drop`, and that of `--person` unless `--feature` names it."""
     dropped = {column_named(name, "--drop", header) for name in settings.drop}
     named = {column_named(name, "--feature", header) for name in settings.feature}
@@ -70,7 +105,7 @@ def allowed_columns(settings: Options, header: Header) -> list[str]:
         raise InputError(
             f"--feature {header.label_column} would show the model its answer. Leave it out."
         )
-    hidden = dropped_columns(settings, header)
+    hidden = _dropped_columns(settings, header)
     if settings.hide_group:
         hidden.update(header.protected)
     worded = row_wording(settings, header)[1::2]
@@ -86,26 +121,29 @@ def allowed_columns(settings: Options, header: Header) -> list[str]:
     return allowed
 
 
-def columns_to_leave_out(
-    settings: Settings, header: Header, columns: Mapping[str, Column], every_row: Records
+def _columns_to_leave_out(
+    settings: Settings,
+    header: Header,
+    columns: Mapping[str, Column],
+    given_kinds: Mapping[str, Kind],
+    filled_later: Collection[str],
 ) -> dict[str, str]:
-    """Of the allowed columns, each with the reason. Those that the user named are all read."""
+    """Return each with the reason. Those that the user named are all read."""
     if settings.feature or settings.row_format:
         return {}
     allowed = [name for name in allowed_columns(settings, header) if name not in header.protected]
-    kinds, reasons = given_kinds(settings, header), {}
+    reasons = {}
     for name in allowed:
-        if kinds.get(name) == "identifier":
+        is_person = name == header.person and looks_like_a_person(name) and name not in given_kinds
+        if given_kinds.get(name) == "identifier":
             reasons[name] = "an identifier"
         elif settings.defaults != "fit":
             continue
         elif looks_sensitive(name):
             reasons[name] = "sensitive"
-        elif _comes_with_the_label(every_row.cells[name], every_row.rows["label"]):
+        elif name in filled_later:
             reasons[name] = "filled in with the label"
-        elif columns[name].kind == "identifier" or (
-            name == header.person and looks_like_a_person(name) and name not in kinds
-        ):
+        elif columns[name].kind == "identifier" or is_person:
             reasons[name] = "an identifier"
     if reasons and len(reasons) == len(allowed):
         listed = ", ".join(f"{name} ({reason})" for name, reason in reasons.items())
@@ -116,20 +154,27 @@ def columns_to_leave_out(
     return reasons
 
 
-def _comes_with_the_label(cells: pl.Series, labels: pl.Series) -> bool:
-    """Whether a column, such as the annotator's name, says something only once a row is labelled.
+def filled_in_with_the_label(labelled: Records, without_label: Records) -> dict[str, str]:
+    """Find the columns, such as an annotator's name, that say something only once a row is labelled.
 
-    Nearly all rows without a label then have one value, often an empty cell, that few others have.
+    Each comes with what it holds until then: nothing, or a word such as "open".
     """
-    waiting, done = cells.filter(labels.is_null()), cells.filter(labels.is_not_null())
-    if len(waiting) < _FEWEST_WITHOUT_LABEL:
-        return False
-    commonest = waiting.mode()[0]
-    is_constant = (waiting == commonest).sum() >= 0.99 * len(waiting)
-    return bool(is_constant and (done == commonest).sum() <= len(done) / 2)
+    initial_values: dict[str, str] = {}
+    if not len(without_label):
+        return initial_values
+    for name, waiting in without_label.cells.items():
+        initial = waiting.mode().sort()[0]
+        share_filled = (labelled.cells[name] != initial).sum() / len(labelled)
+        # A value that labelled rows have too is an ordinary one, such as the newest month.
+        is_placeholder = is_blank(pl.Series([initial]))[0] or share_filled >= 0.95
+        # A few rows that an annotator skipped may be filled in too.
+        expected = share_filled * len(waiting)
+        if is_placeholder and expected >= 10 and (waiting != initial).sum() <= expected / 20:
+            initial_values[name] = initial
+    return initial_values
 
 
-def shown_columns(
+def _shown_columns(
     settings: Options, allowed: Sequence[str], columns: Mapping[str, Column], labelled: Records
 ) -> list[str]:
     """`allowed`, cut to `--max-features` and in the prompt's order. Only search rows have a say."""
@@ -148,26 +193,3 @@ def shown_columns(
         best = most_informative(values, sample.rows["label"].to_numpy(), count, columns)
         values = {name: cells for name, cells in values.items() if name in best}
     return order_for_sharing(values) if reorder else list(values)
-
-
-def column_readings(
-    settings: Options,
-    header: Header,
-    columns: Mapping[str, Column],
-    left_out: Mapping[str, str],
-    shown: Sequence[str],
-) -> list[ColumnReading]:
-    """How each column was read."""
-    reasons = dict.fromkeys(columns, "not chosen")
-    reasons |= dict.fromkeys(dropped_columns(settings, header), "dropped")
-    reasons |= dict.fromkeys(header.protected, "protected")
-    reasons |= left_out
-    return [
-        {
-            "column": name,
-            "kind": column.kind,
-            "format": column.describe(),
-            "left_out": None if name in shown else reasons[name],
-        }
-        for name, column in columns.items()
-    ]

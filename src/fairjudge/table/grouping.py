@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from fairjudge.connectors.tables.grid import Grid, plain
+from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.settings.data import TableSettings
 from fairjudge.table.row_texts import Columns
@@ -74,14 +74,14 @@ def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
 def _near_twins(column: str, spelling: Mapping[str, str]) -> list[str]:
     """Warnings of groups that differ only by a full stop, or by the width of their letters."""
     first_of: dict[str, str] = {}
-    found = []
+    warnings = []
     for key, name in spelling.items():
         first = first_of.setdefault(unicodedata.normalize("NFKC", key).rstrip("."), name)
         if first != name:
-            found.append(
+            warnings.append(
                 f'{column} has the two groups "{first}" and "{name}". --decode can join them.'
             )
-    return found
+    return warnings
 
 
 def _clear_lone_cells(columns: Columns, among: Sequence[str]) -> None:
@@ -126,10 +126,12 @@ def categories_of(grid: Grid, protected: Columns, settings: TableSettings) -> li
 
 
 def present(cells: pl.Series, settings: TableSettings) -> pl.Series:
-    absent = {plain(marker) for marker in settings.missing}
-    # This spares a look at each of a million scores or ids.
-    words = cells if re.search(r"\d", "".join(absent)) else cells.filter(~cells.str.contains(r"\d"))
-    marked = [value for value in distinct(words) if plain(value) in absent]
+    """Return the cells with a null in place of each marker of `--missing`."""
+    markers = set(map(category_key, settings.missing))
+    suspects = cells
+    if not re.search(r"\d", "".join(markers)):  # This spares a look at each of a million ids.
+        suspects = cells.filter(~cells.str.contains(r"\d"))
+    marked = [value for value in distinct(suspects) if category_key(value) in markers]
     return cells.clone().set(cells.is_in(marked).fill_null(False), None) if marked else cells
 
 
@@ -141,9 +143,8 @@ def _decode(
     for name, codes in codes_by_name.items():
         column = grid.find(name, "--decode")
         words[column] = {category_key(code): text for code, text in codes.items()}
-        if unknown := sorted(
-            {*map(category_key, distinct(columns[column]))} - words[column].keys()
-        ):
+        known = {*words[column], *map(category_key, codes.values())}
+        if unknown := sorted(set(map(category_key, distinct(columns[column]))) - known):
             warnings.append(
                 f"--decode has no words for {listed(unknown)} in {column}; they are kept."
             )

@@ -1,7 +1,8 @@
-"""Whom each row is about. A person stays in one split, and is one piece of evidence."""
+"""Whom each row is about. A person or a repeated case is evidence once, however many rows it has."""
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -11,18 +12,20 @@ from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
 from fairjudge.settings.data import TableSettings
 from fairjudge.table.grouping import Spelled, present
+from fairjudge.table.row_texts import Columns
 from fairjudge.table.spelling import code_key, distinct
 
-HEAVY = 1.5
-"""Rows of a typical row's case, from which on they count as one."""
-
+# From this many rows for a typical case on, they are taken for copies.
+_MANY_COPIES = 1.5
 _HASH_BYTES = 7
-_FEWEST_PEOPLE, _LARGEST_SHARE = 20, 0.1
+_FEWEST_PEOPLE = 20
+_LARGEST_SHARE = 0.1
 _MEASUREMENT = r"^-?\d*\.\d*[1-9]\d*$"
 _WHO = "person|customer|client|applicant|candidate|patient|employee|user|member|account|borrower"
 _NAMES_A_PERSON = re.compile(
     rf"(^|[^a-z])(p?id|uuid|ssn|e-?mail|({_WHO})[ _.-]?(id|no|nr|number|key|ref|name)?)$"
 )
+_MOST_LEFT_OUT = 30
 
 
 def find_person(
@@ -67,7 +70,7 @@ def _repeats_people(name: str, cells: pl.Series, groups: pl.Series, outcomes: pl
     if cells.str.contains(_MEASUREMENT).any() and not looks_like_a_person(name):
         return False
     rows = pl.DataFrame({"id": cells, "group": groups, "outcome": outcomes}).drop_nulls("id")
-    if mean_copies(rows["id"]) < (1.05 if looks_like_a_person(name) else HEAVY):
+    if mean_copies(rows["id"]) < (1.05 if looks_like_a_person(name) else _MANY_COPIES):
         return False
     if _disagreement(rows, "group", ["id"]) > 0.1 * _disagreement(rows, "group", []):
         return False
@@ -109,3 +112,48 @@ def splits_of(people: Ints, test_share: float, validation_share: float) -> pl.Se
     ends = np.array([0, test_share, test_share + validation_share]) * 256**_HASH_BYTES
     names = pl.Series([None, "test", "validation", "train"], dtype=pl.String)
     return names.gather(np.searchsorted(ends, people, side="right"))
+
+
+def copies_of_a_case(columns: list[pl.Series], labels: pl.Series) -> float:
+    """How many rows a typical row's case fills, or 1 if rows are alike only by chance.
+
+    In a table of a few coarse columns, different people read alike. Copies differ from that in two
+    ways: they share their label, and they make far fewer combinations than the columns allow.
+    """
+    # A running number or a time stamp would make every copy look new.
+    columns = [cells for cells in columns if cells.n_unique() < 0.95 * len(cells)]
+    if not columns:
+        return 1.0
+    cases = case_codes(columns)
+    copies = mean_copies(cases)
+    if copies < _MANY_COPIES:
+        return 1.0
+    agreeing = (mean_copies(case_codes([cases, labels])) - 1) / (copies - 1)
+    agreeing_by_chance = mean_copies(labels) / len(labels)
+    shuffled = case_codes(cells.shuffle(seed) for seed, cells in enumerate(columns))
+    share_a_label = 1 - agreeing <= 0.1 * (1 - agreeing_by_chance)
+    return copies if share_a_label and shuffled.n_unique() >= 1.3 * cases.n_unique() else 1.0
+
+
+def case_codes(columns: Iterable[pl.Series]) -> pl.Series:
+    """Equal for rows that are alike in all of `columns`."""
+    return pl.DataFrame({str(place): cells for place, cells in enumerate(columns)}).hash_rows()
+
+
+def copies_without_labels(new: Columns, known: Columns) -> float:
+    """The same for rows that have no label: how much more often they read alike than `known` do.
+
+    Copies may differ in one column, such as a month. So each is also left out in turn, as long as
+    the others still tell the known rows apart.
+    """
+    rows = len(next(iter(new.values())))
+    names = [name for name, cells in new.items() if cells.n_unique() < 0.95 * rows]
+    choices = [names, *([other for other in names if other != name] for name in names)]
+    most = 1.0
+    for chosen in filter(None, choices[: 1 + _MOST_LEFT_OUT]):
+        old, now = (case_codes(columns[name] for name in chosen) for columns in (known, new))
+        if chosen is names or mean_copies(old) < _MANY_COPIES:
+            # As if two more pairs were alike, since a few known rows may have none by luck.
+            by_chance = 1 + (mean_copies(old) - 1 + 4 / len(old)) * rows / len(old)
+            most = max(most, mean_copies(now) / by_chance)
+    return most if most >= _MANY_COPIES else 1.0

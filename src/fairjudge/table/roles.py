@@ -1,54 +1,23 @@
-"""Each row's role: which split it is in, which fold, or whether it teaches or confirms.
+"""Give a labelled row its fold, and say whether one without a label teaches or confirms.
 
-A role is drawn from nothing but the row's content or its person. So it holds as the table grows,
-and no row that taught one classifier comes to test it.
+Like the stable split, a role is drawn from nothing but the row's content or its person. So it holds
+as the table grows, and no row that taught one classifier comes to test it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from fairjudge.connectors.datasets.cleaning import split_rows
-from fairjudge.connectors.store.sql import Connection, connect
 from fairjudge.core.folds import folds_of, lots_of
-from fairjudge.documents import Record
 from fairjudge.errors import InputError
-from fairjudge.table.row_texts import feature_columns
 from fairjudge.table.table import CONFIRM, FOLD, TEACH, TRAIN, Header, Records
 
 _FEWEST_LABELS, _FEWEST_OF_EACH = 10, 2
 
 
-def draw_splits(
-    clean: Callable[[Connection], None],
-    shares: tuple[float, float],
-    *,
-    is_stable: bool,
-    caps: Mapping[str, int | None] = {},
-    kept: Mapping[int, str] = {},
-) -> tuple[Records, list[Record]]:
-    """The usable labelled rows with their split as `role`, and a count of the others by reason.
-
-    `clean` makes the tables that the SQL reads. `shares` are those of the test and the validation
-    rows. `kept` has, by row id, the splits that must not be drawn again.
-    """
-    with connect() as connection:
-        clean(connection)
-        rows, dropped = split_rows(
-            connection,
-            test_share=shares[0],
-            validation_share=shares[1],
-            caps=caps,
-            stable=is_stable,
-            kept=kept,
-        )
-    known = pl.DataFrame(rows.drop_columns("features")).rename({"split": "role"})
-    return Records(known, feature_columns(rows)), dropped
-
-
 def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: float) -> Records:
-    """Gives each training row its `turn` and its `fold`. The copies of a case share a fold.
+    """Give each training row its `turn` and its `fold`. The copies of a case share a fold.
 
     Requested rows come last, so that the others keep their turn when labels are added.
     """
@@ -70,7 +39,7 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: flo
 
 
 def require_enough_labels(labelled: Records, header: Header) -> None:
-    """Refuses a table whose folds could neither teach nor judge."""
+    """Refuse a table whose folds could neither teach nor judge."""
     labels = labelled.rows.filter(role=FOLD)["label"].to_list()
     rarest = min(range(len(header.labels)), key=labels.count)
     if len(labels) < _FEWEST_LABELS or labels.count(rarest) < _FEWEST_OF_EACH:

@@ -1,6 +1,6 @@
 """A table as a run uses it: every row with its group, its label if it has one, and its role."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +50,7 @@ class Records:
         """Adds to what is known about the rows, and not to their cells."""
         return Records(self.rows.with_columns(**columns), self.cells)
 
-    def only(self, names: Sequence[str]) -> "Records":
+    def only(self, names: Iterable[str]) -> "Records":
         return Records(self.rows, {name: self.cells[name] for name in names})
 
     def values(self) -> list[dict[str, str]]:
@@ -107,8 +107,10 @@ class SourceFacts(Header):
         return f"./{self.name}" if self.is_own_table else self.name
 
 
-class TableFacts(SourceFacts):
-    """All that ingesting a source found out."""
+class ColumnChoice(BaseModel):
+    """How each column is read, and which of them a classifier gets."""
+
+    model_config = ConfigDict(frozen=True)
 
     columns: dict[str, Column]
     """Those whose cells are kept. The others may hold names or addresses."""
@@ -117,6 +119,11 @@ class TableFacts(SourceFacts):
     """The columns that were left out unasked, each with the reason."""
     shown: list[str]
     """The columns that a prompt shows, in its order."""
+
+
+class TableFacts(SourceFacts, ColumnChoice):
+    """All that ingesting a source found out."""
+
     groups: list[str]
     stand_ins: dict[str, dict[str, str]]
     """For each group, its commonest values in the protected columns."""

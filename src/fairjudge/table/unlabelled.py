@@ -1,6 +1,6 @@
 """Rows without a label, from the table itself and from `--unlabelled`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -9,38 +9,72 @@ from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.source import source_of, unlabelled_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
+from fairjudge.methods import METHODS
 from fairjudge.model.file import Reading
 from fairjudge.settings import Settings
-from fairjudge.table.column import Column
 from fairjudge.table.grouping import Spelled, groups_of, present
 from fairjudge.table.new_rows import NewRows, filled
-from fairjudge.table.people import find_person, person_numbers
-from fairjudge.table.repeats import case_codes
-from fairjudge.table.table import FROM_FILE, Records, SourceFacts, split_of_role
+from fairjudge.table.people import case_codes, copies_without_labels, find_person, person_numbers
+from fairjudge.table.roles import halved
+from fairjudge.table.table import (
+    CONFIRM,
+    FROM_FILE,
+    TEACH,
+    TRAIN,
+    ColumnChoice,
+    Records,
+    SourceFacts,
+    split_of_role,
+)
 
 # Beyond any row of a table, so that two rows without an id are never taken for one person.
 _FIRST_STRANGER = 2**40
 
 
+def with_roles(
+    settings: Settings,
+    unlabelled: Records,
+    labelled: Records,
+    groups: Sequence[str],
+    shown: Sequence[str],
+    warnings: list[str],
+) -> tuple[Records, float]:
+    """Return those that can teach or confirm, and how much more they repeat than labelled rows."""
+    roles = [TEACH] if METHODS[settings.method].is_blend else []
+    if settings.fairness == "demographic-parity":
+        roles.append(CONFIRM)
+    if settings.unlabelled and not roles:
+        raise InputError(
+            f"A gap in {settings.fairness} needs labels, so --unlabelled cannot help. Leave it out."
+        )
+    if not (roles and len(unlabelled)):
+        return unlabelled.at([]), 1.0
+    usable = _usable_rows(unlabelled, labelled, groups, warnings)
+    copies = 1.0
+    if len(usable) and not settings.person and usable.rows["person"].has_nulls():
+        copies = copies_without_labels(usable.cells, labelled.cells)
+    usable = halved(usable, shown) if TEACH in roles else usable.with_columns(role=pl.lit(CONFIRM))
+    return usable.where(pl.col("role").is_in(roles)), copies
+
+
 def rows_of_file(
     settings: Settings,
     facts: SourceFacts,
-    columns: Mapping[str, Column],
-    shown: Sequence[str],
+    choice: ColumnChoice,
     own_rows: Records,
     warnings: list[str],
-) -> Records | None:
-    """Those of `--unlabelled`, spelled as the table's `own_rows`, and without any that repeat one."""
+) -> Records:
+    """Read those of `--unlabelled`, if any, as the table's `own_rows`. Repeats are left out."""
     source = unlabelled_of(settings)
     if source is None:
-        return None
+        return own_rows.at([])
     if source == source_of(settings):
         raise InputError(
             "--unlabelled names the source itself, whose rows without a label already count. "
             "Leave it out."
         )
-    needed = list(dict.fromkeys([*shown, *facts.protected]))
-    typed = {name: columns[name] for name in needed if name not in facts.protected}
+    needed = list(dict.fromkeys([*choice.shown, *facts.protected]))
+    typed = {name: choice.columns[name] for name in needed if name not in facts.protected}
     new_rows = NewRows(facts.source, facts.reading or Reading(), needed, typed)
     grid = new_rows.read(source)
     cells, oddities = new_rows.values(grid, list(own_rows.cells))
@@ -100,14 +134,14 @@ def _without_repeats(
     return new.where(~is_repeat)
 
 
-def usable_rows(
+def _usable_rows(
     unlabelled: Records, labelled: Records, groups: Sequence[str], warnings: list[str]
 ) -> Records:
-    """Those in one of `groups` whose person has no training row, in random order."""
+    """Keep those in one of `groups` whose person has no training row, in random order."""
     is_known = unlabelled.rows["group"].is_in(groups).fill_null(False)
     if count := (~is_known).sum():
         warnings.append(f"{count:,} unlabelled rows are in none of the groups, and are left out.")
-    taught = labelled.rows.filter(split_of_role() == "train")["person"].drop_nulls()
+    taught = labelled.rows.filter(split_of_role() == TRAIN)["person"].drop_nulls()
     has_taught = is_known & unlabelled.rows["person"].is_in(taught.implode()).fill_null(False)
     if count := has_taught.sum():
         warnings.append(
