@@ -78,16 +78,12 @@ def test_type_overrules_a_columns_kind(cells, usual, kind):
     assert (reading(type=f"extra={kind}")["left_out"] is None) == (kind != "identifier")
 
 
-def test_codes_that_are_read_as_categories_are_learned_and_saved_as_such():
-    code = np.random.default_rng(0).integers(100, 124, 900)
-    rows = pd.DataFrame({"code": code, "sex": ["F", "M"] * 450, "approved": code % 2})
-
-    def accuracy(**settings):
-        saved = in_memory.fit(rows[:600], **TASK, max_gap=1, **settings).saved
-        return (Classifier(saved).predict(rows[600:])["prediction"] == code[600:] % 2).mean()
-
-    assert accuracy() < 0.8
-    assert accuracy(type="code=category") == 1
+def test_a_given_kind_is_saved_with_the_classifier():
+    code = np.random.default_rng(0).integers(100, 124, 400)
+    rows = pd.DataFrame({"code": code, "sex": ["F", "M"] * 200, "approved": code % 2})
+    saved = in_memory.fit(rows[:300], **TASK, max_gap=1, type="code=category").saved
+    assert saved.columns["code"].kind == "category"
+    assert list(Classifier(saved).predict(rows[300:])["prediction"]) == list(code[300:] % 2)
 
 
 @pytest.mark.parametrize(

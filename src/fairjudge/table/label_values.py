@@ -136,7 +136,8 @@ def _out_of_its_list(column: str, value: str) -> str | None:
 def _refuse_short_forms(column: str, names: set[str]) -> None:
     """Refuse labels of which a third or more may be other spellings of the rest, as pos is."""
     words = sorted(name for name in names if name.isalpha() and not _GRADE.fullmatch(name))
-    in_full = {short: word for word in words for short in names - {word} if word.startswith(short)}
+    shorts = names - {"no"}
+    in_full = {short: word for word in words for short in shorts - {word} if word.startswith(short)}
     for pair in [pair for pair in _NO_AND_YES if set(pair) <= names][:1]:
         for other in _NO_AND_YES:
             in_full |= {a: b for a, b in zip(other, pair, strict=True) if a in names - {b}}
