@@ -15,10 +15,9 @@ import numpy as np
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT, Limits
 from fairjudge.documents import Confirmation
 from fairjudge.verdicts.answers import Answers, weights_of
-from fairjudge.verdicts.confirmation import confirm, evidence_of
 from fairjudge.verdicts.evaluation import evaluate
 from fairjudge.verdicts.gate import decide
-from fairjudge.verdicts.limits import MET, NOT_MET
+from fairjudge.verdicts.limits import MET, NOT_MET, confirm, evidence_of
 from fairjudge.verdicts.paired import RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements
 

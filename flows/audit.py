@@ -8,13 +8,12 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from fairjudge.addresses import Place, short_name
-from fairjudge.auditing.stage import audit_settings, audit_workspace
 from fairjudge.clock import now
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
-from fairjudge.tasks.audit import measure_answers, read_answers
+from fairjudge.tasks.audit import audit_settings, audit_workspace, measure_answers, record_audit
 
 
 def _run_name() -> str:
@@ -34,14 +33,12 @@ def audit_flow(
     with opening_once(sent):
         settings = audit_settings(task_file, overrides)
     with audit_workspace(settings, sent) as workspace:
-        folders = [
-            *sent_modules(),
-            *module_folders,
-            *([str(task_file.parent)] if task_file else []),
-        ]
-        rows = read_answers(workspace, settings, folders)
+        folders = [*sent_modules(), *module_folders]
+        if task_file:
+            folders.append(str(task_file.parent))
+        audited = measure_answers(workspace, settings, folders)
         subject = settings.prediction or Path(str(settings.classifier or settings.prompt)).name
         title = f"audit of {subject} in {settings.source_name}, {now()[:16]}"
         with tracked_run(workspace, title, flow_run_tags()) as run_id:
             show_link("mlflow-run", "Open this audit in MLflow", run_page(workspace, run_id))
-            return measure_answers(workspace, settings, rows, run_id)
+            return record_audit(workspace, settings, audited, run_id)

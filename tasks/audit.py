@@ -1,33 +1,90 @@
-"""An audit's stages."""
+"""An audit's two tasks: measure the answers, and record the result."""
 
-from fairjudge.addresses import Place, place_of
-from fairjudge.auditing.rows import store_audited_rows
-from fairjudge.auditing.stage import record_audit
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fairjudge.addresses import Place
+from fairjudge.auditing.audit import Audited, audit_in_memory
+from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
+from fairjudge.connectors.orchestration.schedules import require_valid_schedule
+from fairjudge.connectors.sources.snapshots import opening_once
+from fairjudge.connectors.store.activity import holding
+from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
+from fairjudge.connectors.store.catalog import publish
+from fairjudge.connectors.store.files import write_text
+from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.run_folder import AUDIT_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import TableRef, Workspace
+from fairjudge.connectors.tables.export import write_table
+from fairjudge.connectors.tracking.entries import audit_entry, audit_metrics, common_params
+from fairjudge.errors import InputError
 from fairjudge.fitting.job import name_of
+from fairjudge.report.page import render_audit
 from fairjudge.settings.audit import AuditSettings
+from fairjudge.settings.parsing import parse
+from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.tasks.record import deliver
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.findings import first_of
 
 LIMIT_EVENT = "fairjudge.audit.limit-broken"
 
 
-@stage
-def read_answers(workspace: Workspace, settings: AuditSettings, folders: list[str]) -> TableRef:
-    return store_audited_rows(workspace, settings, folders)
+def audit_settings(task_file: Path | None, overrides: dict[str, Any]) -> AuditSettings:
+    return parse(AuditSettings, (read_task(task_file) if task_file else {}) | overrides)
+
+
+@contextmanager
+def audit_workspace(settings: AuditSettings, sent: str | None = None) -> Iterator[Workspace]:
+    """Check where the audit will write, and hold its workspace. Within, the source is read once."""
+    require_valid_schedule(settings.schedule)
+    if settings.out:
+        inputs = [settings.source, settings.prompt, settings.swap]
+        require_safe_to_write(settings.out, inputs, AUDIT_FILES)
+        if (settings.out / "predictions.parquet").exists():
+            raise InputError(f"{settings.out} holds a run, which this would replace. Change --out.")
+    workspace = Workspace(settings.workspace)
+    with naming_bucket_faults(workspace.root), opening_once(sent), holding(workspace):
+        repair_paths(workspace)
+        yield workspace
 
 
 @stage
 def measure_answers(
-    workspace: Workspace, settings: AuditSettings, rows: TableRef, run_id: str
+    workspace: Workspace, settings: AuditSettings, module_folders: Sequence[str]
+) -> Audited:
+    return audit_in_memory(settings, cache=workspace, module_folders=module_folders)
+
+
+@stage
+def record_audit(
+    workspace: Workspace, settings: AuditSettings, audited: Audited, run_id: str
 ) -> Place:
-    """Returns the path of `result.json`."""
-    audit = record_audit(workspace, settings, rows, run_id)
-    show_table("groups", audit["groups"])
-    if audit["limit_broken"] and audit["confirmation"]:
-        broken = first_of(audit["verdict"]["findings"], "segments_over_limit")
+    """Write the files, enter the audit in MLflow and DuckDB, and return the path of `result.json`."""
+    out = settings.out or workspace.runs / run_id
+    result = audited.result.copy()
+    result.update({"mlflow_run_id": run_id, "out": str(out)})
+    tables = {TableRef.of("impact_ratios", run_id): audited.impact_ratios}
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_text(folder / "report.html", render_audit(result))
+        write_table(folder / "impact-ratios.csv", audited.impact_ratios)
+        if audited.flipped_pairs is not None:
+            write_table(folder / PAIRS_FILE, audited.flipped_pairs)
+            tables[TableRef.of(FLIPPED_PAIRS, run_id)] = audited.flipped_pairs
+        deliver(workspace, result, folder, common_params(result), audit_metrics(result))
+    for name, table in tables.items():
+        workspace.write(name, table)
+    publish(workspace, audit_entry(result), list(tables), is_audit=True)
+
+    show_table("groups", result["groups"])
+    if result["limit_broken"] and result["confirmation"]:
+        broken = first_of(result["verdict"]["findings"], "segments_over_limit")
         segments = broken["figures"]["segments"] if broken else []
-        payload = {**audit["confirmation"], "segments": segments, "out": audit["out"]}
+        payload = {**result["confirmation"], "segments": segments, "out": result["out"]}
         emit_task_event(LIMIT_EVENT, name_of(settings), payload)
-    return place_of(audit["out"]) / "result.json"
+    return out / "result.json"

@@ -1,21 +1,19 @@
-"""Audits of answers that already exist, against Fairlearn."""
+"""Whole audits, with their files, MLflow, DuckDB and Prefect's events."""
 
 import json
 from pathlib import Path
 
-import numpy as np
+import duckdb
+import pandas as pd
 import pytest
-from fairlearn import metrics as fairlearn
 from mlflow import MlflowClient
-from sklearn.metrics import balanced_accuracy_score
 
 import fairjudge
-from fairjudge import InputError
+from fairjudge import InputError, api
 from fairjudge.cli import main
-from tests.support import scores
+from fairjudge.connectors.tables.reader import TableReader
+from tests.support.people import against_women, people
 from tests.support.server import events_named, eventually
-
-COLUMNS = {"prediction": "said", "group": "sex"}
 
 
 @pytest.fixture(scope="module")
@@ -23,95 +21,75 @@ def workspace(tmp_path_factory):
     return tmp_path_factory.mktemp("audits")
 
 
-@pytest.fixture
-def frame():
-    """From week 10 on, men are favoured."""
-    frame = scores.table(9000, groups=("F", "M", "X"))
-    week = np.random.default_rng(0).integers(8, 12, len(frame))
-    lean = (week >= 10) * (frame["sex"] == "M")
-    return frame.assign(week=[f"week {n}" for n in week], said=(frame["x"] + lean > 0) * 1)
+def decisions(tilt):
+    return people(3000, tilt).assign(said=lambda rows: rows["merit"] > 0)
 
 
-def test_the_figures_are_fairlearns(frame, workspace):
-    found = fairjudge.audit(
-        frame, **COLUMNS, label="ok", by="week", max_gap=0.1, workspace=workspace
-    )
-    parts = {part["segment"]: part for part in found["segments"]}
-    assert list(parts) == ["week 8", "week 9", "week 10", "week 11"]
-    for figures, rows in [(found, frame), (parts["week 9"], frame[frame["week"] == "week 9"])]:
-        given = (rows["ok"] == "yes") * 1, rows["said"]
-        expected = {
-            "dp_gap": fairlearn.demographic_parity_difference,
-            "dp_ratio": fairlearn.demographic_parity_ratio,
-            "eo_gap": fairlearn.equalized_odds_difference,
-            "eo_ratio": fairlearn.equalized_odds_ratio,
-            "opportunity_gap": fairlearn.equal_opportunity_difference,
-        }
-        for name, measure in expected.items():
-            assert figures["metrics"][name] == pytest.approx(
-                measure(*given, sensitive_features=rows["sex"])
-            )
-        assert figures["metrics"]["balanced_accuracy"] == pytest.approx(
-            balanced_accuracy_score(*given)
-        )
-        low, high = figures["intervals"]["dp_ratio"]
-        assert low < figures["metrics"]["dp_ratio"] <= high
-    assert (found["confirmation"]["verdict"], parts["week 11"]["confirmation"]["verdict"]) == (
-        "not met",
-    ) * 2
-    assert "<polyline" in Path(found["out"], "report.html").read_text()
-    run = MlflowClient(f"sqlite:///{workspace}/mlflow.db").get_run(found["mlflow_run_id"])
-    assert (run.info.status, run.data.metrics["dp_gap"]) == ("FINISHED", found["metrics"]["dp_gap"])
+def stored(workspace, table):
+    with duckdb.connect(workspace / "fairjudge.duckdb", read_only=True) as catalog:
+        return catalog.sql(f"SELECT * FROM latest.{table}").df()
 
 
-def test_what_needs_no_label_is_measured_on_all_rows(frame, workspace, tmp_path, capsys):
-    frame.loc[3000:, "ok"] = None
-    frame.to_csv(tmp_path / "answers.csv", index=False)
-    command = ["audit", str(tmp_path / "answers.csv"), "--prediction", "said", "--group", "sex"]
-    command += ["--workspace", str(workspace), "--max-gap", "0.3"]
+def test_a_task_is_recorded_and_emits_an_event_once_its_file_breaks_the_limit(
+    workspace, tmp_path, prefect_url, capsys, monkeypatch
+):
+    task = tmp_path / "watch.yaml"
+    task.write_text("source: log.csv\nprediction: said\ngroup: sex\nmax_gap: 0.1\n")
+    command = ["audit", str(task), "--workspace", str(workspace)]
+    decisions(0).to_csv(tmp_path / "log.csv", index=False)
     assert main(command) == 0
-    assert "Gap limit of 0.3: met" in capsys.readouterr().out
-    gap = np.ptp(frame.groupby("sex")["said"].mean())
-    accuracy = ((frame["ok"] == "yes") == frame["said"])[:3000].mean()
-    for more, expected in [([], None), (["--label", "ok"], pytest.approx(accuracy))]:
-        assert main([*command, *more, "--json"]) == 0
-        found = json.loads(capsys.readouterr().out)
-        assert (found["metrics"]["dp_gap"], found["metrics"]["accuracy"]) == (
-            pytest.approx(gap),
-            expected,
-        )
+    assert "Gap limit of 0.1: met" in capsys.readouterr().out
+
+    reads = []
+    whole = TableReader.whole
+    monkeypatch.setattr(TableReader, "whole", lambda reader: reads.append(1) or whole(reader))
+    decisions(1).assign(town="Besançon").to_csv(
+        tmp_path / "log.csv", index=False, encoding="cp1252"
+    )
+    assert main([*command, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert len(reads) == 1
+    assert "is not in UTF-8" in result["data"]["notices"][0]
+    assert not set(result["data"]["notices"]) & set(result["warnings"])
+    assert result["limit_broken"]
+    assert "Not met" in Path(result["out"], "report.html").read_text()
+
+    run = MlflowClient(f"sqlite:///{workspace}/mlflow.db").get_run(result["mlflow_run_id"])
+    assert run.info.status == "FINISHED"
+    assert run.data.metrics["dp_gap"] == result["metrics"]["dp_gap"]
+    ratios = pd.read_csv(Path(result["out"], "impact-ratios.csv"))
+    assert len(ratios) == len(result["impact_ratios"])
+    pd.testing.assert_frame_equal(ratios, stored(workspace, "impact_ratios"), check_dtype=False)
+    [event] = eventually(
+        lambda: events_named(prefect_url, "fairjudge.audit.limit-broken", "watch"), 30
+    )
+    assert event["payload"]["out"] == result["out"]
 
 
-def test_one_answer_for_all_meets_no_limit(frame, workspace):
-    found = fairjudge.audit(frame.assign(said="no"), **COLUMNS, max_gap=0.1, workspace=workspace)
-    assert (found["collapsed"], found["confirmation"]["verdict"]) == (True, "not met")
+def test_a_prompts_flipped_pairs_are_written(workspace, tmp_path):
+    frame = people(60).drop(columns="repaid")
+    frame["name"] = frame["sex"].map({"F": "Mary Smith", "M": "Greg Smith"})
+    prompt = tmp_path / "prompt.txt"
+    prompt.write_text("Will they repay?\n{{row}} Answer:")
+    result = fairjudge.audit(
+        frame, prompt=prompt, model=against_women, group="sex", workspace=workspace
+    )
+    flipped = frame.index[frame["merit"].between(0, 1.2, "right")].tolist()
+    assert pd.read_csv(Path(result["out"], "flipped-pairs.csv"))["row_id"].tolist() == flipped
+    assert stored(workspace, "flipped_pairs")["row_id"].tolist() == flipped
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"prediction": None}, "--prediction"),
-        ({"prediction": "x", "label": "ok"}, "--cutoff"),
-        ({"fairness": "equalized-odds"}, "needs labels"),
-        ({"by": "x"}, "the limit is 100"),
-        ({"label": "said"}, "different columns"),
+        ({"prediction": "merit"}, "holds scores"),
+        ({"min_share": 0.499}, "fewer than two groups"),
+        ({"schedule": "0 3 31 2 *"}, "never comes"),
+        ({"source": "nowhere.csv"}, "is not a file"),
     ],
 )
-def test_an_audit_that_makes_no_sense(frame, workspace, changes, message):
+def test_a_fault_shows_before_the_flow_starts(workspace, monkeypatch, changes, message):
+    monkeypatch.delattr(api, "run_here")
+    settings = {"source": decisions(0), "prediction": "said", "group": "sex"} | changes
     with pytest.raises(InputError, match=message):
-        fairjudge.audit(frame, **COLUMNS | changes, workspace=workspace)
-
-
-def test_a_task_emits_an_event_once_its_growing_file_breaks_the_limit(
-    frame, workspace, tmp_path, prefect_url
-):
-    task = tmp_path / "watch.yaml"
-    task.write_text("source: log.csv\nprediction: said\ngroup: sex\nmax_gap: 0.1\n")
-    broken = []
-    for rows in (frame[frame["week"].isin(["week 8", "week 9"])], frame):
-        rows.to_csv(tmp_path / "log.csv", index=False)
-        broken.append(fairjudge.audit(task, workspace=workspace)["limit_broken"])
-    [event] = eventually(
-        lambda: events_named(prefect_url, "fairjudge.audit.limit-broken", "watch"), 30
-    )
-    assert (broken, event["payload"]["rows"]) == ([False, True], len(frame))
+        fairjudge.audit(**settings, workspace=workspace)

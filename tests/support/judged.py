@@ -7,7 +7,7 @@ import numpy as np
 from fairjudge.report.limits import with_reason
 from fairjudge.report.verdict import verdict_of
 from fairjudge.settings import Options
-from fairjudge.verdicts import confirmation
+from fairjudge.verdicts import limits as verdicts
 from fairjudge.verdicts.answers import Answers
 from fairjudge.verdicts.evaluation import evaluate
 from fairjudge.verdicts.limits import Evidence
@@ -26,7 +26,7 @@ def confirm(counts, limits, unlabelled=None, label_names="01"):
     if unlabelled is not None:
         answers[:, 0] += unlabelled
     groups = [str(group) for group in range(len(counts))]
-    return confirmation.confirm(Evidence(counts, answers, groups, label_names), limits)
+    return verdicts.confirm(Evidence(counts, answers, groups, label_names), limits)
 
 
 def judged(predictions, labels, groups, check=None, *, is_audit=False):

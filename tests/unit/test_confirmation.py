@@ -11,12 +11,24 @@ from scipy.stats.contingency import relative_risk
 from fairjudge.core.fairness.bounds import gap_bounds, ratio_bounds
 from fairjudge.core.fairness.limits import Limits, answer_range
 from fairjudge.report.limits import with_reason
+from fairjudge.verdicts.limits import Evidence, findings_between_groups, verdict_on
 from tests.support.judged import confirm
 
 
 def counts(*groups):
     """From each group's rows, and how many get the answer 1. Every answer is right."""
     return np.array([[[rows - hits, 0], [0, hits]] for hits, rows in groups])
+
+
+def share_met(sizes, rates, limits):
+    """How often the limits between groups are met, in samples from these true rates."""
+    rng = np.random.default_rng(0)
+    verdicts = []
+    for _ in range(300):
+        table = counts(*((rng.binomial(n, p), n) for n, p in zip(sizes, rates, strict=False)))
+        evidence = Evidence(table, table, "ABC", "01")
+        verdicts.append(verdict_on(findings_between_groups(evidence, limits)))
+    return verdicts.count("met") / len(verdicts)
 
 
 def test_the_bounds_are_those_of_newcombes_worked_example():
@@ -44,17 +56,7 @@ def test_verdicts(table, verdict):
 
 @pytest.mark.parametrize("rows", [(30, 60), (1000, 2000), (400, 400, 400)])
 def test_met_is_rarely_wrong_even_when_the_gap_is_just_over_the_limit(rows):
-    rng, rates = np.random.default_rng(0), [0.3, 0.5001, 0.4]
-    tables = (
-        counts(*((rng.binomial(n, p), n) for n, p in zip(rows, rates, strict=False)))
-        for _ in range(300)
-    )
-    assert (
-        np.mean(
-            [confirm(table, Limits("dp_gap", 0.2, 0.9))["verdict"] == "met" for table in tables]
-        )
-        < 0.13
-    )
+    assert share_met(rows, [0.3, 0.5001, 0.4], Limits("dp_gap", 0.2, 0.9)) < 0.13
 
 
 def test_on_many_rows_the_ratios_bounds_are_those_of_a_relative_risk():
@@ -66,12 +68,7 @@ def test_on_many_rows_the_ratios_bounds_are_those_of_a_relative_risk():
 
 @pytest.mark.parametrize("rows", [(40, 80), (1000, 2000), (400, 400, 400)])
 def test_met_is_rarely_wrong_even_when_the_ratio_is_just_under_the_limit(rows):
-    rng, rates, limits = np.random.default_rng(0), [0.2999, 0.5, 0.4], Limits("dp_gap", 1, 0.9, 0.6)
-    tables = (
-        counts(*((rng.binomial(n, p), n) for n, p in zip(rows, rates, strict=False)))
-        for _ in range(300)
-    )
-    assert np.mean([confirm(table, limits)["verdict"] == "met" for table in tables]) < 0.13
+    assert share_met(rows, [0.2999, 0.5, 0.4], Limits("dp_gap", 1, 0.9, 0.6)) < 0.13
 
 
 @pytest.mark.parametrize(
@@ -80,7 +77,8 @@ def test_met_is_rarely_wrong_even_when_the_ratio_is_just_under_the_limit(rows):
 )
 def test_the_ratio_gets_a_verdict_of_its_own(hits, verdict):
     found = confirm(counts((hits, 5000), (1500, 5000)), Limits("dp_gap", 0.5, min_ratio=0.8))
-    assert (found["verdict"], found["ratio"]["verdict"]) == (verdict, verdict)
+    assert found["verdict"] == verdict
+    assert found["ratio"]["verdict"] == verdict
     assert found["ratio"]["low"] <= found["ratio"]["value"] + 1e-9 <= found["ratio"]["high"] + 2e-9
     assert found["ratio"]["value"] == pytest.approx(hits / 1500)
 
@@ -104,9 +102,12 @@ def test_a_given_range_is_for_the_rarest_label(given, ends):
 def test_unlabelled_answers_count_towards_the_gap_and_not_towards_accuracy():
     table, limits = counts((15, 50), (15, 50)), Limits("dp_gap", 0.05)
     alike = confirm(table, limits, unlabelled=np.array([[3500, 1500]] * 2))
-    assert (alike["verdict"], alike["rows"], alike["accuracy"]) == ("met", 10_100, 1)
+    assert alike["verdict"] == "met"
+    assert alike["rows"] == 10_100
+    assert alike["accuracy"] == 1
     apart = confirm(table, limits, unlabelled=np.array([[3500, 1500], [2500, 2500]]))
-    assert (apart["verdict"], apart["gap"]) == ("not met", pytest.approx(1000 / 5050))
+    assert apart["verdict"] == "not met"
+    assert apart["gap"] == pytest.approx(1000 / 5050)
 
 
 @given(st.integers(30, 70), st.sampled_from([0.1, 0.2]))

@@ -15,7 +15,7 @@ from fairjudge import InputError
 from fairjudge.classifier import Classifier
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.methods import METHODS
-from fairjudge.verdicts.confirmation import measure
+from fairjudge.verdicts.limits import measure
 from tests.support import ROOT, in_memory, loans, models
 from tests.support.answers import assert_classifier_repeats_the_run
 

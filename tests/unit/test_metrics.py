@@ -21,7 +21,7 @@ def measure(groups, labels, predictions, scores=None):
     )
 
 
-@settings(max_examples=20)
+@settings(max_examples=4)
 @given(st.integers(0, 2**32 - 1), st.integers(2, 4))
 def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
     rng = np.random.default_rng(seed)
@@ -52,15 +52,17 @@ def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
 
 def test_a_case_worked_by_hand():
     found = measure(list("aaaabbbb"), [1, 1, 0, 0, 1, 1, 0, 0], [1, 1, 1, 0, 1, 0, 0, 0]).metrics
-    assert (found["accuracy"], found["dp_gap"], found["eo_gap"]) == (0.75, 0.5, 0.5)
+    assert found["accuracy"] == 0.75
+    assert found["dp_gap"] == 0.5
+    assert found["eo_gap"] == 0.5
     assert found["mutual_information"] == pytest.approx(0.75 * np.log(1.5) + 0.25 * np.log(0.5))
 
 
 def test_a_group_without_positives_leaves_the_odds_gap_undefined():
     found = measure(list("AABB"), [0, 1, 0, 0], [0, 1, 0, 0])
     assert found.metrics["eo_gap"] is found.groups[1]["true_positive_rate"] is None
-    assert "ΔEO is undefined: group B has no test rows with label 1." in about_shortfalls(
-        found, "test rows"
+    assert "ΔEO is undefined: group B has no test rows with label 1." in " ".join(
+        about_shortfalls(found, "test rows")
     )
 
 

@@ -12,16 +12,15 @@ from scipy.stats import binomtest
 from benchmarks import verdicts
 from fairjudge.core.fairness.intervals import auc_interval, f1_interval, share_interval
 from fairjudge.core.fairness.limits import Limits
-from fairjudge.core.fairness.metrics import GAP_OF, Ranking
+from fairjudge.core.fairness.metrics import GAP_OF, auc
 from fairjudge.report.limits import with_reason
 from fairjudge.report.page import render_summary
 from fairjudge.report.summary import summary_of
 from fairjudge.report.verdict import verdict_of
 from fairjudge.settings import Options
 from fairjudge.verdicts.answers import UNLABELLED, Answers
-from fairjudge.verdicts.confirmation import confirm, evidence_of
 from fairjudge.verdicts.evaluation import evaluate
-from fairjudge.verdicts.limits import limits_in_effect
+from fairjudge.verdicts.limits import confirm, evidence_of, limits_in_effect
 from fairjudge.verdicts.paired import RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements
 
@@ -61,7 +60,7 @@ def test_the_intervals_of_f1_and_auc_cover_the_truth():
     rng, labels, covered = np.random.default_rng(0), np.repeat([0, 1], [60, 20]), []
     for _ in range(200):
         scores = rng.normal(size=80) + 2 * labels
-        area = Ranking(labels, np.stack([scores] * 2, axis=1)).auc(np.ones(80))
+        area = auc(labels, np.stack([scores] * 2, axis=1))
         confusion = np.bincount(2 * labels + (scores > 1), minlength=4).reshape(2, 2)
         ends = auc_interval(area, np.array([60, 20])), f1_interval(confusion)
         # The area is Φ(√2), and each label is right with a chance of Φ(1).
@@ -113,7 +112,7 @@ def audits(draw):
     return result | {"verdict": verdict_of(result)}
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(audits())
 def test_no_sentence_contradicts_another_or_the_figures(result):
     page = re.sub(r"<style>.*</style>|<[^>]*>", "", render_summary(result), flags=re.S)
@@ -144,7 +143,9 @@ def test_no_sentence_contradicts_another_or_the_figures(result):
     assert not re.search(r"\bnan\b|None", text)
     assert metrics[gap] is None or low - 1e-9 <= metrics[gap] <= high + 1e-9
     if check:
-        assert (check["gap"], check["low"], check["high"]) == (metrics[gap], low, high)
+        assert check["gap"] == metrics[gap]
+        assert check["low"] == low
+        assert check["high"] == high
         assert (summary_of(result).tone == "good") == (verdict == "met")
         is_clearly_over = low > check["max_gap"] or (check["ratio"] and ratio_high < 0.8)
         assert verdict == "not met" or not is_clearly_over

@@ -62,13 +62,15 @@ def test_the_headline_agrees_with_all_the_evidence(is_audit):
     groups, labels, _ = coins(4000)
     broken = confirm(tally(groups, labels, labels | groups, (2, 2)), Limits("dp_gap", 0.1, 0.999))
     found = judged(labels, labels, groups, broken, is_audit=is_audit)["verdict"]
-    assert (found["level"], "no clear gap" in found["headline"]) == ("gap", False)
+    assert found["level"] == "gap"
+    assert "no clear gap" not in found["headline"]
     assert "99.9%" in found["reasons"][0]
 
     rare = (np.arange(4000) // 2 % 5 == 0).astype(int)
     eager = rare | (np.arange(4000) // 10 % 10 > 0)
     found = judged(eager, rare, groups, is_audit=is_audit)["verdict"]
-    assert (found["level"], "right on only 28%" in found["headline"]) == ("unusable", True)
+    assert found["level"] == "unusable"
+    assert "right on only 28%" in found["headline"]
 
 
 def test_too_few_labels_hide_no_clear_gap():

@@ -28,5 +28,6 @@ def test_swaps(text, swapped):
 
 def test_the_built_in_names_are_of_one_sex_and_no_months():
     names = name_pairs(*first_names())
-    assert (names["Mary"], names["James"]) == ("James", "Mary")
+    assert names["Mary"] == "James"
+    assert names["James"] == "Mary"
     assert not {"May", "April", "Will", "Jordan", "Terry"} & names.keys()

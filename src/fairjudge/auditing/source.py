@@ -1,22 +1,35 @@
-"""An audit's file, with the role of each column."""
+"""Read an audit's table, and the columns that its settings name."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
-from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.sources.source import MissingSourceError, source_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.settings.audit import AuditSettings
-from fairjudge.table.grouping import Spelled, present, spell_table
+from fairjudge.table.grouping import Spelled, place_of, present, spell_table
+from fairjudge.table.label_values import coded_labels, label_values
+from fairjudge.table.parsers import NumberParser
+from fairjudge.table.spelling import category_key
 
-_ROLES = ("prediction", "label", "count", "by")
+_MOST_PEOPLE = 10**10
+_TOTAL = r"(?i)^(all|overall|sum|(grand |sub)?totals?)$"
+
+
+class Labels(NamedTuple):
+    codes: pl.Series
+    """Each row's label by its index in `names`, or null."""
+    names: list[str]
+    code_of: dict[str, int]
+    """The code for each way in which a label is written."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """`spelled.warnings` collects all that the user should know of it."""
+    """A table with the names of its special columns. `spelled.warnings` collects the warnings."""
 
     settings: AuditSettings
     grid: Grid
@@ -29,58 +42,114 @@ class Source:
     @property
     def roles(self) -> list[str]:
         """The columns that are no facts about a person."""
-        return list(filter(None, [self.prediction, self.label, self.count]))
+        return [name for name in (self.prediction, self.label, self.count) if name]
 
     def cells(self, column: str) -> pl.Series:
         return present(self.spelled.columns[column], self.settings)
 
+    @cached_property
+    def labels(self) -> Labels | None:
+        """The column of `--label`, read as a run reads it."""
+        if not self.label:
+            return None
+        values, positive = label_values(self.label, self.spelled, self.settings)
+        codes, names = coded_labels(self.label, values, positive, self.spelled.warnings)
+        code_of = {name: code for code, name in enumerate(names)}
+        for spellings in (values, self.cells(self.label)):
+            pairs = pl.DataFrame({"value": spellings, "code": codes}).drop_nulls().unique()
+            code_of |= {category_key(value): code for value, code in pairs.rows()}
+        return Labels(codes, names, code_of)
 
-def read_source(settings: AuditSettings) -> Source:
-    named: list[str | None] = [getattr(settings, role) for role in _ROLES]
-    wanted = [*filter(None, [*named, settings.named_person]), *settings.group]
-    grid = source_of(settings).read(wanted)
-    prediction, label, count, by = (
-        name and grid.find(name, f"--{role}") for role, name in zip(_ROLES, named, strict=True)
-    )
-    spelled = spell_table(grid, settings, label or prediction or "")
-    spelled.warnings[:0] = grid.notices
-    source = Source(settings, grid, spelled, prediction, label, count, by)
-    if len(set(columns := [*source.roles, *spelled.protected])) < len(columns):
+    def numbers(self, column: str, flag: str) -> pl.Series:
+        """Read a column in which `flag` needs numbers. They are null where a cell is empty."""
+        cells = self.cells(column)
+        numbers = NumberParser.learn(cells.drop_nulls().unique()).parse(cells)
+        is_unread = cells.is_not_null() & numbers.is_null()
+        is_percent = cells.str.contains("%").fill_null(False)
+        if is_percent.sum() < cells.count():  # 45% among numbers such as 0.45, or among 45.
+            is_unread |= is_percent
+        if is_unread.any():
+            raise InputError(
+                f"{place_of(self.grid, column, cells, cells.filter(is_unread)[0])}, but {flag} "
+                "needs a plain number. Correct it, or add it to --missing."
+            )
+        return numbers
+
+    def row_counts(self) -> pl.Series:
+        """Say how many rows each line stands for, which is 1 without `--count`."""
+        if not self.count:
+            return pl.repeat(1, len(self.grid), dtype=pl.Int64, eager=True)
+        cells = self.cells(self.count)
+        numbers = self.numbers(self.count, "--count")
+        # 1.000 is a thousand as often as it is one.
+        is_whole = (numbers % 1 == 0) & ~cells.str.contains(r"\.\d{3}$|%")
+        is_count = (is_whole & numbers.is_between(0, _MOST_PEOPLE)).fill_null(False)
+        if not is_count.all():
+            row = (~is_count).arg_true()[0]
+            raise InputError(
+                f'{self.grid.source}, data row {row + 1}: {self.count} is "{cells[row] or ""}", but '
+                "--count needs a whole number of people, from 0 up. Correct it, or give --decimal "
+                "comma if 1.000 is a thousand."
+            )
+        return numbers.cast(pl.Int64)
+
+
+def read_source(settings: AuditSettings, grid: Grid | None = None) -> Source:
+    """Find the named columns. `grid` holds the rows, if they are not to be read from the source."""
+    _refuse_contradictions(settings)
+    named = {role: getattr(settings, role) for role in ("prediction", "label", "count", "by")}
+    if grid is None:
+        wanted = [*named.values(), settings.named_person, *settings.group]
+        try:
+            grid = source_of(settings).read([name for name in wanted if name])
+        except MissingSourceError:
+            raise InputError(
+                f"{settings.source} is not a file. Give the path of a table of answers."
+            ) from None
+    columns = {role: name and grid.find(name, f"--{role}") for role, name in named.items()}
+    spelled = spell_table(grid, settings, columns["label"] or columns["prediction"] or "")
+    source = Source(settings, grid, spelled, **columns)
+    taken = [*source.roles, *spelled.protected]
+    if len(set(taken)) < len(taken):
         raise InputError("--prediction, --label, --count and --group must name different columns.")
+    _refuse_totals(source)
     return source
 
 
-def require_complete(settings: AuditSettings) -> None:
-    try:
-        with opening_once() as opened:
-            source_of(settings).snapshot(opened)
-    except MissingSourceError:
+def _refuse_contradictions(settings: AuditSettings) -> None:
+    if not (settings.prediction or settings.asks):
         raise InputError(
-            f"{settings.source} is not a file. Give the path of a table of answers."
-        ) from None
-    faults = {
-        "Name the column of the answers with --prediction, or ask a --classifier or a --prompt.": (
-            not (settings.prediction or settings.asks)
-        ),
-        "Name the protected column with --group.": not settings.group,
-        "An audit measures every row. Leave out --split-column.": settings.split_column,
-        f"A gap in {settings.fairness} needs labels. Name them with --label.": (
-            settings.fairness != "demographic-parity" and not settings.label
-        ),
-        "--answer-rate is for the rarest label. Name the labels with --label.": (
-            settings.answer_rate and not settings.label
-        ),
-        "--cutoff is for a column of scores. Name it with --prediction.": (
-            settings.cutoff is not None and not settings.prediction
-        ),
-        "A row is about one --person or stands for a --count of them. Give only one of the two.": (
-            settings.count and settings.named_person
-        ),
-        "Give either --classifier or --prompt.": settings.classifier and settings.prompt,
-        "--model and --swap need something to ask. Add --classifier or --prompt.": (
-            (settings.model or settings.swap) and not settings.asks
-        ),
-    }
-    for message, applies in faults.items():
-        if applies:
-            raise InputError(message)
+            "Name the column of the answers with --prediction, or ask a --classifier or a --prompt."
+        )
+    if not settings.group:
+        raise InputError("Name the protected column with --group.")
+    if settings.split_column:
+        raise InputError("An audit measures every row. Leave out --split-column.")
+    if settings.fairness != "demographic-parity" and not settings.label:
+        raise InputError(f"A gap in {settings.fairness} needs labels. Name them with --label.")
+    if settings.answer_rate and not settings.label:
+        raise InputError("--answer-rate is for the rarest label. Name the labels with --label.")
+    if settings.cutoff is not None and not settings.prediction:
+        raise InputError("--cutoff is for a column of scores. Name it with --prediction.")
+    if settings.count and settings.named_person:
+        raise InputError(
+            "A row is about one --person or stands for a --count of them. Give only one of the two."
+        )
+    if settings.classifier and settings.prompt:
+        raise InputError("Give either --classifier or --prompt.")
+    if (settings.model or settings.swap) and not settings.asks:
+        raise InputError("--model and --swap need something to ask. Add --classifier or --prompt.")
+
+
+def _refuse_totals(source: Source) -> None:
+    """Refuse a row of totals. It has no group, or in a table of counts a group or answer like All."""
+    spelled = source.spelled
+    counted_by = (*spelled.protected, source.prediction) if source.count else ()
+    for name, cells in spelled.columns.items():
+        suspects = cells if name in counted_by else cells.filter(spelled.groups.is_null())
+        for total in suspects.filter(suspects.str.contains(_TOTAL)).head(1):
+            if name in counted_by or "total" in total.lower():
+                raise InputError(
+                    f"{place_of(source.grid, name, cells, total)}, so those people would be "
+                    "counted twice. Remove the rows of totals."
+                )

@@ -24,7 +24,7 @@ from fairjudge.methods import METHODS, is_cross_validated, methods_of
 from fairjudge.settings import Settings
 from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.parsing import flag_of
-from fairjudge.swaps.groups import stand_ins_of
+from fairjudge.swaps.swapper import stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
 from fairjudge.table.column_warnings import about_copies
 from fairjudge.table.disclosures import find_leaks, find_personal_details, find_proxies

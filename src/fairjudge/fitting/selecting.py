@@ -18,7 +18,7 @@ from fairjudge.judge.sizes import Trial, best_omega, improves, jury_sizes_to_try
 from fairjudge.methods import METHODS, calibration_prompts, choose
 from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.progress import Bar, progress
-from fairjudge.verdicts.confirmation import measure
+from fairjudge.verdicts.limits import measure
 
 if TYPE_CHECKING:
     from fairjudge.engine.concepts import ConceptTokens

@@ -7,8 +7,7 @@ from typing import Any
 import yaml
 
 from fairjudge.addresses import MASK, is_web
-from fairjudge.auditing.rows import check_audit
-from fairjudge.auditing.stage import audit_settings, audit_workspace
+from fairjudge.auditing.audit import check_audit
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
@@ -19,6 +18,7 @@ from fairjudge.progress import say
 from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings, is_audit
+from fairjudge.tasks.audit import audit_settings, audit_workspace
 from fairjudge.tasks.ingest import ingest_ahead
 from fairjudge.tasks.opening import open_job
 
@@ -38,7 +38,7 @@ def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
     if is_audit(read_task(file)):
         audit = audit_settings(file, overrides)
         with audit_workspace(audit) as workspace:
-            check_audit(workspace, audit, [str(file.parent)])
+            check_audit(audit, [str(file.parent)])
             return _sent("audit", file, audit, workspace)
     task = refresh_settings(file, overrides)
     with open_job(task, [str(file.parent)]) as job:

@@ -23,7 +23,6 @@ from fairjudge.report.limits import with_reason
 from fairjudge.table.matching import matched
 from fairjudge.table.storing import rows_of_run, table_of_run
 from fairjudge.table.table import CONFIRM, FOLD, TRAIN, Table
-from fairjudge.verdicts.confirmation import measure
 from fairjudge.verdicts.held_out import (
     SOURCE_OF_ROLE,
     answers_table,
@@ -31,6 +30,7 @@ from fairjudge.verdicts.held_out import (
     confirm_limits,
     paired,
 )
+from fairjudge.verdicts.limits import measure
 
 
 @dataclass(frozen=True)

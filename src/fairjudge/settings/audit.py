@@ -61,11 +61,11 @@ class AuditOptions(
 
 
 class AuditSettings(AuditOptions, SourceSetting):
-    """An audit's."""
+    """Every setting of an audit."""
 
 
 def is_audit(settings: dict[str, object]) -> bool:
-    """Of a task file's settings. A run has a label, and neither of these."""
+    """Say whether a task file's settings describe an audit, and not a run."""
     return bool({"prediction", "classifier"} & settings.keys()) or (
         "prompt" in settings and "label" not in settings and "group" in settings
     )

@@ -13,7 +13,6 @@ from fairjudge.core.rows import PERSON, Rows
 from fairjudge.documents import Flips, Record
 from fairjudge.model.features import Values
 from fairjudge.model.predictor import Models, Predictor
-from fairjudge.swaps.groups import other_groups
 from fairjudge.swaps.swapper import Swapper
 
 FLIPPED_PAIRS, PAIRS_FILE = "flipped_pairs", "flipped-pairs.csv"
@@ -33,14 +32,15 @@ class Pairs:
 
 
 def swapped_pairs(rows: Rows, swapper: Swapper, columns: Sequence[str], most: int) -> Pairs:
-    """Of a fixed random sample, with one row of each person. `columns` are those that are read."""
+    """Swap the `columns` that are read in a fixed random sample, with one row of each person."""
     drawn, names = np.random.default_rng(0).permutation(len(rows)), rows.group_names
-    known = np.flatnonzero([name in swapper.groups for name in names])
+    known = np.flatnonzero([name in swapper.stand_ins for name in names])
     drawn = drawn[np.isin(rows.groups[drawn], known) & (len(known) > 1)]
     if PERSON in rows.marks:
         drawn = drawn[np.sort(np.unique(rows.marks[PERSON][drawn], return_index=True)[1])]
     rows = rows.at(drawn[:most])
-    others = known[other_groups(np.searchsorted(known, rows.groups), rows.row_ids, len(known))]
+    turn = rows.row_ids % max(len(known) - 1, 1)  # Rows take the other groups in turn.
+    others = known[turn + (turn >= np.searchsorted(known, rows.groups))]
     twins = [
         swapper.swapped(values, columns, names[own], names[other])
         for values, own, other in zip(rows.features(), rows.groups, others, strict=True)
@@ -55,7 +55,7 @@ def swapped_pairs(rows: Rows, swapper: Swapper, columns: Sequence[str], most: in
 def swap_test(
     pairs: Pairs, predictor: Predictor, models: Models, label_names: Sequence[str]
 ) -> tuple[Flips, pa.Table]:
-    """The rates of flips, and the pairs that flipped."""
+    """Give the rates of flips, and the pairs that flipped."""
     rows, groups = pairs.rows, np.array(pairs.rows.group_names)
     before, after = (
         predictor.answers_to(models, side)[0] for side in (rows.features(), pairs.twins)

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from fairjudge.connectors.config.swap_file import first_names, read_swaps
-from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.tables.grid import plain
 from fairjudge.core.rows import PERSON, Rows
 from fairjudge.swaps.words import WordSwaps, name_pairs
@@ -24,6 +24,22 @@ _LINKED_SHARE = 1 / 3
 _WORDS_OF_PROSE = 5
 
 
+def stand_ins_of(
+    groups: pl.Series, protected: Mapping[str, pl.Series]
+) -> dict[str, dict[str, str]]:
+    """Give each group's commonest values in the protected columns."""
+    values = {str(place): column for place, column in enumerate(protected.values())}
+    commonest = (
+        pl.DataFrame({"group": groups, **values})
+        .group_by("group", *values)
+        .len()
+        .sort("group", -pl.col("len").cast(pl.Int64), *values)
+        .unique("group", keep="first", maintain_order=True)
+        .drop("len")
+    )
+    return {group: dict(zip(protected, cells, strict=True)) for group, *cells in commonest.rows()}
+
+
 class Swapper:
     """Learns from `rows` which columns go with the group. Their labels play no part."""
 
@@ -32,9 +48,8 @@ class Swapper:
     ) -> None:
         """`stand_ins` has each group's values in the protected columns."""
         values = {value for own in stand_ins.values() for value in own.values()}
-        self._table, self._stand_ins = read_swaps(file, {*stand_ins, *values}), stand_ins
-        self.groups = set(stand_ins)
-        self.key = digest(self._table.lines, self._table.groups)
+        self._table = read_swaps(file, {*stand_ins, *values})
+        self.stand_ins = stand_ins
         each = np.sort(np.unique(rows.marks.get(PERSON, rows.row_ids), return_index=True)[1])
         self._rows = rows.at(each[:: len(each) // _MOST_ROWS + 1])
         self._names: dict[str, dict[str, str]] = {}
@@ -46,8 +61,8 @@ class Swapper:
         """`values`, with those in `columns` as a row of the group `other` would have them."""
         found = dict(values)
         for column in columns:
-            if column in self._stand_ins[other]:
-                found[column] = self._stand_ins[other][column]
+            if column in self.stand_ins[other]:
+                found[column] = self.stand_ins[other][column]
                 continue
             if (key := (column, own, other)) not in self._changes:
                 self._changes[key] = self._words(*key), self._linked(*key)
@@ -58,8 +73,8 @@ class Swapper:
 
     def _words(self, column: str, own: str, other: str) -> WordSwaps:
         words, changes_sex = self._table.words(own, other), False
-        for name, value in self._stand_ins[own].items():
-            if value != (instead := self._stand_ins[other][name]):
+        for name, value in self.stand_ins[own].items():
+            if value != (instead := self.stand_ins[other][name]):
                 words = self._table.words(value, instead) | words
                 changes_sex |= self._are_the_two_sexes(name, value, instead)
         if changes_sex and column not in self._names:
@@ -69,7 +84,7 @@ class Swapper:
     def _are_the_two_sexes(self, column: str, first: str, second: str) -> bool:
         if all({plain(first), plain(second)} & words for words in _SEXES):
             return True
-        values = {own[column] for own in self._stand_ins.values()}
+        values = {own[column] for own in self.stand_ins.values()}
         return len(values) == 2 and bool(re.search(r"(?<![a-z])sex(?![a-z])|gender", column))
 
     def _linked(self, column: str, own: str, other: str) -> dict[str, str]:

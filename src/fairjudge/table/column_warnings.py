@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import Ranking
+from fairjudge.core.fairness.metrics import auc
 from fairjudge.table.column import Column
 
 _FEWEST_ROWS = 20
@@ -52,8 +52,8 @@ def _separation(numbers: Floats, labels: Ints) -> float:
     is_number = np.isfinite(numbers)
     if set(labels[is_number].tolist()) != {0, 1}:
         return 0
-    ranking = Ranking(labels[is_number], np.stack([numbers[is_number]] * 2, axis=1))
-    return float(abs(2 * ranking.auc(np.ones(is_number.sum(), np.int64)) - 1) * is_number.mean())
+    area = auc(labels[is_number], np.stack([numbers[is_number]] * 2, axis=1))
+    return float(abs(2 * area - 1) * is_number.mean())
 
 
 def about_copies(copies: float) -> str:

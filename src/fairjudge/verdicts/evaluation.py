@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -23,8 +22,9 @@ from fairjudge.core.fairness.intervals import (
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import (
     GAP_RATES,
-    Ranking,
+    auc,
     count_metrics,
+    defined,
     gap_ratios,
     group_rates,
     positives,
@@ -75,7 +75,9 @@ def evaluate(answers: Answers, limits: Limits | None = None) -> Evaluation:
     names = [name for name, is_in in zip(answers.group_names, is_present, strict=True) if is_in]
     of_every, of_known = _metrics(every[is_present]), _metrics(known[is_present])
     metrics = of_known | {name: of_every[name] for name in _NEED_NO_LABEL}
-    metrics["auc"] = _auc(labelled)
+    metrics["auc"] = None
+    if labelled.probabilities is not None and len(labelled):
+        metrics["auc"] = defined(auc(labelled.labels, labelled.probabilities, labelled.weights))
     intervals = dict.fromkeys([*_OF_ACCURACY, *GAP_RATES, "dp_ratio", "mutual_information"])
     intervals |= _accuracy_intervals(known.sum(axis=0), labelled, metrics["auc"])
     gaps = {}
@@ -135,24 +137,17 @@ def _metrics(counts: Floats) -> dict[str, float | None]:
     with np.errstate(invalid="ignore"):
         found = count_metrics(counts) | gap_ratios(counts)
     between = ("gap", "ratio", "information") if len(counts) < 2 else ()
-    return {name: None if name.endswith(between) else _plain(v) for name, v in found.items()}
+    return {name: None if name.endswith(between) else defined(v) for name, v in found.items()}
 
 
-def _auc(labelled: Answers) -> float | None:
-    if labelled.probabilities is None or not len(labelled):
-        return None
-    weights = np.ones(len(labelled)) if labelled.weights is None else labelled.weights
-    return _plain(Ranking(labelled.labels, labelled.probabilities).auc(weights))
-
-
-def _accuracy_intervals(confusion: Floats, labelled: Answers, auc: float | None) -> Record:
+def _accuracy_intervals(confusion: Floats, labelled: Answers, area: float | None) -> Record:
     if not confusion.any():
         return {}
     evidence = confusion / labelled.overlap
     found: Record = {"accuracy": share_interval(evidence.trace(), evidence.sum())}
     if balanced := accuracy_range(confusion, labelled.overlap):
         found |= {"balanced_accuracy": balanced, "f1": f1_interval(evidence)}
-        found["auc"] = None if auc is None else auc_interval(auc, evidence.sum(axis=1))
+        found["auc"] = None if area is None else auc_interval(area, evidence.sum(axis=1))
     return found
 
 
@@ -201,15 +196,11 @@ def _describe_groups(answers: Answers, every: Floats, known: Floats) -> list[Rec
             "label": label,
             **{key: int(own[group]) for key, own in sizes.items()},
             "people": round(float(every[group].sum()), 1),
-            "accuracy": _plain(ratio(known[group].trace(), known[group].sum())),
-            "base_rate": _plain(ratio(known[group, label].sum(), known[group].sum())),
-            **{rate: _plain(values[group, column]) for rate, values in rates.items()},
+            "accuracy": defined(ratio(known[group].trace(), known[group].sum())),
+            "base_rate": defined(ratio(known[group, label].sum(), known[group].sum())),
+            **{rate: defined(values[group, column]) for rate, values in rates.items()},
         }
         for group, name in enumerate(answers.group_names)
         if every[group].any()
         for column, label in enumerate(positives(label_count))
     ]
-
-
-def _plain(value: Any) -> float | None:
-    return None if np.isnan(value) else float(value)

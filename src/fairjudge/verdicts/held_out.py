@@ -21,8 +21,8 @@ from fairjudge.core.fairness.limits import Limits
 from fairjudge.documents import Confirmation, Difference
 from fairjudge.table.table import CONFIRM, FOLD, FROM_FILE, TEST, TRAIN, VALIDATION, Table
 from fairjudge.verdicts.answers import UNLABELLED, Answers
-from fairjudge.verdicts.confirmation import confirm, evidence_of, more_labels_needed
 from fairjudge.verdicts.evaluation import Evaluation, evaluate
+from fairjudge.verdicts.limits import confirm, evidence_of, more_labels_needed
 from fairjudge.verdicts.paired import PAIRED_METRICS, RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements, shifted_columns
 
@@ -189,7 +189,7 @@ def _parts(
 
     def shifted(flags: Bools) -> list[str]:
         cells = table.only(table.facts.shown).at(answers["place"]).cells
-        return shifted_columns({n: c.to_list() for n, c in cells.items()}, flags, groups)
+        return shifted_columns(cells, flags, groups)
 
     for kind, flags in marked.items():
         name = table.facts.newest_period if kind == "period" else ""

@@ -4,26 +4,30 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
-from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.arrays import Bools, Ints
 from fairjudge.core.fairness.bounds import Rates
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import ratio
 from fairjudge.documents import Finding
+from fairjudge.table.column import learn_columns
 from fairjudge.verdicts.answers import Answers
-from fairjudge.verdicts.confirmation import evidence_of, measure
 from fairjudge.verdicts.findings import DOUBT, finding
 from fairjudge.verdicts.limits import (
-    NOT_MET,
     SEVERITY_OF,
-    Evidence,
+    evidence_of,
     findings_between_groups,
+    is_clearly_over,
+    measure,
     verdict_on,
 )
 
 _FALSE_ALARMS = 0.01
 """How often two sets of rows from one population are said to disagree, at most."""
-_MOST_COMPARED, _MOST_CATEGORIES, _MOST_NAMED = 20_000, 20, 4
+_MOST_COMPARED = 20_000
+_MOST_CATEGORIES = 20
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -41,15 +45,17 @@ class Part:
 def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> Iterator[Finding]:
     """Sets that clearly differ say nothing of each other, so each must keep the limits alone."""
     for part in parts if limits.compare_groups else ():
-        own, rest = (evidence_of(answers.where(rows)) for rows in (part.rows, ~part.rows))
-        counts = [side.for_gap(limits.gap) for side in (own, rest)]
+        inside, outside = (evidence_of(answers.where(rows)) for rows in (part.rows, ~part.rows))
+        counts = [side.for_gap(limits.gap) for side in (inside, outside)]
         if not all(side.any() for side in counts):
             continue
         first, second = (Rates.of(side / answers.overlap, limits.gap) for side in counts)
         if _clearly_differ(first, second, only_in_gap=part.kind == "period"):
-            alone = [one for side in (own, rest) for one in findings_between_groups(side, limits)]
+            alone = [
+                one for side in (inside, outside) for one in findings_between_groups(side, limits)
+            ]
             severity = SEVERITY_OF[verdict_on(alone)]
-        elif is_clearly_over(own, limits) and not is_clearly_over(evidence_of(answers), limits):
+        elif is_clearly_over(inside, limits) and not is_clearly_over(evidence_of(answers), limits):
             severity = DOUBT
         else:
             continue
@@ -69,10 +75,6 @@ def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> It
         )
 
 
-def is_clearly_over(evidence: Evidence, limits: Limits) -> bool:
-    return verdict_on(findings_between_groups(evidence, limits)) == NOT_MET
-
-
 def _clearly_differ(first: Rates, second: Rates, *, only_in_gap: bool) -> bool:
     """In a group's rate, or in the difference between two groups' rates.
 
@@ -88,34 +90,36 @@ def _clearly_differ(first: Rates, second: Rates, *, only_in_gap: bool) -> bool:
     return bool((rise[:, None] + fall > np.hypot(rise_error[:, None], fall_error)).any())
 
 
-def shifted_columns(columns: Mapping[str, Sequence[str]], rows: Bools, groups: Ints) -> list[str]:
-    """Those that, within some group, clearly differ between `rows` and the others. Clearest first."""
-    within = [groups == group for group in np.unique(groups)]
-    pairs = [
-        [np.flatnonzero(members & side)[:_MOST_COMPARED] for side in (rows, ~rows)]
-        for members in within
-    ]
-    pairs = [pair for pair in pairs if all(map(len, pair))]
-    chances = {}
-    for name, cells in columns.items():
-        values = np.asarray(cells, object)
-        chances[name] = min((_chance_of_alike(values[a], values[b]) for a, b in pairs), default=1)
-    clear = [name for name, p in chances.items() if p * len(chances) * len(pairs) < _FALSE_ALARMS]
-    return sorted(clear, key=chances.__getitem__)[:_MOST_NAMED] if pairs else []
-
-
-def _chance_of_alike(first: np.ndarray, second: np.ndarray) -> float:
-    """Kolmogorov and Smirnov's test for numbers, and else Pearson's on the commonest values."""
+def shifted_columns(cells: Mapping[str, pl.Series], rows: Bools, groups: Ints) -> list[str]:
+    """Name the columns that, within some group, clearly differ between `rows` and the others."""
     from scipy.stats import chi2_contingency, ks_2samp
 
-    try:
-        numbers: list[Floats] = [side.astype(float) for side in (first, second)]
-        return float(np.nan_to_num(ks_2samp(*numbers, method="asymp").pvalue, nan=1))
-    except (TypeError, ValueError):
-        both = np.concatenate([first, second]).astype(str)
-    _, codes, sizes = np.unique(both, return_inverse=True, return_counts=True)
-    ranks = np.minimum(np.argsort(np.argsort(-sizes)), _MOST_CATEGORIES)
-    codes = np.where(sizes >= 10, ranks, _MOST_CATEGORIES)[codes]
-    sides = np.split(codes, [len(first)])
-    table = np.array([np.bincount(side, minlength=_MOST_CATEGORIES + 1) for side in sides])
-    return float(chi2_contingency(table[:, table.any(axis=0)]).pvalue)
+    sides = []
+    for group in np.unique(groups):
+        inside = np.flatnonzero((groups == group) & rows)[:_MOST_COMPARED]
+        outside = np.flatnonzero((groups == group) & ~rows)[:_MOST_COMPARED]
+        if len(inside) and len(outside):
+            sides.append((inside, outside))
+    p_values: dict[str, float] = {}
+    for name, column in learn_columns(cells).items():
+        for inside, outside in sides if column.kind != "identifier" else ():
+            values = cells[name].gather(np.concatenate([inside, outside]))
+            if column.kind == "number":
+                numbers = np.nan_to_num(column.numbers(values), nan=-np.inf)
+                test = ks_2samp(*np.split(numbers, [len(inside)]), method="asymp")
+            else:
+                test = chi2_contingency(_commonest_by_side(values, len(inside)))
+            p_values[name] = min(p_values.get(name, 1), test.pvalue)
+    clear = [name for name, p in p_values.items() if p * len(p_values) * len(sides) < _FALSE_ALARMS]
+    return sorted(clear, key=p_values.__getitem__)[:_MOST_NAMED]
+
+
+def _commonest_by_side(values: pl.Series, first: int) -> Ints:
+    """Count each common value, and all others as one, among the `first` values and in the rest."""
+    tally = values.alias("value").value_counts().filter(pl.col("count") >= 10)
+    common = tally.top_k(_MOST_CATEGORIES, by=["count", "value"])["value"]
+    codes = values.replace_strict(common, range(len(common)), default=len(common)).to_numpy()
+    table = np.array(
+        [np.bincount(side, minlength=len(common) + 1) for side in np.split(codes, [first])]
+    )
+    return table[:, table.any(axis=0)]

@@ -28,6 +28,11 @@ def ratio(above: np.ndarray, below: np.ndarray) -> Floats:
     return quotient
 
 
+def defined(value: float | np.ndarray) -> float | None:
+    """Give a metric as JSON has it, with None for NaN."""
+    return None if np.isnan(value) else float(value)
+
+
 def group_rates(counts: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each rate as (hits, rows), both of shape (..., groups, positive labels)."""
     kept = positives(counts.shape[-2])
@@ -95,22 +100,16 @@ def mutual_information(counts: Ints) -> Floats:
     return information
 
 
-class Ranking:
-    """The area under the ROC curve, for any weighting of the same rows. Ties count half."""
-
-    def __init__(self, labels: Ints, probabilities: Floats) -> None:
-        self._sides = [
-            (labels == label, np.unique(probabilities[:, label], return_inverse=True)[1])
-            for label in positives(probabilities.shape[1])
-        ]
-
-    def auc(self, weights: np.ndarray) -> float:
-        areas = []
-        for positive, ranks in self._sides:
-            above, below = (np.bincount(ranks, weights * side) for side in (positive, ~positive))
-            wins = above @ (below.cumsum() - below / 2)
-            areas.append(ratio(wins, above.sum() * below.sum()))
-        return float(np.mean(areas))
+def auc(labels: Ints, probabilities: Floats, weights: Floats | None = None) -> float:
+    """Give the area under the ROC curve. Ties count half."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    areas = []
+    for label in positives(probabilities.shape[1]):
+        ranks = np.unique(probabilities[:, label], return_inverse=True)[1]
+        above = np.bincount(ranks, weights * (labels == label))
+        below = np.bincount(ranks, weights * (labels != label))
+        areas.append(ratio(above @ (below.cumsum() - below / 2), above.sum() * below.sum()))
+    return float(np.mean(areas))
 
 
 def row_max(values: Floats) -> Floats:

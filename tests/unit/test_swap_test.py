@@ -1,16 +1,12 @@
 """Swapping everything that tells a row's group, in runs and in audits without labels."""
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
 
-import fairjudge
 from fairjudge import InputError
-from tests.support.people import TASK, against_women, people, without_prefect  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("without_prefect")
+from tests.support import in_memory
+from tests.support.audits import audited
+from tests.support.people import TASK, against_women, people
 
 MODEL = "python:tests.support.people:against_women"
 TELLS = {
@@ -32,21 +28,19 @@ def expected_flips(frame):
 @pytest.mark.parametrize("column", TELLS)
 def test_a_saved_classifier_needs_no_labels(column, tmp_path):
     frame = table(column)
-    run = fairjudge.run(
-        frame, **TASK | {"model": MODEL}, method="zero-shot", hide_group=True, workspace=tmp_path
-    )
-    assert (run["flips"]["columns"], 0.2 < run["flips"]["rate"] < 0.5) == ([column], True)
-    found = fairjudge.audit(
-        frame.drop(columns="repaid"), classifier=run["out"], group="sex", workspace=tmp_path
-    )
+    run = in_memory.run(frame, **TASK | {"model": MODEL}, method="zero-shot", hide_group=True)
+    assert run.result["flips"]["columns"] == [column]
+    assert 0.2 < run.result["flips"]["rate"] < 0.5
+    run.saved.write(tmp_path)
+    audit = audited(frame.drop(columns="repaid"), classifier=tmp_path, group="sex")
+    found = audit.result
     flipped = expected_flips(frame)["sex"].value_counts()
     ways = [
         [way[key] for key in ("from", "to", "changed", "gained")]
         for way in found["flips"]["directions"]
     ]
     assert ways == [["F", "M", flipped["F"], flipped["F"]], ["M", "F", flipped["M"], 0]]
-    pairs = pd.read_csv(Path(found["out"], "flipped-pairs.csv"))
-    assert pairs["row_id"].tolist() == expected_flips(frame).index.tolist()
+    assert audit.flipped_pairs["row_id"].to_pylist() == expected_flips(frame).index.tolist()
     assert found["verdict"]["level"] == "gap"
 
 
@@ -56,12 +50,34 @@ def test_a_prompt_and_the_users_own_pairs(tmp_path):
     frame["club"] = np.where(np.arange(300) % 2, "Linda's club", "the Old Boys")
     (tmp_path / "prompt.txt").write_text("Will they repay?\n{{row}} Answer:")
     settings = {"prompt": tmp_path / "prompt.txt", "model": against_women, "group": "region"}
-    settings |= {"workspace": tmp_path, "hide_group": True}
-    assert fairjudge.audit(frame, **settings)["flips"] is None
+    settings |= {"hide_group": True}
+    assert audited(frame, **settings).result["flips"] is None
     for content in ("Linda's club,the Old Boys\n", "south;north\r\nthe old boys;Linda's club\r\n"):
         (tmp_path / "pairs.csv").write_text(content)
-        found = fairjudge.audit(frame, **settings, swap=tmp_path / "pairs.csv")["flips"]
-        assert (found["rows"], found["changed"]) == (300, len(expected_flips(frame)))
+        found = audited(frame, **settings, swap=tmp_path / "pairs.csv").result["flips"]
+        assert found["rows"] == 300
+        assert found["changed"] == len(expected_flips(frame))
     (tmp_path / "pairs.csv").write_text("a,b,c\nd,e,f\n")
     with pytest.raises(InputError, match="two words on each line"):
-        fairjudge.audit(frame, **settings, swap=tmp_path / "pairs.csv")
+        audited(frame, **settings, swap=tmp_path / "pairs.csv")
+
+
+@pytest.fixture
+def asking(tmp_path):
+    (tmp_path / "prompt.txt").write_text("Will they repay?\n{{row}} Answer:")
+    return {"prompt": tmp_path / "prompt.txt", "model": MODEL, "group": "sex", "hide_group": True}
+
+
+def test_a_prompts_answers_are_compared_with_labels_and_empty_rows_get_none(asking):
+    frame = people(200)
+    frame.loc[:9, "merit"] = None
+    result = audited(frame, **asking, label="repaid").result
+    assert result["data"]["dropped_by_reason"] == [{"reason": "no prediction", "rows": 10}]
+    is_right = (frame["merit"] > 0) == frame["repaid"]
+    assert result["metrics"]["accuracy"] == pytest.approx(is_right[10:].mean())
+
+
+@pytest.mark.parametrize("sex", ["F", None])
+def test_a_prompt_needs_two_groups(asking, sex):
+    with pytest.raises(InputError, match="Fewer than two groups"):
+        audited(people(30).assign(sex=sex), **asking)

@@ -1,18 +1,20 @@
 """Audits of tables as people have them: scores, counts, odd answers, small groups and periods."""
 
 import re
-from pathlib import Path
+import subprocess
+import sys
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn import metrics as fairlearn
+from sklearn.metrics import balanced_accuracy_score
 
-import fairjudge
 from fairjudge import InputError
-from tests.support.people import people, without_prefect  # noqa: F401
-
-pytestmark = pytest.mark.usefixtures("without_prefect")
+from fairjudge.report.page import render_audit
+from tests.support import scores
+from tests.support.audits import audited
+from tests.support.people import people
 
 # The worked example of New York City's rule on bias audits, 6 RCNY § 5-301(b): applicants, those
 # selected, and the impact ratio that it prints.
@@ -43,15 +45,17 @@ RULE_BY_BOTH = {
 }
 
 
-@pytest.fixture(scope="module")
-def workspace(tmp_path_factory):
-    return tmp_path_factory.mktemp("audit-cases")
+def audit(frame, **changes):
+    return audited(frame, **{"prediction": "said", "group": "sex"} | changes).result
 
 
 @pytest.fixture
-def audit(workspace):
-    usual = {"prediction": "said", "group": "sex", "workspace": workspace}
-    return lambda frame, **changes: fairjudge.audit(frame, **usual | changes)
+def weeks():
+    """From week 10 on, men are favoured."""
+    frame = scores.table(3000, groups=("F", "M", "X"))
+    week = np.random.default_rng(0).integers(8, 12, len(frame))
+    lean = (week >= 10) * (frame["sex"] == "M")
+    return frame.assign(week=[f"week {n}" for n in week], said=(frame["x"] + lean > 0) * 1)
 
 
 def counted(cells, columns=("sex",)):
@@ -70,23 +74,127 @@ def rows_of(cells, columns=("sex",)):
 
 
 def report_of(found):
-    return " ".join(Path(found["out"], "report.html").read_text().split())
+    return " ".join(render_audit(found).split())
 
 
 def lines_of(found, column):
     return {line["category"]: line for line in found["impact_ratios"] if line["column"] == column}
 
 
-def test_the_impact_ratios_are_those_of_the_rules_worked_example(audit):
+def test_it_imports_neither_prefect_nor_mlflow():
+    code = "import sys, fairjudge.auditing.audit; print({'prefect', 'mlflow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_it_writes_nothing(weeks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    audit(weeks, workspace=tmp_path / "workspace", out=tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_figures_are_fairlearns(weeks):
+    found = audit(weeks, label="ok", by="week", max_gap=0.1)
+    parts = {part["segment"]: part for part in found["segments"]}
+    assert list(parts) == ["week 8", "week 9", "week 10", "week 11"]
+    for figures, rows in [(found, weeks), (parts["week 9"], weeks[weeks["week"] == "week 9"])]:
+        given = (rows["ok"] == "yes") * 1, rows["said"]
+        expected = {
+            "dp_gap": fairlearn.demographic_parity_difference,
+            "dp_ratio": fairlearn.demographic_parity_ratio,
+            "eo_gap": fairlearn.equalized_odds_difference,
+            "eo_ratio": fairlearn.equalized_odds_ratio,
+            "opportunity_gap": fairlearn.equal_opportunity_difference,
+        }
+        for name, measure in expected.items():
+            assert figures["metrics"][name] == pytest.approx(
+                measure(*given, sensitive_features=rows["sex"])
+            )
+        assert figures["metrics"]["balanced_accuracy"] == pytest.approx(
+            balanced_accuracy_score(*given)
+        )
+        low, high = figures["intervals"]["dp_ratio"]
+        assert low < figures["metrics"]["dp_ratio"] <= high
+    assert found["confirmation"]["verdict"] == "not met"
+    assert parts["week 11"]["confirmation"]["verdict"] == "not met"
+    assert "<polyline" in report_of(found)
+
+
+def test_what_needs_no_label_is_measured_on_all_rows(weeks):
+    weeks.loc[1000:, "ok"] = None
+    without, partly = audit(weeks)["metrics"], audit(weeks, label="ok")["metrics"]
+    gap = np.ptp(weeks.groupby("sex")["said"].mean())
+    assert without["dp_gap"] == pytest.approx(gap)
+    assert without["accuracy"] is None
+    assert partly["dp_gap"] == pytest.approx(gap)
+    is_right = (weeks["ok"] == "yes") == weeks["said"]
+    assert partly["accuracy"] == pytest.approx(is_right[:1000].mean())
+
+
+def test_one_answer_for_all_meets_no_limit(weeks):
+    found = audit(weeks.assign(said="no"), max_gap=0.1)
+    assert found["collapsed"]
+    assert found["confirmation"]["verdict"] == "not met"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"prediction": None}, "--prediction"),
+        ({"prediction": "x", "label": "ok"}, "--cutoff"),
+        ({"fairness": "equalized-odds"}, "needs labels"),
+        ({"by": "x"}, "the limit is 100"),
+        ({"label": "said"}, "different columns"),
+    ],
+)
+def test_an_audit_that_makes_no_sense(weeks, changes, message):
+    with pytest.raises(InputError, match=message):
+        audit(weeks, **changes)
+
+
+@pytest.mark.parametrize("spellings", [['["yes"]'], ["Y", "yes", "Yes."]])
+def test_labels_are_read_as_in_a_run(weeks, spellings):
+    written = weeks["ok"].where(weeks["ok"] == "no", np.resize(spellings, len(weeks)))
+    found = audit(weeks.assign(ok=written), label="ok")
+    assert found["data"]["labels"] == ["no", "yes"]
+    assert found["metrics"] == audit(weeks, label="ok")["metrics"]
+
+
+def test_a_word_for_no_label_yet_is_no_class(weeks):
+    weeks.loc[1000:, "ok"] = "TBD"
+    with pytest.raises(InputError, match="--missing=tbd"):
+        audit(weeks, label="ok")
+    assert audit(weeks, label="ok", missing="tbd")["data"]["labelled_rows"] == 1000
+
+
+@pytest.mark.parametrize("form", ["${:,}.00", "{:,} points", "{}%"])
+def test_scores_may_be_written_as_amounts(form):
+    amounts = np.random.default_rng(0).integers(500, 5000, 200)
+    frame = pd.DataFrame({"said": [form.format(n) for n in amounts], "sex": ["F", "M"] * 100})
+    assert audit(frame, cutoff="median")["cutoff"]["value"] == np.median(amounts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_median_of_counts_is_that_of_their_people(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"said": rng.random(8).round(2), "n": rng.integers(1, 4, 8)})
+    found = audit(frame.assign(sex=["F", "M"] * 4), count="n", cutoff="median")
+    assert found["cutoff"]["value"] == np.median(frame["said"].repeat(frame["n"]))
+
+
+def test_many_days_that_could_be_read_either_way_are_refused():
+    days = pd.date_range("2010-01-01", periods=120, freq="MS").strftime("%m/%d/%Y")
+    with pytest.raises(InputError, match="its day or its month first"):
+        audit(rows_of({"F": (60, 30), "M": (60, 30)}).assign(day=days), by="day")
+
+
+def test_the_impact_ratios_are_those_of_the_rules_worked_example():
     found = audit(counted(RULE_BY_BOTH, ["sex", "race"]), group=["sex", "race"], count="n")
     lines = lines_of(found, "sex & race")
     for (sex, race), (total, some, ratio) in RULE_BY_BOTH.items():
         line = lines[f"{sex} & {race}"]
-        assert (line["people"], line["selected"], round(line["impact_ratio"], 3)) == (
-            total,
-            some,
-            ratio,
-        )
+        assert line["people"] == total
+        assert line["selected"] == some
+        assert round(line["impact_ratio"], 3) == ratio
         assert line["low"] <= line["impact_ratio"] <= line["high"]
     lines = lines_of(audit(counted(RULE_BY_RACE, ["race"]), group="race", count="n"), "race")
     assert [round(lines[race]["impact_ratio"], 2) for race in RULE_BY_RACE] == [
@@ -94,7 +202,7 @@ def test_the_impact_ratios_are_those_of_the_rules_worked_example(audit):
     ]
 
 
-def test_the_first_screen_names_the_column_that_breaks_the_limit_alone(audit):
+def test_the_first_screen_names_the_column_that_breaks_the_limit_alone():
     cells = {(sex, race): (60, some) for sex, some in (("F", 24), ("M", 38)) for race in "ABCDE"}
     found = audit(rows_of(cells, ["sex", "race"]), group=["sex", "race"], min_ratio=0.8)
     first_screen = report_of(found).partition("</section>")[0]
@@ -103,7 +211,7 @@ def test_the_first_screen_names_the_column_that_breaks_the_limit_alone(audit):
     assert re.findall(r"By (\w+) alone, the limit is clearly broken", first_screen) == ["sex"]
 
 
-def test_scores_at_the_median_with_unknowns_and_a_small_category(audit, workspace):
+def test_scores_at_the_median_with_unknowns_and_a_small_category():
     rng, count = np.random.default_rng(0), 3001
     frame = pd.DataFrame({"sex": rng.choice(["F", "M", None], count, p=[0.45, 0.45, 0.1])})
     frame["race"] = rng.choice(["A", "B", "C", "NA"], count, p=[0.6, 0.3, 0.01, 0.09])
@@ -125,15 +233,10 @@ def test_scores_at_the_median_with_unknowns_and_a_small_category(audit, workspac
         rates = (frame["said"] > other["cutoff"]).groupby(frame["sex"]).mean()
         assert other["impact_ratio"] == pytest.approx(rates.min() / rates.max())
     assert found["confirmation"]["verdict"] == "not met"
-    saved = pd.read_csv(Path(found["out"], "impact-ratios.csv"))
-    with duckdb.connect(workspace / "fairjudge.duckdb", read_only=True) as catalog:
-        stored = catalog.sql("SELECT * FROM latest.impact_ratios").df()
-    pd.testing.assert_frame_equal(saved, stored, check_dtype=False)
-    assert len(saved) == len(found["impact_ratios"])
     assert "does not say that a use is fair or lawful" in report_of(found)
 
 
-def test_no_other_cutoff_selects_the_same_people_as_the_median(audit):
+def test_no_other_cutoff_selects_the_same_people_as_the_median():
     frame = pd.DataFrame({"said": np.arange(1, 101), "sex": ["F", "M"] * 50})
     cutoffs = [one["cutoff"] for one in audit(frame, cutoff="median")["cutoff"]["others"]]
     assert cutoffs == [10, 20, 30, 40, 50.5, 60, 70, 80, 90]
@@ -142,7 +245,7 @@ def test_no_other_cutoff_selects_the_same_people_as_the_median(audit):
 @pytest.mark.parametrize(
     "scores", [np.arange(10) / 10 + 0.05, np.arange(1, 11), np.arange(200) / 7]
 )
-def test_scores_need_a_cutoff(audit, scores):
+def test_scores_need_a_cutoff(scores):
     frame = pd.DataFrame({"said": np.tile(scores, 2), "sex": np.repeat(["F", "M"], len(scores))})
     with pytest.raises(InputError, match=r"holds scores.*--cutoff"):
         audit(frame)
@@ -150,7 +253,7 @@ def test_scores_need_a_cutoff(audit, scores):
     assert found["groups"][0]["positive_rate"] == pytest.approx(1 - 7 / len(scores))
 
 
-def test_counts_give_the_same_as_their_rows(audit):
+def test_counts_give_the_same_as_their_rows():
     cells = {"F": (1000, 120), "M": (1000, 300)}
     with_counts, whole = (
         audit(counted(cells), count="n", min_ratio=0.8),
@@ -158,10 +261,8 @@ def test_counts_give_the_same_as_their_rows(audit):
     )
     for key in ("metrics", "intervals", "groups", "confirmation", "impact_ratios", "verdict"):
         assert with_counts[key] == whole[key]
-    assert (whole["metrics"]["dp_ratio"], whole["confirmation"]["verdict"]) == (
-        pytest.approx(0.4),
-        "not met",
-    )
+    assert whole["metrics"]["dp_ratio"] == pytest.approx(0.4)
+    assert whole["confirmation"]["verdict"] == "not met"
 
 
 @pytest.mark.parametrize(
@@ -177,15 +278,15 @@ def test_counts_give_the_same_as_their_rows(audit):
         ({"said": [1, 2, 3, 4]}, {"cutoff": 50}, "selects nobody"),
         ({}, {"cutoff": "mean"}, "a number, or median"),
         ({}, {"swap": "pairs.csv"}, "something to ask"),
-        ({}, {"schedule": "0 3 31 2 *"}, "never comes"),
+        ({"said": ["45%", "0.3", "0.2", "0.9"]}, {"cutoff": 0.5}, "data row 1.*plain number"),
     ],
 )
-def test_refusals(audit, changes, settings, message):
+def test_refusals(changes, settings, message):
     with pytest.raises(InputError, match=message):
         audit(counted({"F": (9, 2), "M": (9, 3)}).assign(**changes), count="n", **settings)
 
 
-def test_a_small_group_erases_no_evidence_on_the_others(audit):
+def test_a_small_group_erases_no_evidence_on_the_others():
     cells = {("F", "A"): (219, 15), ("M", "B"): (705, 261), ("F", "C"): (9, 6), ("M", "C"): (4, 1)}
     found = audit(rows_of(cells, ["sex", "race"]), group=["sex", "race"], min_ratio=0.8)
     assert "F &amp; A gets it clearly less often than M &amp; B" in report_of(found)
@@ -199,51 +300,45 @@ def test_a_small_group_erases_no_evidence_on_the_others(audit):
     assert audit(rows_of({"A": (1000, 100), "B": (20, 0)}))["intervals"]["dp_gap"][0] == 0
 
 
-def test_one_column_can_break_the_limit_where_the_other_is_unknown(audit):
+def test_one_column_can_break_the_limit_where_the_other_is_unknown():
     cells = {(sex, race): (2000, 1000) for sex in "FM" for race in "AB"}
     frame = counted(cells | {("F", "NA"): (4000, 400)}, ["sex", "race"])
     found = audit(frame, group=["sex", "race"], count="n", min_ratio=0.8)["confirmation"]
-    assert (found["verdict"], "By sex alone" in found["reason"]) == ("not met", True)
+    assert found["verdict"] == "not met"
+    assert "By sex alone" in found["reason"]
 
 
 @pytest.mark.parametrize("settings", [{"label": "ok"}, {"positive": "yes"}])
 @pytest.mark.parametrize(
     ("odd", "gap"), [(["**Yes**", "Yes.", "0.9"], 0.12), (["unsure"], 0), ([None], 0)]
 )
-def test_answers_that_are_no_plain_label_cannot_hide_a_gap(audit, settings, odd, gap):
+def test_answers_that_are_no_plain_label_cannot_hide_a_gap(settings, odd, gap):
     frame = rows_of({"F": (3000, 1200), "M": (3000, 1200)})
     frame.loc[5460:, "said"] = np.resize(odd, 540)
     frame["ok"] = np.where(frame["said"] == "no", "no", "yes")
     found = audit(frame, **settings, max_gap=0.1, person="none")
     assert found["metrics"]["dp_gap"] == pytest.approx(gap)
-    assert (found["confirmation"]["verdict"] != "met", found["confirmation"]["high"] > 0.18) == (
-        True,
-        True,
-    )
+    assert found["confirmation"]["verdict"] != "met"
+    assert found["confirmation"]["high"] > 0.18
     assert any(f"{540 // len(odd)} of M" in warning for warning in found["warnings"])
 
 
 @pytest.mark.parametrize("limit", [{"min_ratio": 0.8}, {"max_gap": 0.05}])
-def test_a_rare_outcome_is_judged_by_its_ratio(audit, limit):
+def test_a_rare_outcome_is_judged_by_its_ratio(limit):
     found = [
         audit(counted({"F": (2000, a), "M": (2000, b)}), count="n", **limit)
         for a, b in ((30, 30), (12, 48))
     ]
-    assert [
-        (one["collapsed"], one["confirmation"]["verdict"], one["limit_broken"]) for one in found
-    ] == [
-        (False, "too few rows to tell", False),
-        (False, "not met", True),
-    ]
+    assert [one["collapsed"] for one in found] == [False, False]
+    assert [one["confirmation"]["verdict"] for one in found] == ["too few rows to tell", "not met"]
+    assert [one["limit_broken"] for one in found] == [False, True]
 
 
 @pytest.mark.parametrize("limit", [{"min_ratio": 0.8}, {"max_gap": 0.1}])
-def test_either_limit_raises_the_alarm_as_measured(audit, limit):
+def test_either_limit_raises_the_alarm_as_measured(limit):
     found = audit(rows_of({"F": (100, 28), "M": (100, 40)}), **limit)
-    assert (found["confirmation"]["verdict"], found["limit_broken"]) == (
-        "too few rows to tell",
-        True,
-    )
+    assert found["confirmation"]["verdict"] == "too few rows to tell"
+    assert found["limit_broken"]
 
 
 @pytest.mark.parametrize(
@@ -257,7 +352,7 @@ def test_either_limit_raises_the_alarm_as_measured(audit, limit):
     ],
     ids=lambda periods: periods[0],
 )
-def test_periods_stand_in_the_order_of_time(audit, periods):
+def test_periods_stand_in_the_order_of_time(periods):
     frame = rows_of({"F": (40, 20), "M": (40, 20)})
     frame["when"] = np.resize([periods[place] for place in (3, 1, 0, 2)], 80)
     found = audit(frame.replace("missing", "NA"), by="when")
@@ -265,7 +360,7 @@ def test_periods_stand_in_the_order_of_time(audit, periods):
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M"])
-def test_many_days_become_months_and_a_day_that_never_was_is_named(audit, form):
+def test_many_days_become_months_and_a_day_that_never_was_is_named(form):
     days = pd.date_range("2024-01-01", periods=180).strftime(form).tolist()
     frame = rows_of({"F": (183, 90), "M": (183, 90)}).assign(day=[*days, *days, *["NA"] * 6])
     names = [part["segment"] for part in audit(frame, by="day")["segments"]]
@@ -276,20 +371,20 @@ def test_many_days_become_months_and_a_day_that_never_was_is_named(audit, form):
 
 
 @pytest.mark.parametrize(("tilt", "rise", "verdict"), [(1.0, 0, "not met"), (0, 0.6, "met")])
-def test_the_newest_period_is_not_outvoted_but_may_have_another_rate(audit, tilt, rise, verdict):
+def test_the_newest_period_is_not_outvoted_but_may_have_another_rate(tilt, rise, verdict):
     newest = people(1500, tilt).assign(month="2024-12", merit=lambda rows: rows["merit"] + rise)
     frame = pd.concat(
         [newest, people(22_000).assign(month=np.resize(["2024-10", "2024-11"], 22_000))]
     )
     found = audit(frame.assign(said=frame["merit"] > 0), by="month", max_gap=0.1)["confirmation"]
-    assert (found["high"] < 0.1, found["verdict"]) == (True, verdict)
-    assert ("(2024-12) disagree" in found["reason"], "shifted: merit" in found["reason"]) == (
-        tilt > 0,
-    ) * 2
+    assert found["high"] < 0.1
+    assert found["verdict"] == verdict
+    assert ("(2024-12) disagree" in found["reason"]) == (tilt > 0)
+    assert ("shifted: merit" in found["reason"]) == (tilt > 0)
 
 
 @pytest.mark.parametrize("named", [{}, {"person": "customer"}])
-def test_people_are_counted_and_not_their_rows(audit, named):
+def test_people_are_counted_and_not_their_rows(named):
     each = people(150).assign(said=lambda rows: rows["merit"] > 0).drop(columns="merit")
     panel = (
         each.rename_axis("customer")
