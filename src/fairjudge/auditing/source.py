@@ -9,9 +9,11 @@ import polars as pl
 from fairjudge.connectors.sources.source import MissingSourceError, source_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
+from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings
+from fairjudge.settings.data import TableSettings
 from fairjudge.table.grouping import Spelled, place_of, present, spell_table
-from fairjudge.table.label_values import coded_labels, label_values
+from fairjudge.table.label_values import read_labels
 from fairjudge.table.parsers import NumberParser
 from fairjudge.table.spelling import category_key
 
@@ -52,12 +54,11 @@ class Source:
         """The column of `--label`, read as a run reads it."""
         if not self.label:
             return None
-        values, positive = label_values(self.label, self.spelled, self.settings)
-        codes, names = coded_labels(self.label, values, positive, self.spelled.warnings)
+        shared = self.settings.model_dump(include={"source", *TableSettings.model_fields})
+        codes, names, _ = read_labels(self.label, self.spelled, Settings(**shared))
+        pairs = pl.DataFrame({"value": self.cells(self.label), "code": codes}).drop_nulls().unique()
         code_of = {name: code for code, name in enumerate(names)}
-        for spellings in (values, self.cells(self.label)):
-            pairs = pl.DataFrame({"value": spellings, "code": codes}).drop_nulls().unique()
-            code_of |= {category_key(value): code for value, code in pairs.rows()}
+        code_of |= {category_key(value): code for value, code in pairs.rows()}
         return Labels(codes, names, code_of)
 
     def numbers(self, column: str, flag: str) -> pl.Series:
