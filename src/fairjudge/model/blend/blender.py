@@ -20,7 +20,7 @@ from fairjudge.model.blend.jury import (
     prompt_format,
     with_model,
 )
-from fairjudge.model.blend.learning import Learned, learn, taught
+from fairjudge.model.blend.learning import Learned, held_out_logits, learn, taught
 from fairjudge.model.blend.table import read_table
 from fairjudge.model.blend.weighing import Block, weigh
 from fairjudge.model.confirming import goal_for
@@ -64,7 +64,8 @@ class Blender:
         self._shown = list(prompt_format(problem).columns)
         layers = problem.services.layer_count
         self._depths = [max(round(_DEPTH * layers), 1)] if layers else []
-        self._group_models: dict[bytes, Learned] = {}
+        self._group_models: dict[bytes, Learned | None] = {}
+        self._texts = np.array([*train.texts, *spare.texts], object)
 
     def fit(self, rows: Ints, *, is_final: bool = False) -> Selection:
         """From the labels of these training rows, and of no others."""
@@ -84,7 +85,7 @@ class Blender:
         groups = self._group_model(known)
         chosen = self._corrected(best, known, groups)
         parts = {name: self._corrected(draft, known, groups) for name, draft in drafts.items()}
-        if groups:
+        if self._problem.limits.compare_groups:
             parts[NO_LIMIT] = self._corrected(best, known, None)
         if not is_final:
             return replace(chosen, parts=parts)
@@ -189,7 +190,10 @@ class Blender:
         return gain_in_loss(own, other, labels[has_label])
 
     def _group_model(self, known: Ints) -> Learned | None:
-        """It scores all rows. None if there is no limit for it to serve."""
+        """It scores all rows. None if there is no limit for it to serve, or if it only guesses.
+
+        Where the columns say nothing of the group, a gap is luck, and closing it only costs accuracy.
+        """
         if not self._problem.limits.compare_groups:
             return None
         rows: Ints = self._spare
@@ -197,8 +201,20 @@ class Blender:
             rows = np.concatenate([known, rows])[: self.budget.spare_rows]
         if rows.tobytes() not in self._group_models:
             learned = learn(self._table.blocks, rows, self._groups[rows], self._problem.shape[0])
-            self._group_models = {rows.tobytes(): learned}
+            self._group_models = {
+                rows.tobytes(): learned if self._beats_guessing(learned, rows) else None
+            }
         return self._group_models[rows.tobytes()]
+
+    def _beats_guessing(self, groups: Learned, rows: Ints) -> bool:
+        """On held-out rows. Of a case's copies only one counts, or the others would give it away."""
+        problem = self._problem
+        if self.budget.has_prose or max(problem.copies, problem.unlabelled_copies) > 1:
+            rows = rows[np.sort(np.unique(self._texts[rows], return_index=True)[1])]
+        truth = self._groups[rows]
+        chances = softmax(held_out_logits(groups.blocks, rows, truth, problem.shape[0]))
+        shares = np.bincount(truth)[truth] / len(rows)
+        return bool(np.log(chances[np.arange(len(rows)), truth] / shares).sum() > 0)
 
     def _goal(self, rows: int, confirming: int | None) -> Goal:
         return goal_for(self._problem, rows, blend_limits(self._problem), confirming)
