@@ -19,7 +19,7 @@ from fairjudge.fitting.job import Job, title_of
 from fairjudge.settings import Settings
 from fairjudge.tasks.embed import embed
 from fairjudge.tasks.evaluate import evaluate
-from fairjudge.tasks.handoff import ModelStages
+from fairjudge.tasks.handoff import GpuStages
 from fairjudge.tasks.ingest import ingest, with_defaults_for
 from fairjudge.tasks.jury import jury
 from fairjudge.tasks.opening import open_job
@@ -29,13 +29,11 @@ from fairjudge.tasks.select import select, tune
 from fairjudge.tasks.serialize import Data, serialize
 
 
-@flow(
-    name="fairjudge-select",
-    flow_run_name=lambda: run_name(
-        title_of(Settings.model_validate(flow_run.parameters["settings"]))
-    ),
-    persist_result=False,
-)
+def _name() -> str:
+    return run_name(title_of(Settings.model_validate(flow_run.parameters["settings"])))
+
+
+@flow(name="fairjudge-select", flow_run_name=_name, persist_result=False)
 def select_flow(
     settings: Settings,
     pooled: bool = False,
@@ -57,23 +55,18 @@ def select_flow(
 def select_and_record(
     job: Job, data: Data, started: float, *, pooled: bool = False, cell: CellOfStudy | None = None
 ) -> Place:
-    """The stages after `serialize`. One that none of the job's methods has is skipped."""
-    on_gpu, tags = ModelStages(pooled and data.needs_model), flow_run_tags()
-    if cell:
-        tags["mlflow.parentRunId"] = cell.study_run_id
+    """Run the stages after `serialize`. One that none of the job's methods has is skipped."""
+    on_gpu = GpuStages(data.stages_with_model if pooled else [])
+    tags = flow_run_tags() | ({"mlflow.parentRunId": cell.study_run_id} if cell else {})
     with tracked_run(job.workspace, cell.title if cell else job.long_title, tags) as run_id:
         show_link("mlflow-run", "Open this run in MLflow", run_page(job.workspace, run_id))
-        embeddings = {}
-        if data.methods_that_embed:
-            embeddings = on_gpu(embed, job, data)
-        tuned = None
-        if job.settings.tune:
-            tuned = on_gpu(tune, job, data, embeddings)
-            job = tuned.applied_to(job)
+
+        embeddings = on_gpu(embed, job, data) if data.methods_that_embed else {}
+        tuned = on_gpu(tune, job, data, embeddings) if job.settings.tune else None
+        job = tuned.applied_to(job) if tuned else job
         juries = jury(job, data, embeddings) if data.methods_with_jury else {}
         candidates = prune(job, data, embeddings, juries) if juries else {}
         demonstrations = on_gpu(select, job, data, juries, candidates)
         metrics = on_gpu(evaluate, job, data, demonstrations)
-        return record(
-            job, Run(run_id, started, data, embeddings, tuned, demonstrations, metrics), cell
-        )
+        run = Run(run_id, started, data, embeddings, tuned, demonstrations, metrics)
+        return record(job, run, cell)

@@ -1,7 +1,5 @@
 """Stage 3: turn the texts that the methods compare into vectors."""
 
-from collections.abc import Mapping
-
 import pyarrow as pa
 
 from fairjudge.connectors.store.files import digest
@@ -15,7 +13,7 @@ from fairjudge.tasks.stage import stage
 
 @stage
 def embed(job: Job, data: Data) -> dict[str, TableRef]:
-    """Returns each method's table of embeddings. Methods that embed the same texts share one."""
+    """Return each method's table of embeddings. Methods that embed the same texts share one."""
     _, setup = load(job, data)
     tables = {}
     for name in data.methods_that_embed:
@@ -30,7 +28,5 @@ def embed(job: Job, data: Data) -> dict[str, TableRef]:
     return tables
 
 
-def load_vectors(workspace: Workspace, embeddings: Mapping[str, TableRef], method: str) -> Floats:
-    if method not in embeddings:
-        return selecting.NO_VECTORS
-    return workspace.read_matrix(embeddings[method], "embedding")
+def load_vectors(workspace: Workspace, table: TableRef | None) -> Floats:
+    return workspace.read_matrix(table, "embedding") if table else selecting.NO_VECTORS

@@ -18,31 +18,32 @@ from fairjudge.verdicts.held_out import IS_COMPARED, SOURCE_OF_ROLE, Judgement, 
 
 SIBLINGS = ("predictions", "comparisons", "held_out", FLIPPED_PAIRS)
 """The tables that may lie beside the metrics. The first three show the held-out answers."""
+_ANSWER = ("group", "label", "prediction")
 
 
 @stage
 def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> TableRef:
-    """Returns the table of metrics, with all that was measured as its note."""
-    workspace, (table, setup) = job.workspace, load(job, data)
-    chosen = load_chosen(workspace, demonstrations)
-    selections = {name: one.selection for name, one in chosen.items()}
+    """Return the table of metrics, with all that was measured as its note."""
+    table, setup = load(job, data)
+    chosen = load_chosen(job.workspace, demonstrations)
+    selections = {name: choice.selection for name, choice in chosen.items()}
     evaluated = evaluating.evaluate(job, table, setup, selections)
 
-    method, judgement = job.settings.method, evaluated.measured.judgement
-    own = evaluated.answers.filter(classifier=method)
-    shown = selections[method].row_format(setup.row_format)
+    judgement = evaluated.measured.judgement
+    answers = evaluated.answers.filter(classifier=job.settings.method)
+    row_format = selections[job.settings.method].row_format(setup.row_format)
     siblings = {
-        "predictions": _predictions(table, own.filter(IS_COMPARED), shown),
+        "predictions": _predictions(table, answers.filter(IS_COMPARED), row_format),
         "comparisons": _comparisons(table, evaluated.answers.filter(IS_COMPARED)),
-        "held_out": _held_out(table, own) if judgement.confirmation else None,
+        "held_out": _held_out(table, answers) if judgement.confirmation else None,
         FLIPPED_PAIRS: evaluated.flipped_pairs,
     }
     metrics = TableRef.new("metrics")
     for name, content in siblings.items():
         if content is not None:
-            workspace.write(metrics.sibling(name), content)
-    workspace.write_note(metrics, evaluated.measured)
-    workspace.write(metrics, _metrics(judgement))
+            job.workspace.write(metrics.sibling(name), content)
+    job.workspace.write_note(metrics, evaluated.measured)
+    job.workspace.write(metrics, _metrics(judgement))
     return metrics
 
 
@@ -54,27 +55,23 @@ def _reported(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
     return answers.with_columns(pl.col("label").cast(pl.Int64), **reported)
 
 
-def _predictions(table: Table, own: pl.DataFrame, shown: RowFormat) -> pa.Table:
-    rows = _reported(table, own).with_columns(text=row_texts(table.at(own["place"]).cells, shown))
-    return rows.select("row_id", "text", "group", "label", "prediction", "probability").to_arrow()
+def _predictions(table: Table, answers: pl.DataFrame, row_format: RowFormat) -> pa.Table:
+    texts = row_texts(table.at(answers["place"]).cells, row_format)
+    rows = _reported(table, answers).with_columns(text=texts)
+    return rows.select("row_id", "text", *_ANSWER, "probability").to_arrow()
 
 
 def _comparisons(table: Table, answers: pl.DataFrame) -> pa.Table:
-    rows = pl.concat(_reported(table, own) for own in answers.partition_by("classifier"))
-    named = rows.rename({"classifier": "method"})
-    return named.select(
-        "method", "row_id", "group", "label", "prediction", "probability"
-    ).to_arrow()
+    rows = pl.concat(_reported(table, part) for part in answers.partition_by("classifier"))
+    method = pl.col("classifier").alias("method")
+    return rows.select(method, "row_id", *_ANSWER, "probability").to_arrow()
 
 
-def _held_out(table: Table, own: pl.DataFrame) -> pa.Table:
-    """A row of `--unlabelled` has no `row_id`."""
-    rows = _reported(table, weighted(table, own)).with_columns(
-        pl.col("row_id").replace(FROM_FILE, None), source=pl.col("role").replace(SOURCE_OF_ROLE)
-    )
-    return rows.select(
-        "source", "row_id", "role", "group", "label", "prediction", "weight"
-    ).to_arrow()
+def _held_out(table: Table, answers: pl.DataFrame) -> pa.Table:
+    source = pl.col("role").replace(SOURCE_OF_ROLE).alias("source")
+    row_id = pl.col("row_id").replace(FROM_FILE, None)
+    rows = _reported(table, weighted(table, answers))
+    return rows.select(source, row_id, "role", *_ANSWER, "weight").to_arrow()
 
 
 def _metrics(judgement: Judgement) -> pa.Table:

@@ -54,8 +54,9 @@ class Run:
 
 @stage
 def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place:
-    """Returns the path of `result.json`. A study's `cell` is not registered."""
-    settings, workspace = job.settings, job.workspace
+    """Return the path of `result.json`. A study's `cell` is not registered."""
+    settings = job.settings
+    workspace = job.workspace
     table, setup = load(job, run.data)
     chosen = select.load_chosen(workspace, run.demonstrations)
     measured = workspace.read_note(run.metrics, Measured)
@@ -81,9 +82,8 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
         write_json(folder / "demonstrations.json", result["demonstrations"])
         predictions = workspace.path_of(run.metrics.sibling("predictions"))
         copy_tree(predictions, folder / "predictions.parquet")
-        deliver(
-            workspace, result, folder, entries.mlflow_params(result), entries.mlflow_metrics(result)
-        )
+        params = entries.mlflow_params(result)
+        deliver(workspace, result, folder, params, entries.mlflow_metrics(result))
     publish(workspace, entries.catalog_entry(result, cell), _tables(job, run))
 
     methods = {settings.method: result, **result["comparisons"]}
@@ -108,9 +108,10 @@ def deliver(
 
 
 def _log_model(job: Job, saved: SavedClassifier, result: Result, *, is_registered: bool) -> None:
-    settings, run_id = job.settings, result["mlflow_run_id"]
+    run_id = result["mlflow_run_id"]
     for role in saved.roles:
-        name, is_served = getattr(settings, role), role == "model" and settings.base_url
+        name = getattr(job.settings, role)
+        is_served = role == "model" and job.settings.base_url
         if name.startswith(PYTHON_PREFIX) and not is_served:
             job.models.function(name, f"--{role}")  # Its module goes along.
     log_model(job.workspace, run_id, saved)

@@ -24,28 +24,38 @@ class Data:
     texts: TableRef
     methods_that_embed: list[str]
     methods_with_jury: list[str]
-    needs_model: bool
-    """Whether selecting and evaluating ask a language model or an embedder."""
+    stages_with_model: list[str]
+    """Those that ask a language model or an embedder, and so belong on the GPU pool."""
 
 
 @stage
 def serialize(job: Job, rows: TableRef) -> Data:
-    """Refuses a job that could not finish."""
-    workspace = job.workspace
-    table = with_texts(job, read_table(workspace, rows))
+    """Store each row's text. Refuse a job that could not finish."""
+    table = with_texts(job, read_table(job.workspace, rows))
     setup = setup_for(job, table)
-    check_job(job, table, setup)
+    work = check_job(job, table, setup)
     texts = TableRef.of("texts", rows, digest(table.rows["text"].to_list()))
-    if not workspace.has(texts):
-        workspace.write(texts, table.rows.select("row_id", "text").to_arrow())
+    if not job.workspace.has(texts):
+        job.workspace.write(texts, table.rows.select("row_id", "text").to_arrow())
+
     embedding = [name for name, method in job.methods.items() if texts_to_embed(method, setup)]
-    asking = [name for name, method in job.methods.items() if job.asks_model(method)]
-    with_jury = [name for name in asking if job.methods[name].jury]
-    return Data(rows, texts, embedding, with_jury, bool(asking or embedding or job.outside_rivals))
+    asking = {name: method for name, method in job.methods.items() if job.asks_model(method)}
+    with_jury = [name for name, method in asking.items() if method.jury]
+    # `random` and its like choose without the model, which only answers afterwards.
+    searches = any(
+        work[name].prompts or method.is_users or method.is_calibrated(job.settings)
+        for name, method in asking.items()
+    )
+    stages = []
+    if embedding or with_jury or searches:
+        stages = ["embed", "tune", "select", "evaluate"]
+    elif asking or job.outside_rivals:
+        stages = ["evaluate"]
+    return Data(rows, texts, embedding, with_jury, stages)
 
 
 def load(job: Job, data: Data) -> tuple[Table, Setup]:
-    """The whole table, and what a method may know of it."""
+    """Return the whole table, and what a method may know of it."""
     table = read_table(job.workspace, data.rows)
     texts = pl.Series(job.workspace.read(data.texts, ["text"])["text"])
     table = replace(table, rows=table.rows.with_columns(text=texts))

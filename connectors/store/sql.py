@@ -1,8 +1,6 @@
 """DuckDB connections, and the statements in `sql/`."""
 
-import os
 from contextlib import suppress
-from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -27,24 +25,10 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
             "storage_compatibility_version": "v1.0.0",
         },
     )
-    return _without_bar(connection)
-
-
-def _without_bar(connection: Connection) -> Connection:
     # In a notebook without ipywidgets DuckDB refuses this, and has no bar to show either.
     with suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
     return connection
-
-
-def shared_connection() -> Connection:
-    """For work that creates nothing in the database. It opens far faster than one of its own."""
-    return _without_bar(_shared_database(os.getpid()).cursor())
-
-
-@cache
-def _shared_database(process: int) -> Connection:
-    return connect()
 
 
 def literal(text: object) -> str:

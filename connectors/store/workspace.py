@@ -16,20 +16,10 @@ from pydantic import TypeAdapter
 
 import fairjudge
 from fairjudge.addresses import Place
+from fairjudge.connectors.store import files
 from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import (
-    digest,
-    file_sha256,
-    is_whole_parquet,
-    read_at_once,
-    read_json_if_whole,
-    replacing,
-    require_writable,
-    write_json,
-)
 from fairjudge.connectors.store.local_cache import on_disk
 from fairjudge.connectors.store.paths import WorkspacePaths
-from fairjudge.connectors.store.sql import shared_connection
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
 
@@ -42,8 +32,10 @@ N = TypeVar("N")
 def _code_digest() -> str:
     """Of the whole package, so that no table is reused that other code might make otherwise."""
     walk = os.walk(Path(fairjudge.__file__).parent, followlinks=True)
-    files = sorted(Path(folder, name) for folder, _, names in walk for name in names)
-    return digest([file_sha256(file) for file in files if file.suffix in (".py", ".sql")])
+    paths = sorted(Path(folder, name) for folder, _, names in walk for name in names)
+    return files.digest(
+        [files.file_sha256(path) for path in paths if path.suffix in (".py", ".sql")]
+    )
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -59,8 +51,8 @@ class TableRef:
     @classmethod
     def of(cls, name: str, *inputs: Any) -> "TableRef":
         """A table that is reused whenever this code gets the same `inputs`."""
-        keys = [one.key if isinstance(one, TableRef) else one for one in inputs]
-        return cls(name, digest(name, _code_digest(), keys))
+        keys = [part.key if isinstance(part, TableRef) else part for part in inputs]
+        return cls(name, files.digest(name, _code_digest(), keys))
 
     @classmethod
     def new(cls, name: str) -> "TableRef":
@@ -89,19 +81,19 @@ class Workspace(WorkspacePaths):
         marker = self.format_file
         with naming_bucket_faults(root, InputError):
             if not marker.exists():
-                require_writable(root, "--workspace")
-                write_json(marker, {"format": FORMAT})
+                files.require_writable(root, "--workspace")
+                files.write_json(marker, {"format": FORMAT})
         try:
-            found = json.loads(read_at_once(marker))["format"]
+            stored_format = json.loads(files.read_at_once(marker))["format"]
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{marker} is damaged or is not fairjudge's. Delete it if this is a workspace, or "
                 "choose another folder with --workspace."
             ) from error
-        if found != FORMAT:
+        if stored_format != FORMAT:
             raise InputError(
-                f"The workspace {root} has format {found}, and this fairjudge reads format "
-                f"{FORMAT}. Upgrade fairjudge, or choose another folder with --workspace."
+                f"The workspace {root} has format {stored_format}, and this fairjudge reads "
+                f"format {FORMAT}. Upgrade fairjudge, or choose another folder with --workspace."
             )
 
     def path_of(self, table: TableRef) -> Place:
@@ -109,12 +101,12 @@ class Workspace(WorkspacePaths):
 
     def has(self, table: TableRef) -> bool:
         """False too for a file that was cut short, so that its stage makes it again."""
-        return is_whole_parquet(self.path_of(table))
+        return files.is_whole_parquet(self.path_of(table))
 
     def has_with_note(self, table: TableRef, *siblings: str) -> bool:
         """Whether all that a stage stores is there."""
-        tables = [table, *map(table.sibling, siblings)]
-        return all(map(self.has, tables)) and read_json_if_whole(self._note_file(table)) is not None
+        has_note = files.read_json_if_whole(self._note_file(table)) is not None
+        return has_note and all(map(self.has, [table, *map(table.sibling, siblings)]))
 
     def read(self, table: TableRef, columns: Sequence[str] | None = None) -> pa.Table:
         file_on_disk = on_disk(self.path_of(table))
@@ -139,16 +131,18 @@ class Workspace(WorkspacePaths):
         return matrix
 
     def write(self, table: TableRef, content: pa.Table) -> None:
-        with shared_connection() as connection, replacing(self.path_of(table)) as partial:
-            connection.from_arrow(content).write_parquet(str(partial), row_group_size=20_480)
+        with files.replacing(self.path_of(table)) as partial:
+            pq.write_table(content, partial, row_group_size=20_480, store_schema=False)
 
     def read_note(self, table: TableRef, kind: type[N]) -> N:
         """The facts that a stage recorded beside its table."""
-        note: N = _adapter(kind).validate_json(read_at_once(self._note_file(table)))
+        note: N = _adapter(kind).validate_json(files.read_at_once(self._note_file(table)))
         return note
 
     def write_note(self, table: TableRef, note: object) -> None:
-        write_json(self._note_file(table), _adapter(type(note)).dump_python(note, mode="json"))
+        files.write_json(
+            self._note_file(table), _adapter(type(note)).dump_python(note, mode="json")
+        )
 
     def _note_file(self, table: TableRef) -> Place:
         return self.path_of(table).with_suffix(".json")

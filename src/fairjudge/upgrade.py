@@ -3,11 +3,17 @@
 Each function takes a stored dictionary and returns today's, so no other module knows an old form.
 """
 
+import json
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from fairjudge.addresses import Place
+from fairjudge.connectors.config.names import distinct_name, plain_name
+from fairjudge.connectors.store.files import read_json_if_whole
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.table.column import BLANK_WORDS, EMPTY
 
 CLASSIFIER_FORMAT = 3
@@ -104,6 +110,46 @@ def upgraded_result(stored: Stored, *, finished: str = "") -> dict[str, Any]:
             **result["confirmation"],
         }
     return result
+
+
+def upgraded_catalog_entry(stored: Stored) -> dict[str, Any]:
+    """Upgrade a run's entry in DuckDB. What the first release left out is in that run's files."""
+    entry = dict.fromkeys(["study", "study_run_id", "title", "verdict", "gap_verdict"])
+    entry.update(stored)
+    if "verdict" in stored:
+        return entry
+    out = Path(stored["out"])
+    result = read_json_if_whole(out / "result.json")
+    if result and result["mlflow_run_id"] == stored["run_id"]:
+        entry["verdict"] = result["verdict"]["level"]
+        entry["gap_verdict"] = result["confirmation"] and result["confirmation"]["verdict"]
+    if out.parent.name == "cells" and (study := read_json_if_whole(out.parents[1] / "study.json")):
+        entry["study"] = study["name"]
+        for cell in study["cells"]:
+            if cell["mlflow_run_id"] == stored["run_id"]:
+                entry["study_run_id"] = study["mlflow_run_id"]
+                entry["title"] = "{method} on {dataset}, {model}, k={k}, seed {seed}".format(**cell)
+    return entry
+
+
+def erased_columns(note_of_rows: Stored) -> list[str]:
+    """Name the dropped columns for whose cells a release before 0.2 stored a stand-in."""
+    return list(note_of_rows.get("erased", []))
+
+
+def established_name(
+    name: str | None, task_file: Path, source: str, workspace: Place
+) -> str | None:
+    """Keep the name of a task that was refreshed before letters outside ASCII added a hash to it."""
+    old_name = plain_name(task_file.stem)
+    paths = WorkspacePaths(workspace)
+    has_hash = name != old_name and name == distinct_name(task_file.stem)
+    if not (has_hash and (paths.refresh_states / f"{old_name}.json").exists()):
+        return name
+    records = filter(None, map(read_json_if_whole, paths.records.glob("*.json")))
+    runs = [json.loads(record["run"]["settings"]) for record in records]
+    sources = {Path(run["source"]).name for run in runs if run["name"] == old_name}
+    return old_name if sources == {Path(source).name} else name
 
 
 class _PickledFields(dict[str, Any]):

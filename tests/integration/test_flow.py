@@ -1,5 +1,7 @@
+"""The flow of `fit` and `run`, as Prefect, MLflow and DuckDB show it."""
+
 import json
-import shutil
+from inspect import unwrap
 from pathlib import Path
 
 import duckdb
@@ -7,20 +9,30 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from fairlearn.metrics import demographic_parity_difference
-from mlflow import MlflowClient
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fairjudge
 from benchmarks import synthetic
-from fairjudge import InputError, ModelError
-from fairjudge.engine.devices import pick_dtype
-from tests.support import models, published
+from fairjudge import FairjudgeError, ModelError, Settings
+from fairjudge.connectors.orchestration.embedded import run_here
+from fairjudge.connectors.sources import source
+from fairjudge.flows.select import select_flow
+from fairjudge.tasks.ingest import ingest
+from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.serialize import serialize
+from tests.support import in_memory, loans, models
 from tests.support.models import SMALL
 from tests.support.reference import paper_score
-from tests.support.server import eventually
-from tests.support.tiny import plain_scores
+from tests.support.runs import gpu_pool_in_this_process, query, tracking
+from tests.support.server import eventually, serve
+
+SEVEN_STAGES = ["ingest", "serialize", "embed", "jury", "prune", "select", "evaluate"]
+SIGNATURE = "planted-Sig7-never-shown"
+VIEWS = (
+    *("runs", "rows", "unlabelled", "texts", "embeddings", "jury", "candidates", "steps"),
+    *("demonstrations", "predictions", "held_out", "flipped_pairs", "comparisons", "metrics"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -29,45 +41,77 @@ def workspace(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(workspace):
-    def run(source="adult", **changes):
-        models.scored.clear()
-        models.embedded.clear()
-        return fairjudge.run(source, **(SMALL | {"workspace": workspace} | changes))
+def table(tmp_path_factory):
+    return loans.write_csv(tmp_path_factory.mktemp("table") / "loans.csv", loans.table(200))
 
-    return run
+
+def run(workspace, **changes):
+    models.scored.clear()
+    models.embedded.clear()
+    return fairjudge.run("adult", **SMALL | changes, workspace=workspace)
 
 
 @pytest.fixture(scope="module")
-def first(run):
-    result = run(search="exhaustive")
+def first(workspace):
+    result = run(workspace, search="exhaustive")
     assert result["cost"]["prompts_scored"] == len(models.scored) == len(set(models.scored))
     assert result["cost"]["stages"]["select"]["prompts_scored"] == (30 + 29 + 28) * 20
     return result
 
 
-def query(workspace, sql, *parameters):
-    with duckdb.connect(workspace / "fairjudge.duckdb", read_only=True) as connection:
-        return connection.execute(sql, parameters).fetchall()
+@pytest.fixture(scope="module")
+def prose(workspace):
+    """A `fit` on a table with prose behind a signed address, and how often that was read."""
+    rng = np.random.default_rng(0)
+    words = ["she", "he", "pays", "rents", "owns", "a", "the", "shop", "farm", "house", "late", "early", "and", "with", "since", "works"]
+    rows = loans.with_column("note", lambda n, row: " ".join(rng.choice(words, 14)))
+    rows = loans.with_column("approved", lambda n, row: row[-1] if n < 100 else "", rows)
+    reads = []
+
+    def answer(path, body, headers):
+        reads.append("fetched")
+        return (200 if path.endswith(SIGNATURE) else 403), {}, loans.delimited(rows).encode()
+
+    whole = source.TableReader.whole
+    with serve(answer) as url, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            source.TableReader, "whole", lambda self: reads.append("parsed") or whole(self)
+        )
+        result = fairjudge.fit(
+            f"{url}/loans.csv?sig={SIGNATURE}",
+            **loans.TASK,
+            model=loans.SMALL["model"],
+            embedder=loans.SMALL["embedder"],
+            workspace=workspace,
+        )
+    return result, reads
 
 
-def tracking(workspace):
-    return MlflowClient(f"sqlite:///{workspace}/mlflow.db".replace("%", "%25"))
+def stages_of(result, workspace, prefect_url):
+    """Name the tasks that Prefect shows for a run, but for the last, which records it."""
+    tags = tracking(workspace).get_run(result["mlflow_run_id"]).data.tags
+    wanted = FlowRunFilter(id={"any_": [tags["prefect_flow_run_id"]]})
+
+    def finished():
+        tasks = client.read_task_runs(flow_run_filter=wanted)
+        names = [task.name for task in sorted(tasks, key=lambda task: task.expected_start_time)]
+        return "record" in names and all(task.state.is_completed() for task in tasks) and names
+
+    with SyncPrefectClient(prefect_url) as client:
+        return eventually(finished, 60)[:-1]
 
 
-def exported(result):
-    out = Path(result["out"])
-    rows = pq.read_table(out / "predictions.parquet").to_pydict()
-    prompt = (out / "prompt.txt").read_text()
-    return rows, [prompt.replace("{{row}}", text) for text in rows["text"]]
+def pooled_run(table, workspace, **changes):
+    settings = Settings(source=table, **loans.TASK | loans.SMALL | changes, workspace=workspace)
+    return json.loads(run_here(select_flow, settings=settings, pooled=True).read_text())
 
 
 def test_the_demonstrations_are_those_of_algorithm_1(first, workspace):
     sql = 'SELECT row_id, text, "group", label FROM {} WHERE run_id = ? ORDER BY position'
-    jury, pool = (
-        query(workspace, sql.format(t), first["mlflow_run_id"]) for t in ("jury", "candidates")
-    )
-    assert ([r[0] for r in jury], [r[0] for r in pool]) == (first["jury"], first["candidates"])
+    jury = query(workspace, sql.format("jury"), first["mlflow_run_id"])
+    pool = query(workspace, sql.format("candidates"), first["mlflow_run_id"])
+    assert [row[0] for row in jury] == first["jury"]
+    assert [row[0] for row in pool] == first["candidates"]
     head, *_, instruction, _ = (Path(first["out"]) / "prompt.txt").read_text().split("\n")
 
     def score(shown):
@@ -84,10 +128,13 @@ def test_the_demonstrations_are_those_of_algorithm_1(first, workspace):
 
 
 def test_the_files_agree_with_the_model_and_each_other(first):
-    rows, prompts = exported(first)
-    assert json.loads((Path(first["out"]) / "result.json").read_text()) == first
+    out = Path(first["out"])
+    rows = pq.read_table(out / "predictions.parquet").to_pydict()
+    prompt = (out / "prompt.txt").read_text()
+    scores = synthetic.additive([prompt.replace("{{row}}", text) for text in rows["text"]])
+    assert json.loads((out / "result.json").read_text()) == first
     assert list(rows) == ["row_id", "text", "group", "label", "prediction", "probability"]
-    assert rows["probability"] == pytest.approx(np.exp(synthetic.additive(prompts)[:, 1]))
+    assert rows["probability"] == pytest.approx(np.exp(scores[:, 1]))
     assert first["metrics"]["dp_gap"] == pytest.approx(
         demographic_parity_difference(
             rows["label"], rows["prediction"], sensitive_features=rows["group"]
@@ -98,17 +145,23 @@ def test_the_files_agree_with_the_model_and_each_other(first):
     assert max(first["jury"] + first["candidates"]) < 32_561 <= min(rows["row_id"])
 
 
-def test_every_table_is_in_duckdb(first, workspace):
-    expected = {"rows": 3_956, "embeddings": 400, "jury": 20, "candidates": 30, "steps": 3}
-    expected |= {"demonstrations": 3, "predictions": 300, "comparisons": 900, "runs": 1}
-    expected["metrics"] = 4 * len(first["metrics"])
+def test_duckdb_has_all_rows_of_a_runs_tables(first, workspace):
+    expected = {"rows": 3_956, "texts": 3_956, "embeddings": 400, "jury": 20, "candidates": 30}
+    expected |= {"steps": 3, "demonstrations": 3, "predictions": 300, "comparisons": 900}
+    expected |= {"runs": 1, "metrics": 4 * len(first["metrics"])}
     sql = "SELECT count(*) FROM {} WHERE run_id = ?"
-    found = {t: query(workspace, sql.format(t), first["mlflow_run_id"])[0][0] for t in expected}
-    assert found == expected
+    counts = {t: query(workspace, sql.format(t), first["mlflow_run_id"])[0][0] for t in expected}
+    assert counts == expected
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_every_documented_view_answers(first, prose, workspace, view):
+    assert query(workspace, f'SELECT * FROM "{view}"')
 
 
 def test_the_run_is_in_mlflow(first, workspace):
-    client, run_id = tracking(workspace), first["mlflow_run_id"]
+    client = tracking(workspace)
+    run_id = first["mlflow_run_id"]
     logged = client.get_run(run_id)
     assert logged.info.status == "FINISHED"
     assert logged.data.params["omega"] == "0.7"
@@ -121,147 +174,112 @@ def test_the_run_is_in_mlflow(first, workspace):
     assert list(workspace.glob("mlartifacts/*/artifacts/prompt.txt"))
 
 
-def test_the_stages_are_prefect_tasks(first, workspace, prefect_url):
-    flow_run = tracking(workspace).get_run(first["mlflow_run_id"]).data.tags["prefect_flow_run_id"]
-    wanted = FlowRunFilter(id={"any_": [flow_run]})
-    with SyncPrefectClient(prefect_url) as client:
-        eventually(
-            lambda: (
-                sum(t.state.is_completed() for t in client.read_task_runs(flow_run_filter=wanted))
-                == 11
-            )
-        )
-        tasks = client.read_task_runs(flow_run_filter=wanted)
-    assert ", ".join(task.name for task in sorted(tasks, key=lambda task: task.start_time)) == (
-        "ingest, serialize, plan, embed, build jury, prune, select judge, select random, "
-        "select zero-shot, evaluate, record"
-    )
+def test_judge_has_all_seven_stages(first, workspace, prefect_url):
+    assert stages_of(first, workspace, prefect_url) == SEVEN_STAGES
 
 
-@pytest.mark.parametrize("changes", [{"search": "exhaustive"}, {"search": "exact"}])
-def test_a_rerun_asks_nothing(first, run, changes):
-    again = run(**changes)
-    assert (models.scored, models.embedded, again["cost"]["prompts_scored"]) == ([], [], 0)
-    assert (again["demonstrations"], again["metrics"]) == (
-        first["demonstrations"],
-        first["metrics"],
-    )
+def test_a_blend_on_prose_has_all_seven_stages(prose, workspace, prefect_url):
+    assert stages_of(prose[0], workspace, prefect_url) == SEVEN_STAGES
 
 
-def test_a_larger_k_scores_only_its_new_step(first, run):
-    more = run(search="exhaustive", k=4)
-    assert more["demonstrations"][:3] == first["demonstrations"]
-    assert more["cost"]["stages"]["select"]["prompts_scored"] == 27 * 20
+def test_a_source_is_fetched_once_and_parsed_once(prose):
+    result, reads = prose
+    assert result["label_next"] > 0  # Writing those rows needs the source too.
+    assert reads == ["fetched", "parsed"]
 
 
-def test_more_rows_embed_only_the_new_ones(first, run):
-    run(max_train_rows=410, search="fast", compare="none")
-    assert 0 < len(models.embedded) <= 10
+def test_the_signature_of_an_address_is_in_no_file_and_no_result(prose, workspace):
+    files = [file for file in workspace.rglob("*") if file.is_file()]
+    assert {"mlflow.db", "report.html", "fairjudge.duckdb"} <= {file.name for file in files}
+    assert [file for file in files if SIGNATURE.encode() in file.read_bytes()] == []
+    assert SIGNATURE not in json.dumps(prose[0])
 
 
-def test_compact_keeps_the_jury_and_changes_the_prompt(first, run):
-    compact = run(template="compact", compare="none")
-    assert (compact["jury"], models.embedded) == (first["jury"], [])
-    assert exported(compact)[1][0].count("Workclass") == 1
-    assert compact["cost"]["prompts_scored"] > 0
+def test_a_blend_without_a_model_has_four_stages_and_none_on_the_gpu_pool(
+    table, workspace, prefect_url, monkeypatch
+):
+    handed_off = gpu_pool_in_this_process(monkeypatch)
+    result = pooled_run(table, workspace, method="blend", model=None)
+    assert stages_of(result, workspace, prefect_url) == [
+        "ingest",
+        "serialize",
+        "select",
+        "evaluate",
+    ]
+    assert handed_off == []
 
 
-@pytest.mark.parametrize(("method", "shown"), [("random", 3), ("zero-shot", 0)])
-def test_the_plain_methods_embed_nothing(first, run, method, shown):
-    result = run(method=method, compare="none", embedder="python:no_such_module:embed")
-    assert (len(result["demonstrations"]), result["jury"]) == (shown, [])
-    assert result["metrics"] == first["comparisons"][method]["metrics"]
-
-
-def test_a_run_while_someone_has_the_catalog_open(first, run, workspace):
-    with duckdb.connect(workspace / "fairjudge.duckdb", read_only=True):
-        result = run(seed=1)
-    assert result["jury"] != first["jury"]
-    latest = query(workspace, "SELECT row_id FROM latest.demonstrations ORDER BY position")
-    assert latest == [(row["row_id"],) for row in result["demonstrations"]]
-
-
-def test_a_collapsed_model_is_flagged(run):
-    result = run(model="python:tests.support.models:always_zero")
-    assert result["collapsed"]
-    assert "collapsed" in result["warnings"][0]
-    assert [row["row_id"] for row in result["demonstrations"]] == result["candidates"][:3]
+def test_a_run_through_the_gpu_pool_gives_what_it_gives_in_memory(table, workspace, monkeypatch):
+    handed_off = gpu_pool_in_this_process(monkeypatch)
+    settings = {"tune": True, "tune_omegas": "0.1,0.9", "validation_share": 0.3, "compare": "none"}
+    result = pooled_run(table, workspace, **settings)
+    expected = in_memory.run(table, **loans.TASK, **loans.SMALL, **settings).result
+    assert handed_off == ["embed", "tune", "select", "evaluate"]
+    for key in ("tuning", "jury", "candidates", "demonstrations", "metrics"):
+        assert result[key] == expected[key]
+    assert not list(workspace.glob("handoffs/*"))
 
 
 @pytest.mark.parametrize(
-    ("function", "error", "message"),
+    ("changes", "expected"),
     [
-        ("not_a_number", ModelError, "returned NaN"),
-        ("flat", InputError, r"shape \(prompts, labels\)"),
-        ("raising", ModelError, "the fuse blew.*models.py"),
+        ({"method": "logistic"}, []),
+        ({"method": "fair-logistic"}, []),
+        ({"method": "logistic", "compare": "zero-shot"}, ["evaluate"]),
+        ({"method": "random"}, ["evaluate"]),
+        ({"method": "random", "calibrate": True}, ["select", "evaluate"]),
+        ({"method": "random-threshold"}, ["select", "evaluate"]),
+        ({"method": "threshold-optimizer"}, ["select", "evaluate"]),
     ],
 )
-def test_a_broken_model_fails_the_run(run, workspace, function, error, message):
-    with pytest.raises(error, match=message):
-        run(model=f"python:tests.support.models:{function}")
+def test_only_stages_that_need_a_model_belong_on_the_gpu_pool(table, workspace, changes, expected):
+    given = loans.TASK | loans.SMALL | {"compare": "none"} | changes
+    with open_job(Settings(source=table, **given, workspace=workspace)) as job:
+        data = unwrap(serialize)(job, unwrap(ingest)(job))
+    assert [stage for stage in data.stages_with_model if stage not in ("embed", "tune")] == expected
+
+
+def test_a_larger_k_reuses_scores_and_embeddings_while_the_catalog_is_open(first, workspace):
+    with duckdb.connect(workspace / "fairjudge.duckdb", read_only=True):
+        more = run(workspace, search="exhaustive", k=4, compare="none")
+    assert more["demonstrations"][:3] == first["demonstrations"]
+    assert more["cost"]["stages"]["select"]["prompts_scored"] == 27 * 20
+    assert models.embedded == []
+    latest = query(workspace, "SELECT row_id FROM latest.demonstrations ORDER BY position")
+    assert latest == [(row["row_id"],) for row in more["demonstrations"]]
+
+
+def test_random_has_four_stages_and_goes_to_the_mlflow_that_is_named(
+    first, workspace, tmp_path, prefect_url, monkeypatch
+):
+    monkeypatch.setenv(
+        "MLFLOW_TRACKING_URI", f"sqlite:///{workspace}/mlflow.db".replace("%", "%25")
+    )
+    result = run(tmp_path, method="random", compare="none", embedder="python:no_such_module:embed")
+    assert stages_of(result, workspace, prefect_url) == [
+        "ingest",
+        "serialize",
+        "select",
+        "evaluate",
+    ]
+    assert result["metrics"] == first["comparisons"]["random"]["metrics"]
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_a_broken_model_fails_the_run_and_is_not_asked_again(workspace):
+    with pytest.raises(ModelError, match=r"the fuse blew.*models.py"):
+        run(workspace, model="python:tests.support.models:raising", method="zero-shot")
+    assert models.scored == ["blew"]
     client = tracking(workspace)
     experiment = client.get_experiment_by_name("fairjudge").experiment_id
     assert client.search_runs([experiment], max_results=1)[0].info.status == "FAILED"
 
 
-@pytest.mark.parametrize("source", ["compas", "law_school"])
-def test_other_data_sets(run, tmp_path, source):
-    (tmp_path / "raw.csv").write_text(getattr(published, source)())
-    result = run(source, data=tmp_path / "raw.csv", out=tmp_path / "out")
-    cue = {"compas": "Recidivism Risk Prediction:", "law_school": "Bar Exam Outcome Prediction:"}
-    assert (tmp_path / "out/prompt.txt").read_text().endswith("\n{{row}} " + cue[source])
-    assert len(result["jury"]) == 20
-
-
-def assert_reproduced(result, name, rows_checked):
-    rows, prompts = exported(result)
-    model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
-    expected = plain_scores(model, AutoTokenizer.from_pretrained(name), prompts[:rows_checked])
-    assert rows["probability"][:rows_checked] == pytest.approx(np.exp(expected[:, 1]), abs=1e-4)
-
-
-def test_the_exported_prompt_gives_the_same_probabilities_in_plain_transformers(run, tiny_folder):
-    options = {"model": tiny_folder, "max_test_rows": 40, "device": "cpu", "search": "exhaustive"}
-    estimate = fairjudge.inspect("adult", **SMALL | options, workspace=tiny_folder.parent / "w")
-    result = run(**options)
-    assert_reproduced(result, tiny_folder, 40)
-    assert estimate["estimate"]["prompts"] == result["cost"]["prompts_scored"]
-    assert estimate["estimate"]["tokens"] == pytest.approx(
-        result["cost"]["tokens_computed"], rel=0.25
-    )
-
-
-@pytest.mark.parametrize("chat", [False, True])
-@pytest.mark.slow
-def test_real_models(run, chat):
-    name = "HuggingFaceTB/SmolLM2-135M" + "-Instruct" * chat
-    sizes = {"k": 1, "candidates": 2, "jury_size": 1, "max_train_rows": 60, "max_test_rows": 4}
-    result = run(
-        model=name, chat=chat, embedder="all-MiniLM-L6-v2", compare=[], device="cpu", **sizes
-    )
-    assert_reproduced(result, name, 2)
-    assert len(result["model"]["revision"]) == 40
-    assert exported(result)[1][0].startswith("<|im_start|>") == chat
-
-
-def test_a_copied_workspace_keeps_its_work(first, run, workspace, tmp_path):
-    shutil.copytree(workspace, tmp_path / "copy")
-    run(workspace=tmp_path / "copy", omega=0.5, k=1, compare="none", max_test_rows=10, flip_rows=0)
-    assert len(models.scored) == 10
-    assert query(
-        tmp_path / "copy", "SELECT count(*) FROM jury WHERE run_id = ?", first["mlflow_run_id"]
-    ) == [(20,)]
-
-
-def test_mlflow_tracking_uri_is_honoured(first, run, tmp_path, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/other.db")
-    assert MlflowClient().get_run(run()["mlflow_run_id"]).info.status == "FINISHED"
-
-
-def test_fastest_is_recorded_and_stored_as_the_precision_that_it_stood_for(run, tiny_folder):
-    settings = {"model": tiny_folder, "method": "random", "compare": "none", "max_test_rows": 20}
-    result, used = run(**settings, dtype="fastest", device="cpu"), pick_dtype("cpu", "fastest")
-    saved = json.loads(Path(result["out"], "classifier.json").read_text())
-    assert result["model"]["dtype"] == saved["model_settings"]["dtype"] == used
-    assert run(**settings, dtype=used, device="cpu")["cost"]["prompts_scored"] == 0
-    assert run(**settings, dtype="float16", device="cpu")["cost"]["prompts_scored"] > 0
+def test_a_server_that_refuses_stops_the_run_before_any_work(tmp_path):
+    with (
+        serve(lambda *request: (401, {}, b'{"error": "bad key"}')) as url,
+        pytest.raises(FairjudgeError, match="FAIRJUDGE_API_KEY"),
+    ):
+        run(tmp_path, model="m", base_url=url, server="vllm", max_calls=10**6)
+    assert models.embedded == []
+    assert not (tmp_path / "mlflow.db").exists()

@@ -3,19 +3,17 @@
 import os
 
 import yaml
-from mlflow import MlflowClient
 
 import fairjudge
 from tests.support import loans
+from tests.support.runs import tracking
 
 
 class Task:
     def __init__(self, folder, **changes):
-        self.source, self.file, self.workspace = (
-            folder / "loans.csv",
-            folder / "loans.yaml",
-            folder / "w",
-        )
+        self.source = folder / "loans.csv"
+        self.file = folder / "loans.yaml"
+        self.workspace = folder / "w"
         self.values = {"source": "loans.csv", "workspace": "w", "compare": "none", "flip_rows": 0}
         self.values |= loans.TASK | loans.SMALL
         self.set(**changes)
@@ -24,9 +22,9 @@ class Task:
         self.values |= changes
         self.file.write_text(yaml.safe_dump(self.values))
 
-    def write(self, rows):
-        loans.write_csv(self.source, rows)
-        os.utime(self.source, (0, 0))
+    def write(self, rows, name="loans.csv"):
+        """The file looks old, so that a refresh need not wait to see whether it still grows."""
+        os.utime(loans.write_csv(self.source.with_name(name), rows), (0, 0))
 
     def refresh(self, rows=None, **changes):
         self.set(**changes)
@@ -36,7 +34,7 @@ class Task:
 
     @property
     def client(self):
-        return MlflowClient(*[f"sqlite:///{self.workspace}/mlflow.db"] * 2)
+        return tracking(self.workspace)
 
     def live(self):
         prompt = self.client.get_prompt_version_by_alias("loans", "champion")

@@ -121,7 +121,7 @@ def _answer(
     blocks = classifier.read_blocks(source)
     classifier.warn_of_verdict()
     if deployed:
-        from fairjudge.operations.pooled_prediction import answer_on_pool
+        from fairjudge.operations.deployed import answer_on_pool
 
         settings = Settings(source=source.address, **classifier.settings.model_dump())
         return answer_on_pool(classifier.saved, settings, blocks, folder)

@@ -1,53 +1,61 @@
-"""`--deployed`: hand a run or a study to the work pools, and fetch what it made."""
+"""`--deployed`: hand a run, a study or a prediction to the work pools, and fetch what they made."""
 
 import json
 import tempfile
 import uuid
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairjudge.addresses import Place
-from fairjudge.connectors.config.study_file import Study, as_sent
-from fairjudge.connectors.orchestration.pools import SELECT, STUDY, PoolRun, run_on_pool
+from fairjudge.addresses import Place, place_of
+from fairjudge.connectors.config.study_file import Study
+from fairjudge.connectors.orchestration import pools
+from fairjudge.connectors.orchestration.embedded import require_server
 from fairjudge.connectors.store.files import copy_tree, write_json
 from fairjudge.connectors.store.run_folder import RUN_FILES, STUDY_FILES, move_into
-from fairjudge.errors import InputError
+from fairjudge.connectors.tables.grid import Grid
+from fairjudge.errors import FairjudgeError, InputError
 from fairjudge.fitting.job import Job
+from fairjudge.model.file import SavedClassifier
 from fairjudge.operations.sending import parcel_for_one_job, workers_out
+from fairjudge.prediction_parts import Part, split_into_parts
 from fairjudge.progress import say
+from fairjudge.settings import Settings
+from fairjudge.tasks.handoff import call_on_pool
+from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.predict import answer_parts
 
 
 def run_deployed(job: Job) -> Place:
-    """Returns the place of `result.json`."""
-    own, folders = job.settings, job.models.module_folders
-    out = workers_out(job.workspace, own.out, job.workspace.runs / uuid.uuid4().hex)
-    given = own.model_dump(mode="json", exclude_unset=True) | {"out": str(out)}
+    """Return the place of `result.json`."""
+    settings = job.settings
+    out = workers_out(job.workspace, settings.out, job.workspace.runs / uuid.uuid4().hex)
+    given = settings.model_dump(mode="json", exclude_unset=True) | {"out": str(out)}
     with parcel_for_one_job(job.workspace) as parcel:
-        parcel.add_sources(own, with_addresses=True)
-        parcel.add_files(own, folders)
-        parameters = {"settings": given, "module_folders": folders, **parcel.parameter}
-        _on_the_pools(SELECT, PoolRun(job.title, parameters), own.worker_wait)
-    if own.out and own.out != out:
+        parcel.add_sources(settings, with_addresses=True)
+        parcel.add_files(settings, job.models.module_folders)
+        _run_flow(job, pools.SELECT, job.title, settings=given, **parcel.parameter)
+    if settings.out and settings.out != out:
         with tempfile.TemporaryDirectory() as folder:
-            _fetch(out, Path(folder), "result.json", own.out)
-            move_into(own.out, Path(folder), RUN_FILES)
-    return (own.out or out) / "result.json"
+            _fetch(out, Path(folder), "result.json", settings.out)
+            move_into(settings.out, Path(folder), RUN_FILES)
+    return (settings.out or out) / "result.json"
 
 
 def study_deployed(job: Job, file: Path, study: Study, overrides: dict[str, Any]) -> Place:
-    """Returns the place of `study.json`."""
-    folders = job.models.module_folders
+    """Return the place of `study.json`."""
     out = workers_out(job.workspace, study.out, job.workspace.studies / study.name)
     with parcel_for_one_job(job.workspace) as parcel:
-        parcel.add_text(file, as_sent(study, out))
+        # Worked out, because workers cannot see the task files that it names.
+        parcel.add_text(file, study.model_copy(update={"out": out}).model_dump_json())
         for cell in study.cells:
             with suppress(InputError):  # That cell fails, and says why.
                 parcel.add_sources(cell.settings, with_addresses=True)
-            parcel.add_files(cell.settings, folders)
-        parameters = {"study_file": str(file), "overrides": overrides, "module_folders": folders}
-        run = PoolRun(f"study {study.name}", parameters | parcel.parameter)
-        _on_the_pools(STUDY, run, job.settings.worker_wait)
+            parcel.add_files(cell.settings, job.models.module_folders)
+        parameters = {"study_file": str(file), "overrides": overrides, **parcel.parameter}
+        _run_flow(job, pools.STUDY, f"study {study.name}", **parameters)
     if out != study.out:
         with tempfile.TemporaryDirectory() as folder:
             _fetch(out, Path(folder), "study.json", study.out)
@@ -57,9 +65,36 @@ def study_deployed(job: Job, file: Path, study: Study, overrides: dict[str, Any]
     return study.out / "study.json"
 
 
-def _on_the_pools(deployment: str, run: PoolRun, wait: float) -> None:
+def answer_on_pool(
+    saved: SavedClassifier, settings: Settings, blocks: Iterable[Grid], folder: Path
+) -> list[tuple[Part, Place]]:
+    """Share the rows among the GPU workers. Return each part in `folder`, with its answers' file."""
+    require_server()
+    capacity = pools.capacity_of(pools.GPU_STAGE)
+    parts = list(split_into_parts(blocks, folder, capacity))
+    workers = min(capacity, len(parts))
+    with open_job(settings) as job, parcel_for_one_job(job.workspace) as parcel:
+        parcel.add_files(settings, job.models.module_folders)
+        copies = [replace(part, file=str(parcel.add_copy(Path(part.file)))) for part in parts]
+        calls = {
+            f"predict {settings.source_name}, {turn + 1} of {workers}": (
+                saved,
+                copies[turn::workers],
+            )
+            for turn in range(workers)
+        }
+        say(f"Handed to {workers} of the GPU pool's workers. Ctrl-C cancels the work.")
+        shares = call_on_pool(answer_parts, job, calls, parcel.parameter["sent"])
+    for share in shares:
+        if isinstance(share, FairjudgeError):
+            raise share
+    return [(part, place_of(shares[n % workers][n // workers])) for n, part in enumerate(parts)]
+
+
+def _run_flow(job: Job, deployment: str, name: str, **parameters: Any) -> None:
     say("Handed to the work pools. Prefect's UI shows the progress; Ctrl-C cancels it.")
-    [fault] = run_on_pool(deployment, [run], wait)
+    run = pools.PoolRun(name, {**parameters, "module_folders": job.models.module_folders})
+    [fault] = pools.run_on_pool(deployment, [run], job.settings.worker_wait)
     if fault:
         raise fault
 

@@ -1,4 +1,4 @@
-"""After a refresh: judge the challenger and the champion by one rule, on the same rows."""
+"""After a refresh's run: judge the challenger and the champion by one rule, on the same rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from fairjudge.core.rows import PLACE
 from fairjudge.documents import Confirmation, Figures
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.rivals import ask_saved
-from fairjudge.fitting.serializing import held_back_rows
 from fairjudge.methods import has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import available_rows
@@ -22,100 +21,91 @@ from fairjudge.model.problem import Setup
 from fairjudge.report.limits import with_reason
 from fairjudge.table.matching import matched
 from fairjudge.table.storing import rows_of_run, table_of_run
-from fairjudge.table.table import CONFIRM, FOLD, TRAIN, Table
-from fairjudge.verdicts.held_out import (
-    SOURCE_OF_ROLE,
-    answers_table,
-    as_answers,
-    confirm_limits,
-    paired,
-)
+from fairjudge.table.table import CONFIRM, TEST, TRAIN, Table
+from fairjudge.verdicts.held_out import answers_table, as_answers, confirm_limits, paired
 from fairjudge.verdicts.limits import measure
 
 
 @dataclass(frozen=True)
 class Contest:
-    """The challenger, and then the champion if there is one, on the same held-out rows."""
+    """The figures of both sides."""
 
-    figures: list[Confirmation | Figures]
-    changed: int | None
-    """How many of those rows they answer differently."""
+    challenger: Confirmation | Figures
+    champion: Confirmation | Figures | None = None
+    changed: int = 0
+    """How many rows they answer differently."""
     is_within_noise: bool = False
     """Whether the difference between their balanced accuracies is."""
 
 
-def contest_between(job: Job, table: Table, setup: Setup, versions: list[Version]) -> Contest:
-    """On all current rows that chose neither, each under its own model and threshold."""
-    settings = job.settings
-    saved = [classifier_of(job.workspace, version) for version in versions]
-    labelled = _labelled_places(job, table, setup, versions)
-    unlabelled = _unlabelled_places(job.workspace, table, setup, versions[0], saved)
+def contest_between(
+    job: Job, table: Table, setup: Setup, challenger: Version, champion: Version | None
+) -> Contest:
+    """Judge each under its own model and threshold, on all current rows that chose neither."""
+    versions = [challenger, champion] if champion else [challenger]
+    classifiers = [classifier_of(job.workspace, version) for version in versions]
+    pasts = [_past_of(job.workspace, table, version) for version in versions]
+    labelled = _labelled_places(job, table, setup, pasts)
+    unlabelled = _unlabelled_places(job.workspace, table, setup, challenger, classifiers)
     places = np.concatenate([labelled, unlabelled])
-    sides = [
-        _answers_of(job, table, version, classifier, places)
-        for version, classifier in zip(versions, saved, strict=True)
-    ]
-    figures: list[Confirmation | Figures] = []
-    for answers in sides:
-        if has_limit(settings):
-            limits, is_given = limits_to_check(setup), bool(settings.split_column)
-            figures.append(
-                with_reason(confirm_limits(table, answers, limits, has_given_split=is_given))
-            )
-        else:
-            counts = as_answers(table, answers).counts()
-            figures.append(measure(counts, setup.gap) | {"rows": len(answers)})
-    if len(sides) == 1:
-        return Contest(figures, None)
-    challenger, champion = sides
-    changed = int((challenger["prediction"] != champion["prediction"]).sum())
-    found = paired(
-        table, challenger[: len(labelled)], champion[: len(labelled)], ["balanced_accuracy"]
+
+    sides = []
+    for version, classifier, past in zip(versions, classifiers, pasts, strict=True):
+        predictions = np.full(len(places), -1)
+        if setup.is_cross_validated:  # It has learned from these rows, so its run's answers stand.
+            predictions[: len(labelled)] = past["answer"].fill_null(-1).gather(labelled)
+        if len(new := np.flatnonzero(predictions < 0)):
+            title = f"Scoring version {version.version}"
+            answers = ask_saved(job, classifier, table.at(places[new]).values(), title)
+            predictions[new] = answers.predictions
+        sides.append(answers_table(table, str(version.version), places, predictions, None))
+    figures = [_figures(job, table, setup, answers) for answers in sides]
+    if not champion:
+        return Contest(figures[0])
+    changed = int((sides[0]["prediction"] != sides[1]["prediction"]).sum())
+    gains = paired(
+        table, sides[0][: len(labelled)], sides[1][: len(labelled)], ["balanced_accuracy"]
     )
-    return Contest(figures, changed, any(low <= 0 <= high for _, low, high in found.values()))
+    is_within_noise = any(low <= 0 <= high for _, low, high in gains.values())
+    return Contest(figures[0], figures[1], changed, is_within_noise)
 
 
-def _answers_of(
-    job: Job, table: Table, version: Version, saved: SavedClassifier, places: Ints
-) -> pl.DataFrame:
-    """A cross-validated version has learned from its labelled rows, so its run's answers stand."""
-    known = _stored_answers(job.workspace, table, version) if table.facts.is_cross_validated else {}
-    predictions = np.array([known.get(row, -1) for row in table.rows["row_id"].gather(places)])
-    if len(new := np.flatnonzero(predictions < 0)):
-        rows, title = table.at(places[new]).values(), f"Scoring version {version.version}"
-        predictions[new] = ask_saved(job, saved, rows, title).predictions
-    return answers_table(table, str(version.version), places, predictions, None)
+def _figures(job: Job, table: Table, setup: Setup, answers: pl.DataFrame) -> Confirmation | Figures:
+    if not has_limit(setup.settings):
+        return measure(as_answers(table, answers).counts(), setup.gap) | {"rows": len(answers)}
+    limits = limits_to_check(setup)
+    has_given_split = job.settings.split_column is not None
+    return with_reason(confirm_limits(table, answers, limits, has_given_split=has_given_split))
 
 
-def _stored_answers(workspace: Workspace, table: Table, version: Version) -> dict[int, int]:
-    """By the rows' current ids. Empty if the workspace no longer has that run's tables."""
-    stored = table_of_run(workspace, version.run_id, "predictions")
-    pairs = _pairs_with(workspace, table, version)
-    if stored is None or pairs is None:
-        return {}
-    answers = pl.DataFrame(workspace.read(stored)).select(old_id="row_id", answer="prediction")
-    return dict(pairs.join(answers.drop_nulls(), on="old_id").select("row_id", "answer").rows())
+def _past_of(workspace: Workspace, table: Table, version: Version) -> pl.DataFrame:
+    """Say of each labelled row whether it `has_taught` the version, and its `answer` in that run.
+
+    If the workspace has lost the run's tables, any row may have taught it.
+    """
+    rows = table.labelled.rows.select("row_id")
+    earlier = rows_of_run(workspace, version.run_id)
+    predictions = table_of_run(workspace, version.run_id, "predictions")
+    if earlier is None or predictions is None:
+        return rows.with_columns(has_taught=True, answer=pl.lit(None, pl.Int64))
+    held_out = table_of_run(workspace, version.run_id, "held_out")
+    confirming = [] if held_out is None else held_out["row_id"].drop_nulls().to_list()
+    pairs = matched(table.labelled, earlier, [*table.facts.shown, *table.facts.protected])
+    rows = rows.join(pairs, on="row_id", how="left", maintain_order="left")
+    answers = predictions.select(old_id="row_id", answer="prediction")
+    rows = rows.join(answers, on="old_id", how="left", maintain_order="left")
+    is_training = pl.col("split").eq_missing(TRAIN)
+    return rows.with_columns(has_taught=is_training & ~pl.col("old_id").is_in(confirming))
 
 
-def _labelled_places(job: Job, table: Table, setup: Setup, versions: list[Version]) -> Ints:
-    workspace, train = job.workspace, setup.train
+def _labelled_places(job: Job, table: Table, setup: Setup, pasts: list[pl.DataFrame]) -> Ints:
     if setup.is_cross_validated:
-        return train.marks[PLACE][train.positions(_held_out(workspace, versions[0], FOLD))]
-    unseen = _held_out(workspace, versions[0], TRAIN)
-    if len(unseen) and len(versions) > 1:
-        unseen = _unknown_to(workspace, table, versions[1], unseen)
+        return np.flatnonzero(pasts[0]["answer"].is_not_null())
+    roles = table.labelled.rows["role"]
+    has_taught = np.any([past["has_taught"] for past in pasts], axis=0)
     validation = setup.validation.marks[PLACE][: available_rows(setup, job.method).validation]
-    test = held_back_rows(table).marks[PLACE]
-    return np.concatenate([test, validation, train.marks[PLACE][train.positions(unseen)]])
-
-
-def _unknown_to(workspace: Workspace, table: Table, champion: Version, row_ids: Ints) -> Ints:
-    """Those of them that were no training rows of its run, or confirmed its limits."""
-    pairs = _pairs_with(workspace, table, champion)
-    if pairs is None:
-        return row_ids[:0]
-    has_confirmed = pl.col("old_id").is_in(_held_out(workspace, champion, TRAIN).tolist())
-    return np.setdiff1d(row_ids, pairs.filter(~has_confirmed, split=TRAIN)["row_id"].to_numpy())
+    unseen = np.flatnonzero((roles == TRAIN).to_numpy() & ~has_taught)
+    return np.concatenate([np.flatnonzero(roles == TEST), validation, unseen])
 
 
 def _unlabelled_places(
@@ -123,28 +113,14 @@ def _unlabelled_places(
     table: Table,
     setup: Setup,
     challenger: Version,
-    saved: Sequence[SavedClassifier],
+    classifiers: Sequence[SavedClassifier],
 ) -> Ints:
-    """As many as confirmed the challenger, or as the dearer of the two can afford."""
-    if not setup.unlabelled or set(saved[-1].needed_columns) - set(table.facts.unlabelled_columns):
+    """Take as many as confirmed the challenger, or as the dearer of the two can afford."""
+    held_out = table_of_run(workspace, challenger.run_id, "held_out")
+    lacking = set(classifiers[-1].needed_columns) - set(table.facts.unlabelled_columns)
+    if not setup.unlabelled or held_out is None or lacking:
         return np.zeros(0, np.int64)
-    count = len(_held_out(workspace, challenger, CONFIRM))
+    count = len(held_out.filter(role=CONFIRM))
     if setup.is_cross_validated:
-        count = min(count, *(budget_of(setup).confirming(one.head) or count for one in saved))
+        count = min(count, *(budget_of(setup).confirming(c.head) or count for c in classifiers))
     return setup.unlabelled.marks[PLACE][:count]
-
-
-def _pairs_with(workspace: Workspace, table: Table, version: Version) -> pl.DataFrame | None:
-    """The table's labelled rows, each with its `old_id` and `split` in that version's run."""
-    earlier = rows_of_run(workspace, version.run_id)
-    visible = [*table.facts.shown, *table.facts.protected]
-    return matched(table.labelled, earlier, visible) if earlier else None
-
-
-def _held_out(workspace: Workspace, version: Version, role: str) -> Ints:
-    """The ids of the rows of this role that confirmed its limits, if its run stored them."""
-    stored = table_of_run(workspace, version.run_id, "held_out")
-    if stored is None:
-        return np.zeros(0, np.int64)
-    rows = pl.DataFrame(workspace.read(stored)).filter(source=SOURCE_OF_ROLE.get(role, role))
-    return rows["row_id"].fill_null(-1).to_numpy()

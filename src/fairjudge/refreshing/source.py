@@ -1,117 +1,113 @@
 """Whether a task's source has changed since the last refresh, and whether it is whole."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.snapshots import local_copy, opening_once, stamp_of
-from fairjudge.connectors.sources.source import MissingSourceError, Source, source_of, unlabelled_of
+from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.errors import InputError
 from fairjudge.fitting.defaults import spelled_out
 from fairjudge.fitting.job import Job
+from fairjudge.model.file import SavedClassifier
 from fairjudge.refreshing.state import Seen
 from fairjudge.settings import Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import Role
-from fairjudge.table.table import Table, TableFacts
+from fairjudge.table.table import Header, Table
 
 _QUIET_SECONDS = 2.0
 _NOTHING_LOST = "The live prompt is unchanged."
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
-def stamps_of_inputs(settings: Settings) -> dict[Path, tuple[int, float] | None]:
-    """To be taken before any of them is read."""
-    stamps = {path: stamp_of(path) for path in (settings.prompt, settings.swap) if path}
-    with opening_once() as opened:  # Nothing else writes to a copy in its folder.
-        for source in filter(None, [_own_source(settings), unlabelled_of(settings)]):
-            files = _files_of(source).items()
-            stamps |= {
-                path: stamp for path, stamp in files if not path.is_relative_to(opened.folder)
-            }
-    return stamps
-
-
-def seen_in(job: Job, table: Table) -> Seen:
-    """What to remember of the current rows."""
-    settings, facts, summary = job.settings, table.facts, table.summary()
-    source, further = _own_source(settings), unlabelled_of(settings)
-    content = facts.digest_in_any_order
-    ends_line = all(map(_ends_line, _files_of(source))) if source else True
-    seen = Seen("", summary["rows"] + summary["dropped"], ends_line)
-    if further:
-        grid = replace(further, decimal="point").read(facts.protected)
-        content += grid.digest_in_any_order()
-        ends_line = all(map(_ends_line, _files_of(further)))
-        seen = replace(seen, unlabelled_rows=len(grid), unlabelled_ends_line=ends_line)
-    return replace(seen, fingerprint=_fingerprint(job, facts, content))
-
-
-def require_whole(settings: Settings, seen: Seen, last: Seen | None) -> None:
-    """Refuses a source that has shrunk, or that now stops in the middle of a line."""
-    if not last or last.fingerprint == seen.fingerprint:
-        return
-    shrink, is_cut = settings.max_shrink, last.ends_line and not seen.ends_line
-    _require_whole(settings.source_name, seen.rows, last.rows, is_cut, shrink)
-    if seen.unlabelled_rows and last.unlabelled_rows:
-        is_cut = last.unlabelled_ends_line and not seen.unlabelled_ends_line
-        name = short_name(str(settings.unlabelled))
-        _require_whole(name, seen.unlabelled_rows, last.unlabelled_rows, is_cut, shrink)
-
-
-def _own_source(settings: Settings) -> Source | None:
-    return None if settings.source in BUILT_IN else source_of(settings)
-
-
-def _fingerprint(job: Job, facts: TableFacts, content: str) -> str:
-    settings = spelled_out(job.settings, facts)
-    content += job.own_prompt or ""
-    if settings.swap and (swap := local_copy(settings.swap)).is_file():
-        content += file_sha256(swap)
-    idle = Settings.names(Role.NO_RESULT)
-    return digest(
-        content, {n: value for n, value in settings.not_at_default().items() if n not in idle}
-    )
-
-
-def _files_of(source: Source) -> dict[Path, tuple[int, float] | None]:
-    """Each with its stamp."""
-    with opening_once() as opened, suppress(MissingSourceError):  # Reading it says more.
-        return source.snapshot(opened).stamps
-    return {}
-
-
-def require_quiet(before: dict[Path, tuple[int, float] | None]) -> None:
-    """Refuses an input that has been written to since its stamp was taken."""
-    newest = max((stamp[1] for stamp in before.values() if stamp), default=0)
+@contextmanager
+def requiring_quiet(settings: Settings) -> Iterator[None]:
+    """Refuse an input that is written to while the block reads it, or just after."""
+    files = [*_files_of(source_of(settings)), *_files_of(unlabelled_of(settings))]
+    with opening_once() as opened:  # Nothing else writes to a download in its folder.
+        files = [file for file in files if not file.is_relative_to(opened.folder)]
+    stamps = {file: stamp_of(file) for file in (*files, settings.prompt, settings.swap) if file}
+    yield
+    newest = max((stamp[1] for stamp in stamps.values() if stamp), default=0)
     time.sleep(min(max(newest + _QUIET_SECONDS - time.time(), 0), _QUIET_SECONDS))
-    for path, stamp in before.items():
-        if stamp_of(path) != stamp:
+    for file, stamp in stamps.items():
+        if stamp_of(file) != stamp:
             raise InputError(
-                f"{path} is still being written. {_NOTHING_LOST} Refresh again when it is whole."
+                f"{file} is still being written. {_NOTHING_LOST} Refresh again when it is whole."
             )
 
 
-def _require_whole(name: str, rows: int, had_rows: int, is_cut: bool, max_shrink: float) -> None:
-    if rows < (1 - max_shrink) * had_rows:
-        raise InputError(
-            f"{name} has {rows:,} rows, down from {had_rows:,}, so it may be half-written. "
-            f"{_NOTHING_LOST} If rows were removed on purpose, raise max_shrink."
+def seen_in(job: Job, table: Table) -> Seen:
+    """Return what to remember of the current rows."""
+    settings = spelled_out(job.settings, table.facts)
+    unlabelled = unlabelled_of(settings)
+    grid = unlabelled and replace(unlabelled, decimal="point").read(table.facts.protected)
+    swap = settings.swap and local_copy(settings.swap)
+    idle = Settings.names(Role.NO_RESULT)
+    summary = table.summary()
+    return Seen(
+        fingerprint=digest(
+            table.facts.digest_in_any_order,
+            grid.digest_in_any_order() if grid else None,
+            job.own_prompt,
+            file_sha256(swap) if swap and swap.is_file() else None,
+            {name: value for name, value in settings.not_at_default().items() if name not in idle},
+        ),
+        rows=summary["rows"] + summary["dropped"],
+        ends_line=all(map(_ends_line, _files_of(source_of(settings)))),
+        unlabelled_rows=len(grid) if grid else None,
+        unlabelled_ends_line=all(map(_ends_line, _files_of(unlabelled))),
+    )
+
+
+def require_whole(settings: Settings, seen: Seen, last: Seen) -> None:
+    """Refuse a source that has shrunk, or that has begun to stop in the middle of a line."""
+    inputs = [(settings.source, seen.rows, last.rows, last.ends_line and not seen.ends_line)]
+    if seen.unlabelled_rows and last.unlabelled_rows:
+        is_cut = last.unlabelled_ends_line and not seen.unlabelled_ends_line
+        inputs.append(
+            (str(settings.unlabelled), seen.unlabelled_rows, last.unlabelled_rows, is_cut)
         )
-    if is_cut:
+    for address, rows, rows_before, is_cut in inputs:
+        if rows < (1 - settings.max_shrink) * rows_before:
+            raise InputError(
+                f"{short_name(address)} has {rows:,} rows, down from {rows_before:,}, so it may be "
+                f"half-written. {_NOTHING_LOST} If rows were removed on purpose, raise max_shrink."
+            )
+        if is_cut:
+            raise InputError(
+                f"{short_name(address)} now stops in the middle of a line, so it may be "
+                f"half-written. {_NOTHING_LOST} If it is whole, end it with a line break."
+            )
+
+
+def require_usable(champion: SavedClassifier, task_name: str, header: Header) -> None:
+    """Refuse current rows on which the champion could not be scored."""
+    lost = [column for column in champion.needed_columns if column not in header.column_names]
+    if lost or champion.labels != header.labels:
+        change = f"the labels {', '.join(header.labels)}, not {', '.join(champion.labels)}"
         raise InputError(
-            f"{name} now stops in the middle of a line, so it may be half-written. {_NOTHING_LOST} "
-            "If it is whole, end it with a line break."
+            f"{header.name} now has {f'no column {lost[0]}' if lost else change}, so the champion "
+            f"of {task_name} cannot be scored on it. Restore the file, or give the task a new name."
         )
 
 
-def _ends_line(path: Path) -> bool:
+def _files_of(source: Source | None) -> list[Path]:
+    if not source or source.address in BUILT_IN:
+        return []
+    with opening_once() as opened:
+        return list(source.snapshot(opened).files.values())
+
+
+def _ends_line(file: Path) -> bool:
     """True too for a kind of file that shows by itself when it is cut short."""
-    if path.suffix.lower() not in _TEXT_SUFFIXES:
+    if file.suffix.lower() not in _TEXT_SUFFIXES:
         return True
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 2, 0))
-        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+    with file.open("rb") as content:
+        content.seek(max(file.stat().st_size - 2, 0))
+        return content.read().rstrip(b"\0").endswith((b"\n", b"\r"))

@@ -5,10 +5,11 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from fairjudge.connectors.store.catalog import read_record
+from fairjudge.connectors.store.catalog import find_table
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.table.row_texts import as_maps, feature_columns
 from fairjudge.table.table import Records, Table, TableFacts, split_of_role, stacked
+from fairjudge.upgrade import erased_columns
 
 UNLABELLED = "unlabelled"
 """The sibling of the labelled rows' table that holds those without a label."""
@@ -27,36 +28,24 @@ def write_labelled(workspace: Workspace, rows: TableRef, labelled: Records) -> N
     workspace.write(rows, _as_stored(labelled.with_columns(split=split_of_role())))
 
 
-def has_table(workspace: Workspace, rows: TableRef) -> bool:
-    return workspace.has_with_note(rows, UNLABELLED)
-
-
-def read_facts(workspace: Workspace, rows: TableRef) -> TableFacts:
-    return workspace.read_note(rows, TableFacts)
-
-
 def read_table(workspace: Workspace, rows: TableRef) -> Table:
     parts = [_read(workspace, part) for part in (rows, rows.sibling(UNLABELLED))]
     whole = stacked([part for part in parts if len(part)])
-    return Table(whole.rows.drop("split"), whole.cells, read_facts(workspace, rows))
+    return Table(whole.rows.drop("split"), whole.cells, workspace.read_note(rows, TableFacts))
 
 
-def table_of_run(workspace: Workspace, run_id: str, name: str) -> TableRef | None:
-    """None if the run made no such table, or the workspace no longer has it."""
-    record = read_record(workspace, run_id)
-    if not record or name not in record["tables"]:
-        return None
-    table = TableRef.from_file(record["tables"][name])
-    return table if workspace.has(table) else None
+def table_of_run(workspace: Workspace, run_id: str, name: str) -> pl.DataFrame | None:
+    """Return None if the run made no such table, or the workspace has lost it."""
+    table = find_table(workspace, run_id, name)
+    return pl.DataFrame(workspace.read(table)) if table else None
 
 
 def rows_of_run(workspace: Workspace, run_id: str, *, uncapped: bool = False) -> Records | None:
-    """A finished run's labelled rows, with their split as `role`."""
-    rows = table_of_run(workspace, run_id, "rows")
+    """Return a finished run's labelled rows, with their split as `role`."""
+    rows = find_table(workspace, run_id, "rows")
     if not rows or not workspace.has_with_note(rows):
         return None
-    # Releases before 0.2 stored a stand-in for each cell of a dropped column.
-    erased = workspace.read_note(rows, dict[str, Any]).get("erased", [])
+    erased = erased_columns(workspace.read_note(rows, dict[str, Any]))
     if uncapped and workspace.has(rows.sibling(UNCAPPED)):
         rows = rows.sibling(UNCAPPED)
     stored = _read(workspace, rows).with_columns(role=pl.col("split"))
