@@ -63,7 +63,7 @@ def first(workspace):
 def prose(workspace):
     """A `fit` on a table with prose behind a signed address, and how often that was read."""
     rng = np.random.default_rng(0)
-    words = ["she", "he", "pays", "rents", "owns", "a", "the", "shop", "farm", "house", "late", "early", "and", "with", "since", "works"]
+    words = ["she", "he", "pays", "rents", "owns", "the", "shop", "farm", "late", "and", "since"]
     rows = loans.with_column("note", lambda n, row: " ".join(rng.choice(words, 14)))
     rows = loans.with_column("approved", lambda n, row: row[-1] if n < 100 else "", rows)
     reads = []

@@ -36,6 +36,5 @@ def test_each_is_refused_under_a_cap_of_2_gb(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", CAPPED, *names], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (done.returncode, done.stderr.count("which is the limit")) == (0, len(names)), (
-        done.stderr
-    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("which is the limit") == len(names)

@@ -12,7 +12,7 @@ from tests.support.task import Task
 pytestmark = pytest.mark.slow
 
 
-def test_run_study_and_refresh_return_their_results(tmp_path):
+def test_run_study_and_refresh_return_their_results(tmp_path, prefect_url):
     task = Task(tmp_path, method="random")
     task.write(loans.table())
     (tmp_path / "study.yaml").write_text(
@@ -24,7 +24,8 @@ print(fairjudge.run("loans.yaml")["verdict"]["level"] != "unusable")
 print(len(fairjudge.study("study.yaml")["rows"]))
 print(fairjudge.refresh("loans.yaml")["decision"])
 """
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "IPYTHONDIR": str(tmp_path / "ipython")}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])}
+    environment |= {"IPYTHONDIR": str(tmp_path / "ipython"), "PREFECT_API_URL": prefect_url}
     kernel = KernelManager(connection_file=str(tmp_path / "kernel.json"))
     kernel.kernel_spec.argv[0] = sys.executable
     kernel.start_kernel(cwd=tmp_path, env=environment)

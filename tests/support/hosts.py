@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from tests.support import ROOT
 from tests.support.services import skip_unless_required
 
 _UNSHARE = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
@@ -23,7 +24,7 @@ class Hosts:
         for home in (*self.homes.values(), self.logs):
             home.mkdir()
 
-    def start(self, name, *arguments, stdout=None, **environment):
+    def start(self, name, *arguments, **environment):
         """`python -m ARGUMENTS` on the host `name`."""
         home = self.homes[name]
         others = [shlex.quote(str(other)) for other in self.homes.values() if other != home]
@@ -33,8 +34,12 @@ class Hosts:
             process = subprocess.Popen(
                 [*_UNSHARE, "sh", "-c", script, "-", sys.executable, "-m", *map(str, arguments)],
                 cwd=home,
-                env=os.environ | own | {"PYTHONPATH": ""} | self._environment | environment,
-                stdout=stdout or log,
+                env=os.environ
+                | own
+                | {"PYTHONPATH": str(ROOT / "src")}
+                | self._environment
+                | environment,
+                stdout=log,
                 stderr=log,
             )
         self._started.append(process)

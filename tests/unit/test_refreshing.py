@@ -94,11 +94,17 @@ def test_rows_are_paired_one_to_one_even_if_they_repeat_or_their_label_changed()
     assert pairs == {0: 0, 2: 1} | {52 - old: old for old in range(2, 50)}
 
 
+def others(count):
+    """Further rows, without their labels."""
+    header, *rows = loans.table(200 + count)
+    return [row[:-1] for row in [header, *rows[200:]]]
+
+
 @pytest.fixture
 def task(tmp_path):
     task = Task(tmp_path, unlabelled="others.csv")
     task.write(loans.table(200))
-    task.write([row[:-1] for row in loans.table(100)], "others.csv")
+    task.write(others(100), "others.csv")
     return task
 
 
@@ -112,7 +118,7 @@ def test_the_fingerprint_follows_the_content_and_the_settings_that_matter(task):
     before = seen(task).fingerprint
     assert seen(task, schedule="0 3 * * *").fingerprint == before
     assert seen(task, seed=1).fingerprint != before
-    task.write([row[:-1] for row in loans.table(101)], "others.csv")
+    task.write(others(101), "others.csv")
     assert seen(task).fingerprint != before
 
 
