@@ -61,7 +61,9 @@ def select_and_record(
     with tracked_run(job.workspace, cell.title if cell else job.long_title, tags) as run_id:
         show_link("mlflow-run", "Open this run in MLflow", run_page(job.workspace, run_id))
 
-        embeddings = on_gpu(embed, job, data) if data.methods_that_embed else {}
+        embeddings = {}
+        if data.methods_that_embed:
+            embeddings = on_gpu(embed, job, data)
         tuned = on_gpu(tune, job, data, embeddings) if job.settings.tune else None
         job = tuned.applied_to(job) if tuned else job
         juries = jury(job, data, embeddings) if data.methods_with_jury else {}

@@ -4,7 +4,8 @@ import uuid
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from inspect import unwrap
-from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
+from types import GenericAlias
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -43,13 +44,11 @@ class GpuStages:
     ) -> R:
         if stage.__name__ not in self._names:
             return stage(job, *args, **kw)
-        result: R | FairjudgeError
-        [result] = call_on_pool(
-            stage, job, {f"{stage.__name__} for {job.settings.source_name}": args}
-        )
+        name = f"{stage.__name__} for {job.settings.source_name}"
+        [result] = call_on_pool(stage, job, {name: args})
         if isinstance(result, FairjudgeError):
             raise result
-        return result
+        return cast(R, result)
 
 
 def call_on_pool(
@@ -87,4 +86,5 @@ def call_on_pool(
 def adapters_of(stage: Any) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
     """Convert between JSON and, by its annotations, a stage's arguments and its result."""
     _, *arguments, result = get_type_hints(unwrap(stage)).values()
-    return TypeAdapter(tuple.__class_getitem__(tuple(arguments))), TypeAdapter(result)
+    in_one_tuple: Any = GenericAlias(tuple, tuple(arguments))
+    return TypeAdapter(in_one_tuple), TypeAdapter(result)

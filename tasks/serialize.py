@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.workspace import TableRef
 from fairjudge.fitting.checks import check_job
@@ -43,7 +44,7 @@ def serialize(job: Job, rows: TableRef) -> Data:
     with_jury = [name for name, method in asking.items() if method.jury]
     # `random` and its like choose without the model, which only answers afterwards.
     searches = any(
-        work[name].prompts or method.is_users or method.is_calibrated(job.settings)
+        work[name].prompts or name.startswith(PYTHON_PREFIX) or method.is_calibrated(job.settings)
         for name, method in asking.items()
     )
     stages = []

@@ -21,7 +21,9 @@ def pass_gate(job: Job, run: Ungated, contest: Contest, result: Result) -> Recor
     # Its own verdict stands, which also rests on rows that chose the champion.
     verdict = {k: v for k, v in (result["confirmation"] or {}).items() if k in _VERDICT_KEYS}
     challenger: Record = {**asdict(run.challenger), **contest.challenger, **verdict}
-    champion = run.champion and {**asdict(run.champion), **(contest.champion or {})}
+    champion: Record | None = None
+    if run.champion and contest.champion:
+        champion = {**asdict(run.champion), **contest.champion}
     settings = job.settings
     finding = decide(challenger, champion, settings.omega, settings.min_gain, findings_of(result))
     reason = reason_for(finding, result, champion, contest.is_within_noise)
