@@ -280,6 +280,6 @@ def test_a_server_that_refuses_stops_the_run_before_any_work(tmp_path):
         serve(lambda *request: (401, {}, b'{"error": "bad key"}')) as url,
         pytest.raises(FairjudgeError, match="FAIRJUDGE_API_KEY"),
     ):
-        run(tmp_path, model="m", base_url=url, server="vllm", max_calls=10**6)
+        run(tmp_path, model="m", base_url=url, max_calls=10**6)
     assert models.embedded == []
     assert not (tmp_path / "mlflow.db").exists()

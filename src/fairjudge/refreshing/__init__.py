@@ -1,1 +1,1 @@
-"""Rerun a task whose source has changed, and put the result through the gate."""
+"""What a refresh remembers, how it checks its source, and the contest with the champion."""

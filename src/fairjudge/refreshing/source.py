@@ -48,7 +48,8 @@ def seen_in(job: Job, table: Table) -> Seen:
     unlabelled = unlabelled_of(settings)
     grid = unlabelled and replace(unlabelled, decimal="point").read(table.facts.protected)
     swap = settings.swap and local_copy(settings.swap)
-    idle = Settings.names(Role.NO_RESULT)
+    # A file counts by its content, wherever it lies.
+    idle = [*Settings.names(Role.NO_RESULT), "source", "unlabelled", "prompt", "swap"]
     summary = table.summary()
     return Seen(
         fingerprint=digest(
