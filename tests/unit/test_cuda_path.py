@@ -28,7 +28,8 @@ class PlainKernels(TorchFunctionMode):
         queries, keys, values, bias = (*arguments, None)[:4]
         scores = queries @ keys.mT * options["scale"]
         if bias is not None:
-            assert (bias.shape, bias.dtype) == (scores.shape, queries.dtype)
+            assert bias.shape == scores.shape
+            assert bias.dtype == queries.dtype
             assert all(stride % 16 == 0 for stride in bias.stride()[:-1])
             scores = scores + bias
         padding = -queries.shape[2] % 32 if function is EFFICIENT else 0

@@ -249,7 +249,8 @@ def test_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: bf16)
     device = devices.pick_device()
-    assert (device, devices.pick_dtype(device)) == expected
+    assert device == expected[0]
+    assert devices.pick_dtype(device) == expected[1]
 
 
 def test_a_model_too_large_for_one_gpu_is_spread(monkeypatch):

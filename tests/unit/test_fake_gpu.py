@@ -82,7 +82,8 @@ def two_passes(model, dtype, make_runner):
         for asked in (first, second):
             found, _ = runner.run(asked, TARGETS, GPU_PASS_TOKENS, DEPTHS)
             assert found.shape == (len(asked), len(TARGETS) + len(DEPTHS) * WIDTH)
-            assert (found.device.type, found.dtype) == ("cuda", torch.float32)
+            assert found.device.type == "cuda"
+            assert found.dtype == torch.float32
     return calls.dtypes
 
 

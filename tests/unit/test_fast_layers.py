@@ -232,7 +232,8 @@ def test_threads_follow_the_free_cores_within_a_pass_and_are_put_back(tmp_path):
     torch.set_num_threads(2)
     try:
         scores = engine(TEXTS[:1], LABELS)
-        assert (seen, torch.get_num_threads()) == ([1, 2, 1], 2)
+        assert seen == [1, 2, 1]
+        assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)
     expected = plain_scores(model, make_tokenizer("digits"), TEXTS[:1])

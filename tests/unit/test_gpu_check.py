@@ -53,4 +53,5 @@ def test_the_work_is_fitted_to_the_gpu(monkeypatch, gigabytes, teraflops, shape,
     monkeypatch.setattr(benchmark, "matmul_rate", lambda *_: teraflops * 1e12)
     options = Namespace(random_weights=None, jurors=None, candidates=None, rounds=3)
     benchmark._fit_to_the_gpu(options)
-    assert (options.random_weights, options.candidates) == (shape, candidates)
+    assert options.random_weights == shape
+    assert options.candidates == candidates

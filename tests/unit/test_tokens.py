@@ -102,7 +102,8 @@ def test_a_chat_prompt_has_one_bos_whoever_adds_it(style):
     tokenizer, encoder, template = chat(style)
     text = template.prompt(adult()[:1]).fill("Person: Age: 3.")
     ids = whole(encoder.encode([text], LABELS)[0], 1)
-    assert (ids[0], ids.count(0)) == (0, 1)
+    assert ids[0] == 0
+    assert ids.count(0) == 1
     assert ids == tokenizer(f"{text} 1")["input_ids"]
 
 

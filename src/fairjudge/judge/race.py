@@ -67,8 +67,11 @@ class Race:
         labels: Ints,
         order: Ints,
     ) -> None:
-        self._ask, self._goal, self._order = ask, goal, order
-        self._groups, self._labels = groups, labels
+        self._ask = ask
+        self._goal = goal
+        self._groups = groups
+        self._labels = labels
+        self._order = order
         self.entries: list[Entry] = []
         self.spent = 0
         self._guides: dict[Layout, RowMargins] = {}
