@@ -24,6 +24,7 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
 from fairjudge.fitting.label_next import remember_request, wanted_rows
 from fairjudge.model.blend.blender import Blender
+from fairjudge.model.blend.jury import candidate_sets
 from fairjudge.model.logistic import FAIR_LOGISTIC
 from fairjudge.model.problem import Problem, Selection
 
@@ -75,7 +76,7 @@ def _from_embeddings(problem: Problem, test: Rows) -> Ints:
 class _WithoutJury(Blender):
     def jury(self, known: Ints) -> tuple[Ints, list[float]]:
         """The first set, which is as random as any."""
-        return self.candidates[0], []
+        return candidate_sets(self._problem)[0], []
 
 
 def without_jury(name: str, draw: int, count: int) -> Figures:
