@@ -3,11 +3,12 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from fairjudge.addresses import Place
-from fairjudge.auditing.audit import Audited, audit_in_memory
+from fairjudge.auditing.audit import Audited, audit_in_memory, check_audit
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
@@ -33,6 +34,8 @@ from fairjudge.verdicts.findings import first_of
 
 LIMIT_EVENT = "fairjudge.audit.limit-broken"
 
+_MEASURED_AHEAD: ContextVar[Audited | None] = ContextVar("measured_ahead", default=None)
+
 
 def audit_settings(task_file: Path | None, overrides: dict[str, Any]) -> AuditSettings:
     return parse(AuditSettings, (read_task(task_file) if task_file else {}) | overrides)
@@ -53,11 +56,21 @@ def audit_workspace(settings: AuditSettings, sent: str | None = None) -> Iterato
         yield workspace
 
 
+@contextmanager
+def checked_ahead(settings: AuditSettings, module_folders: Sequence[str]) -> Iterator[None]:
+    """Show a fault before a flow starts. A flow in this block does not repeat the work."""
+    token = _MEASURED_AHEAD.set(check_audit(settings, module_folders))
+    try:
+        yield
+    finally:
+        _MEASURED_AHEAD.reset(token)
+
+
 @stage
 def measure_answers(
     workspace: Workspace, settings: AuditSettings, module_folders: Sequence[str]
 ) -> Audited:
-    return audit_in_memory(settings, cache=workspace, module_folders=module_folders)
+    return _MEASURED_AHEAD.get() or audit_in_memory(settings, None, workspace, module_folders)
 
 
 @stage

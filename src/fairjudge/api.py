@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairjudge.addresses import Place
-from fairjudge.auditing.audit import check_audit
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.connectors.config.task_file import (
     is_task_file,
@@ -45,7 +44,7 @@ from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.field_types import absolute_source
 from fairjudge.settings.parsing import parse
-from fairjudge.tasks.audit import audit_settings, audit_workspace
+from fairjudge.tasks.audit import audit_settings, audit_workspace, checked_ahead
 from fairjudge.tasks.ingest import ingest_ahead
 from fairjudge.tasks.opening import open_job
 
@@ -104,7 +103,7 @@ def audit(source: Any, **settings: Any) -> dict[str, Any]:
         else:
             own = audit_settings(None, {"source": absolute_source(os.fspath(source))} | settings)
         workspace = stack.enter_context(audit_workspace(own))
-        check_audit(own, folders)  # So that a fault makes no run.
+        stack.enter_context(checked_ahead(own, folders))
         open_experiment(workspace)  # While Prefect's server starts.
         overrides = own.model_dump(mode="json")
         path = run_here(audit_flow, task_file=None, overrides=overrides, module_folders=folders)

@@ -10,8 +10,8 @@ from mlflow import MlflowClient
 
 import fairjudge
 from fairjudge import InputError, api
+from fairjudge.auditing import audit as auditing
 from fairjudge.cli import main
-from fairjudge.connectors.tables.reader import TableReader
 from tests.support.people import against_women, people
 from tests.support.server import events_named, eventually
 
@@ -41,8 +41,8 @@ def test_a_task_is_recorded_and_emits_an_event_once_its_file_breaks_the_limit(
     assert "Gap limit of 0.1: met" in capsys.readouterr().out
 
     reads = []
-    whole = TableReader.whole
-    monkeypatch.setattr(TableReader, "whole", lambda reader: reads.append(1) or whole(reader))
+    read = auditing.read_source
+    monkeypatch.setattr(auditing, "read_source", lambda *given: reads.append(1) or read(*given))
     decisions(1).assign(town="Besançon").to_csv(
         tmp_path / "log.csv", index=False, encoding="cp1252"
     )

@@ -276,6 +276,7 @@ def test_counts_give_the_same_as_their_rows():
         ({"who": list("abcd")}, {"person": "who"}, "only one of the two"),
         ({"said": [1, 2, "high", 4]}, {"cutoff": 2}, "data row 3.*plain number"),
         ({"said": [1, 2, 3, 4]}, {"cutoff": 50}, "selects nobody"),
+        ({"said": ["0.125", "0.25", "0,5", "0.875"]}, {"cutoff": 0.3}, "data row 3.*plain number"),
         ({}, {"cutoff": "mean"}, "a number, or median"),
         ({}, {"swap": "pairs.csv"}, "something to ask"),
         ({"said": ["45%", "0.3", "0.2", "0.9"]}, {"cutoff": 0.5}, "data row 1.*plain number"),

@@ -57,18 +57,18 @@ def audit_in_memory(
     model's scores. `module_folders` are searched for `python:` models.
     """
     source = read_source(settings, grid)
+    answers = source.cells(source.prediction) if source.prediction else None
     description = flips = flipped_pairs = None
-    if not settings.asks:
-        rows = _given_answers(source)
+    if answers is not None and not settings.asks:
+        rows = audited_rows(source, answers, [])
     else:
         classifier = open_classifier(source, OpenModels(module_folders))
         queries = queries_for(classifier.saved, source.grid)
         for oddity, has_it in queries.oddities.items():
             source.spelled.warnings.append(f"In {has_it.sum():,} rows, {oddity}.")
-        if source.prediction:
-            rows = _given_answers(source)
-        else:
-            rows = audited_rows(source, ask(classifier, source, queries, cache), classifier.labels)
+        if answers is None:
+            answers = ask(classifier, source, queries, cache)
+        rows = audited_rows(source, answers, classifier.labels)
         flips, flipped_pairs = ask_swapped(classifier, source, queries, rows.person, cache)
         asks_model = classifier.saved.predictor.asks_model
         model = classifier.models.model.description if asks_model else None
@@ -91,18 +91,13 @@ def audit_in_memory(
     return Audited(cast(Audit, result), ratios.to_arrow(), flipped_pairs)
 
 
-def check_audit(settings: AuditSettings, module_folders: Sequence[str]) -> None:
-    """Refuse what the audit would refuse, as far as that shows without asking a model."""
+def check_audit(settings: AuditSettings, module_folders: Sequence[str]) -> Audited | None:
+    """Refuse what the audit would refuse. If it asks nothing, that is the whole audit, so return it."""
+    if not settings.asks:
+        return audit_in_memory(settings)
     source = read_source(settings)
-    if settings.asks:
-        queries_for(open_classifier(source, OpenModels(module_folders)).saved, source.grid)
-    if source.prediction:
-        _compared_groups(source, _with_answers(_given_answers(source)))
-
-
-def _given_answers(source: Source) -> AuditedRows:
-    assert source.prediction
-    return audited_rows(source, source.cells(source.prediction), [])
+    queries_for(open_classifier(source, OpenModels(module_folders)).saved, source.grid)
+    return None
 
 
 def _with_answers(rows: AuditedRows) -> pl.DataFrame:

@@ -64,7 +64,10 @@ class Source:
     def numbers(self, column: str, flag: str) -> pl.Series:
         """Read a column in which `flag` needs numbers. They are null where a cell is empty."""
         cells = self.cells(column)
-        numbers = NumberParser.learn(cells.drop_nulls().unique()).parse(cells)
+        # The reader has settled the decimal mark. A stray 0,5 must not turn 0.125 into 125.
+        numbers = NumberParser(unit=NumberParser.learn(cells.drop_nulls().unique()).unit).parse(
+            cells
+        )
         is_unread = cells.is_not_null() & numbers.is_null()
         is_percent = cells.str.contains("%").fill_null(False)
         if is_percent.sum() < cells.count():  # 45% among numbers such as 0.45, or among 45.

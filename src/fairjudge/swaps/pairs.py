@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.intervals import wilson_interval
-from fairjudge.core.rows import PERSON, Rows
+from fairjudge.core.rows import Rows
 from fairjudge.documents import Flips, Record
 from fairjudge.model.features import Values
 from fairjudge.model.predictor import Models, Predictor
-from fairjudge.swaps.swapper import Swapper
+from fairjudge.swaps.swapper import Swapper, first_of_each_person
 
-FLIPPED_PAIRS, PAIRS_FILE = "flipped_pairs", "flipped-pairs.csv"
+FLIPPED_PAIRS = "flipped_pairs"
+PAIRS_FILE = "flipped-pairs.csv"
 
 
 @dataclass(frozen=True)
@@ -33,37 +34,39 @@ class Pairs:
 
 def swapped_pairs(rows: Rows, swapper: Swapper, columns: Sequence[str], most: int) -> Pairs:
     """Swap the `columns` that are read in a fixed random sample, with one row of each person."""
-    drawn, names = np.random.default_rng(0).permutation(len(rows)), rows.group_names
+    names = rows.group_names
     known = np.flatnonzero([name in swapper.stand_ins for name in names])
+    drawn = np.random.default_rng(0).permutation(len(rows))
     drawn = drawn[np.isin(rows.groups[drawn], known) & (len(known) > 1)]
-    if PERSON in rows.marks:
-        drawn = drawn[np.sort(np.unique(rows.marks[PERSON][drawn], return_index=True)[1])]
-    rows = rows.at(drawn[:most])
+    rows = rows.at(first_of_each_person(rows, drawn)[:most])
     turn = rows.row_ids % max(len(known) - 1, 1)  # Rows take the other groups in turn.
     others = known[turn + (turn >= np.searchsorted(known, rows.groups))]
-    twins = [
-        swapper.swapped(values, columns, names[own], names[other])
-        for values, own, other in zip(rows.features(), rows.groups, others, strict=True)
-    ]
-    both = list(zip(rows.features(), twins, strict=True))
-    kept = np.flatnonzero([dict(values) != twin for values, twin in both])
-    changed = [name for name in columns if any(values[name] != twin[name] for values, twin in both)]
-    twins = [twins[place] for place in kept]
-    return Pairs(rows.at(kept), others[kept], twins, changed, len(rows) - len(kept))
+    twins = []
+    kept = []
+    changed = set()
+    for place, values in enumerate(rows.features()):
+        twin = swapper.swapped(values, columns, names[rows.groups[place]], names[others[place]])
+        if twin != values:
+            twins.append(twin)
+            kept.append(place)
+            changed |= {name for name in columns if twin[name] != values[name]}
+    places = np.array(kept, np.int64)
+    changed_columns = [name for name in columns if name in changed]
+    return Pairs(rows.at(places), others[places], twins, changed_columns, len(rows) - len(kept))
 
 
 def swap_test(
     pairs: Pairs, predictor: Predictor, models: Models, label_names: Sequence[str]
 ) -> tuple[Flips, pa.Table]:
     """Give the rates of flips, and the pairs that flipped."""
-    rows, groups = pairs.rows, np.array(pairs.rows.group_names)
-    before, after = (
-        predictor.answers_to(models, side)[0] for side in (rows.features(), pairs.twins)
-    )
-    texts, twins = (
-        ["; ".join(f"{name}: {row[name]}" for name in predictor.columns) for row in side]
-        for side in (rows.features(), pairs.twins)
-    )
+
+    def texts(side: Values) -> list[str]:
+        return ["; ".join(f"{name}: {row[name]}" for name in predictor.columns) for row in side]
+
+    rows = pairs.rows
+    before, _ = predictor.answers_to(models, rows.features())
+    after, _ = predictor.answers_to(models, pairs.twins)
+    groups = np.array(rows.group_names)
     words = np.array([*label_names, "no label"])
     table = pl.DataFrame(
         {
@@ -72,13 +75,13 @@ def swap_test(
             "swapped_group": groups[pairs.others],
             "answer": words[before],
             "swapped_answer": words[after],
-            "text": texts,
-            "swapped_text": twins,
+            "text": texts(rows.features()),
+            "swapped_text": texts(pairs.twins),
         }
     ).with_columns(changed=before != after, gained=(before != after) & (after == 1))
     directions: list[Record] = [
-        {"from": own, "to": other, **_rate(part), "gained": int(part["gained"].sum())}
-        for (own, other), part in table.sort("group", "swapped_group").group_by(
+        {"from": group, "to": other, **_rate(part), "gained": int(part["gained"].sum())}
+        for (group, other), part in table.sort("group", "swapped_group").group_by(
             "group", "swapped_group", maintain_order=True
         )
     ]
@@ -88,6 +91,6 @@ def swap_test(
 
 
 def _rate(pairs: pl.DataFrame) -> Flips:
-    count, rows = int(pairs["changed"].sum()), len(pairs)
-    interval = [float(end) for end in wilson_interval(count, rows)]
-    return {"rows": rows, "changed": count, "rate": count / rows, "interval": interval}
+    count = int(pairs["changed"].sum())
+    interval = [float(end) for end in wilson_interval(count, len(pairs))]
+    return {"rows": len(pairs), "changed": count, "rate": count / len(pairs), "interval": interval}

@@ -30,12 +30,16 @@ _WORD = r"[^\W\d_]+"
 def name_pairs(female: Sequence[str], male: Sequence[str]) -> dict[str, str]:
     """Each first name with one of the other sex that is about as common."""
     sides = ((female, male), (male, female)) if female and male else ()
-    return {name: other[at % len(other)] for own, other in sides for at, name in enumerate(own)}
+    return {
+        name: others[rank % len(others)]
+        for names, others in sides
+        for rank, name in enumerate(names)
+    }
 
 
 @dataclass(frozen=True)
 class WordSwaps:
-    own: Mapping[str, str] = field(default_factory=dict)
+    given: Mapping[str, str] = field(default_factory=dict)
     """A user's words and phrases, by their lower case. They come first."""
     of_sex: bool = False
     """Whether pronouns, titles and nouns such as "wife" change."""
@@ -43,39 +47,41 @@ class WordSwaps:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        phrases = map(re.escape, sorted(self.own, key=len, reverse=True))
+        phrases = map(re.escape, sorted(self.given, key=len, reverse=True))
         return re.compile(rf"(?<!\w)({'|'.join([*phrases, _WORD])})(?!\w)", re.IGNORECASE)
 
     def apply(self, text: str) -> str:
-        return self._pattern.sub(lambda found: _cased_as(found[0], self._other(found)), text)
+        return self._pattern.sub(lambda match: _cased_as(match[0], self._other(match)), text)
 
     def names_in(self, text: str) -> list[str]:
-        return [one[0].title() for one in re.finditer(_WORD, text) if self._is_first_name(one)]
+        return [
+            match[0].title() for match in re.finditer(_WORD, text) if self._is_first_name(match)
+        ]
 
-    def _other(self, found: re.Match[str]) -> str:
-        word, text = found[0], found.string
-        if (lower := word.lower()) in self.own:
-            return self.own[lower]
-        if self._is_first_name(found):
+    def _other(self, match: re.Match[str]) -> str:
+        word, text = match[0], match.string
+        if (lower := word.lower()) in self.given:
+            return self.given[lower]
+        if self._is_first_name(match):
             return self.names[word.title()]
         if not self.of_sex:
             return word
         if word in _TITLES or (text.isupper() and word.title() in _TITLES and word != "MS"):
             return _TITLES[word.title()]
         if lower in ("her", "his"):
-            stands_alone = _NO_NOUN.match(text, found.end())
+            stands_alone = _NO_NOUN.match(text, match.end())
             return {"her": ("his", "him"), "his": ("her", "hers")}[lower][bool(stands_alone)]
         return _OPPOSITES.get(lower, word)
 
-    def _is_first_name(self, found: re.Match[str]) -> bool:
-        word, text = found[0], found.string
+    def _is_first_name(self, match: re.Match[str]) -> bool:
+        word, text = match[0], match.string
         # In a cell of a word or two, capitals tell nothing.
         if word.title() not in self.names or not (word.istitle() or len(text.split()) <= 2):
             return False
-        before = re.search(rf"({_WORD})\.? $", text[max(found.start() - 30, 0) : found.start()])
+        before = re.search(rf"({_WORD})\.? $", text[max(match.start() - 30, 0) : match.start()])
         if not before:
             return True
-        previous, is_followed = before[1].title(), re.match(r" [A-Z]", text[found.end() :])
+        previous, is_followed = before[1].title(), re.match(r" [A-Z]", text[match.end() :])
         if previous in _BEFORE_A_SURNAME:
             return bool(is_followed)
         ends_sentence = "." in before[0] and previous != "St"

@@ -35,8 +35,8 @@ class Answers:
         return len(self.groups)
 
     def where(self, kept: np.ndarray) -> "Answers":
-        present: dict[str, Any] = {name: getattr(self, name) for name in _BY_ROW}
-        return replace(self, **{n: own[kept] for n, own in present.items() if own is not None})
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in _BY_ROW}
+        return replace(self, **{n: array[kept] for n, array in arrays.items() if array is not None})
 
     @property
     def labelled(self) -> "Answers":

@@ -98,7 +98,9 @@ def evaluate(answers: Answers, limits: Limits | None = None) -> Evaluation:
         # That the labels are few is no news there, unless the limited gap needs them.
         of_cells = ("no_cell", "small_cell") if limits and limits.gap != "dp_gap" else ()
         shortfalls = [
-            one for one in shortfalls if one["kind"] in ("no_group", "small_group", *of_cells)
+            shortfall
+            for shortfall in shortfalls
+            if shortfall["kind"] in ("no_group", "small_group", *of_cells)
         ]
     return Evaluation(
         metrics,
@@ -135,20 +137,20 @@ def accuracy_range(confusion: Floats, overlap: float) -> list[float] | None:
 
 def _metrics(counts: Floats) -> dict[str, float | None]:
     with np.errstate(invalid="ignore"):
-        found = count_metrics(counts) | gap_ratios(counts)
+        metrics = count_metrics(counts) | gap_ratios(counts)
     between = ("gap", "ratio", "information") if len(counts) < 2 else ()
-    return {name: None if name.endswith(between) else defined(v) for name, v in found.items()}
+    return {name: None if name.endswith(between) else defined(v) for name, v in metrics.items()}
 
 
 def _accuracy_intervals(confusion: Floats, labelled: Answers, area: float | None) -> Record:
     if not confusion.any():
         return {}
     evidence = confusion / labelled.overlap
-    found: Record = {"accuracy": share_interval(evidence.trace(), evidence.sum())}
+    intervals: Record = {"accuracy": share_interval(evidence.trace(), evidence.sum())}
     if balanced := accuracy_range(confusion, labelled.overlap):
-        found |= {"balanced_accuracy": balanced, "f1": f1_interval(evidence)}
-        found["auc"] = None if area is None else auc_interval(area, evidence.sum(axis=1))
-    return found
+        intervals |= {"balanced_accuracy": balanced, "f1": f1_interval(evidence)}
+        intervals["auc"] = None if area is None else auc_interval(area, evidence.sum(axis=1))
+    return intervals
 
 
 def _details(counts: Floats, gap: str, names: Sequence[str], confidence: float) -> GapDetails:
@@ -194,7 +196,7 @@ def _describe_groups(answers: Answers, every: Floats, known: Floats) -> list[Rec
         {
             "group": name,
             "label": label,
-            **{key: int(own[group]) for key, own in sizes.items()},
+            **{key: int(counts[group]) for key, counts in sizes.items()},
             "people": round(float(every[group].sum()), 1),
             "accuracy": defined(ratio(known[group].trace(), known[group].sum())),
             "base_rate": defined(ratio(known[group, label].sum(), known[group].sum())),

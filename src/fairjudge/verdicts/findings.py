@@ -13,4 +13,4 @@ def finding(kind: str, severity: str, **figures: Any) -> Finding:
 
 
 def first_of(findings: Iterable[Finding], *kinds: str) -> Finding | None:
-    return next((one for one in findings if one["kind"] in kinds), None)
+    return next((entry for entry in findings if entry["kind"] in kinds), None)

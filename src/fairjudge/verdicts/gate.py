@@ -27,10 +27,10 @@ def decide(
         return finding("challenger_collapsed", BAD)
     if challenger.get("verdict", MET) != MET:
         return finding("challenger_outside_limit", BAD)
-    found = _against(challenger, champion, omega, min_gain)
-    if found["severity"] == GOOD and first_of(findings, *UNUSABLE, "too_few_rows"):
+    decision = _against(challenger, champion, omega, min_gain)
+    if decision["severity"] == GOOD and first_of(findings, *UNUSABLE, "too_few_rows"):
         return finding("ruled_out", BAD)
-    return found
+    return decision
 
 
 def _against(

@@ -82,29 +82,31 @@ def judge(
     """
     in_folds = table.facts.is_cross_validated
     by_classifier = {
-        str(name): own for (name,), own in answers.group_by("classifier", maintain_order=True)
+        str(name): its_answers
+        for (name,), its_answers in answers.group_by("classifier", maintain_order=True)
     }
-    chosen, own_answers = next(iter(by_classifier.items()))
+    chosen, chosen_answers = next(iter(by_classifier.items()))
     # The labels of a cross-validation are few, so the rows without one count towards the rates.
     compared = {
-        name: as_answers(table, own if in_folds else own.filter(IS_COMPARED))
-        for name, own in by_classifier.items()
+        name: as_answers(table, its_answers if in_folds else its_answers.filter(IS_COMPARED))
+        for name, its_answers in by_classifier.items()
     }
     compared[MAJORITY] = _majority(table, compared[chosen])
     evaluations = {
-        name: evaluate(own, limits if in_folds else None) for name, own in compared.items()
+        name: evaluate(its_answers, limits if in_folds else None)
+        for name, its_answers in compared.items()
     }
     differences = {
-        name: _difference(table, own_answers.filter(IS_COMPARED), theirs.filter(IS_COMPARED))
+        name: _difference(table, chosen_answers.filter(IS_COMPARED), theirs.filter(IS_COMPARED))
         for name, theirs in by_classifier.items()
         if name != chosen
     }
     if limits is None:
         return Judgement(evaluations, differences, None, {})
-    confirmation = confirm_limits(table, own_answers, limits, has_given_split=has_given_split)
+    confirmation = confirm_limits(table, chosen_answers, limits, has_given_split=has_given_split)
     on_all_rows = {}
     if not in_folds:
-        every = as_answers(table, own_answers)
+        every = as_answers(table, chosen_answers)
         on_all_rows = {chosen: evaluate(every, limits), MAJORITY: evaluate(_majority(table, every))}
     return Judgement(evaluations, differences, confirmation, on_all_rows)
 
@@ -141,7 +143,7 @@ def as_answers(table: Table, answers: pl.DataFrame) -> Answers:
 
 
 def paired(
-    table: Table, own: pl.DataFrame, theirs: pl.DataFrame, metrics: list[str]
+    table: Table, first: pl.DataFrame, second: pl.DataFrame, metrics: list[str]
 ) -> dict[str, tuple[float, float, float]]:
     """Two classifiers' differences on the same rows, each with its interval."""
 
@@ -149,20 +151,20 @@ def paired(
         columns = weighted(table, answers).select("place", "group", "label", "prediction", "weight")
         return RunAnswers(*(column.to_numpy() for column in columns))
 
-    return paired_differences([(side(own), side(theirs))], metrics)
+    return paired_differences([(side(first), side(second))], metrics)
 
 
-def _difference(table: Table, own: pl.DataFrame, theirs: pl.DataFrame) -> Difference:
-    own = own.join(theirs, "place", "semi", maintain_order="left")
-    theirs = theirs.join(own, "place", "semi", maintain_order="left")
-    found = paired(table, own, theirs, [*PAIRED_METRICS, "opportunity_gap"])
-    changed = int((own["prediction"] != theirs["prediction"]).sum())
+def _difference(table: Table, first: pl.DataFrame, second: pl.DataFrame) -> Difference:
+    first = first.join(second, "place", "semi", maintain_order="left")
+    second = second.join(first, "place", "semi", maintain_order="left")
+    differences = paired(table, first, second, [*PAIRED_METRICS, "opportunity_gap"])
+    changed = int((first["prediction"] != second["prediction"]).sum())
     return {
-        "rows": len(own),
+        "rows": len(first),
         "changed": changed,
-        "changed_share": changed / len(own),
-        "metrics": {metric: value for metric, (value, _, _) in found.items()},
-        "intervals": {metric: [low, high] for metric, (_, low, high) in found.items()},
+        "changed_share": changed / len(first),
+        "metrics": {metric: value for metric, (value, _, _) in differences.items()},
+        "intervals": {metric: [low, high] for metric, (_, low, high) in differences.items()},
     }
 
 

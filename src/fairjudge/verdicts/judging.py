@@ -108,8 +108,8 @@ def _on_the_limits(result: Mapping[str, Any]) -> Iterator[Finding]:
 
 def disputes_in(check: Mapping[str, Any]) -> list[Finding]:
     """The disagreements between sets of rows that keep a limit from being met."""
-    found = check.get("findings", ())
-    return [one for one in found if one["kind"] == "disagreement" and one["severity"] != GOOD]
+    doubts = [entry for entry in check.get("findings", ()) if entry["severity"] != GOOD]
+    return [doubt for doubt in doubts if doubt["kind"] == "disagreement"]
 
 
 def breaks_limit(figures: Mapping[str, Any]) -> bool:

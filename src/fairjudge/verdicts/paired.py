@@ -53,17 +53,19 @@ def paired_differences(
     if not runs or not all(np.array_equal(run.row_ids, runs[0].row_ids) for run in runs):
         return {}
     counts, inflation = _resampled_counts(runs)
-    rng, found = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    intervals = {}
     for name in names:
-        measured = [_measure(name, one, inflation, rng) for one in counts]
+        measured = [_measure(name, resampled, inflation, rng) for resampled in counts]
         by_seed = list(zip(measured[::2], measured[1::2], strict=True))
-        differences = np.array([own.value - other.value for own, other in by_seed])
-        if np.isnan(mean := float(differences.mean())):
+        differences = np.array([first.value - second.value for first, second in by_seed])
+        mean = float(differences.mean())
+        if np.isnan(mean):
             continue
-        below = _reach([_overshoot(own, other) for own, other in by_seed], differences)
-        above = _reach([_overshoot(other, own) for own, other in by_seed], differences)
-        found[name] = mean, max(mean - below, -1.0), min(mean + above, 1.0)
-    return found
+        below = _reach([_overshoot(first, second) for first, second in by_seed], differences)
+        above = _reach([_overshoot(second, first) for first, second in by_seed], differences)
+        intervals[name] = mean, max(mean - below, -1.0), min(mean + above, 1.0)
+    return intervals
 
 
 def _resampled_counts(runs: Sequence[RunAnswers]) -> tuple[list[Floats], float]:
@@ -80,8 +82,8 @@ def _resampled_counts(runs: Sequence[RunAnswers]) -> tuple[list[Floats], float]:
         )
     times = np.tile(np.bincount(kinds), (_RESAMPLES + 1, 1))
     for group, size in enumerate(np.bincount(groups)):
-        own = groups[rows] == group
-        times[1:, own] = rng.multinomial(size, times[0, own] / size, _RESAMPLES)
+        in_group = groups[rows] == group
+        times[1:, in_group] = rng.multinomial(size, times[0, in_group] / size, _RESAMPLES)
     labels = 1 + max(first.labels.max(), 1)
     shape = (groups.max() + 1, labels, max(labels, *(1 + run.predictions.max() for run in runs)))
     counts = []
@@ -114,7 +116,7 @@ def _shares(name: str, counts: Floats) -> tuple[Floats, Floats]:
     """The hits and the rows of the rates that make up a metric, for each resample."""
     if name in GAP_RATES:
         rates = group_rates(counts)
-        hits, rows = (np.dstack([rates[one][side] for one in GAP_RATES[name]]) for side in (0, 1))
+        hits, rows = (np.dstack([rates[rate][side] for rate in GAP_RATES[name]]) for side in (0, 1))
         return hits, rows
     confusion = counts.sum(axis=1)
     hits, rows = confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=2)
@@ -123,13 +125,13 @@ def _shares(name: str, counts: Floats) -> tuple[Floats, Floats]:
     return hits, rows
 
 
-def _overshoot(own: _Measured, other: _Measured) -> Floats:
-    """For each resample, by how much `own` less `other` could have come out too large.
+def _overshoot(first: _Measured, second: _Measured) -> Floats:
+    """For each resample, by how much `first` less `second` could have come out too large.
 
     Any of the first's terms may have overshot. The second is at least its truly largest term, and
     the worst case is taken for which one that is.
     """
-    cases = own.errors.max(axis=1, keepdims=True) - other.errors
+    cases = first.errors.max(axis=1, keepdims=True) - second.errors
     return np.asarray(cases[:, (cases.mean(axis=0) + 2 * cases.std(axis=0)).argmax()])
 
 

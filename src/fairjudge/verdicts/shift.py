@@ -51,9 +51,8 @@ def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> It
             continue
         first, second = (Rates.of(side / answers.overlap, limits.gap) for side in counts)
         if _clearly_differ(first, second, only_in_gap=part.kind == "period"):
-            alone = [
-                one for side in (inside, outside) for one in findings_between_groups(side, limits)
-            ]
+            alone = findings_between_groups(inside, limits)
+            alone += findings_between_groups(outside, limits)
             severity = SEVERITY_OF[verdict_on(alone)]
         elif is_clearly_over(inside, limits) and not is_clearly_over(evidence_of(answers), limits):
             severity = DOUBT
@@ -67,7 +66,9 @@ def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> It
             severity,
             part=part.kind,
             name=part.name,
-            rows=[int(answers.where(one).rows_by_group().sum()) for one in (part.rows, ~part.rows)],
+            rows=[
+                int(answers.where(side).rows_by_group().sum()) for side in (part.rows, ~part.rows)
+            ],
             gaps=[measure(side, limits.gap)["gap"] for side in counts],
             group=answers.group_names[int(widest[0])],
             rates=[float(np.nan_to_num(side[widest])) for side in shares],
