@@ -57,7 +57,7 @@ def test_a_task_is_recorded_and_emits_an_event_once_its_file_breaks_the_limit(
     run = MlflowClient(f"sqlite:///{workspace}/mlflow.db").get_run(result["mlflow_run_id"])
     assert run.info.status == "FINISHED"
     assert run.data.metrics["dp_gap"] == result["metrics"]["dp_gap"]
-    ratios = pd.read_csv(Path(result["out"], "impact-ratios.csv"))
+    ratios = pd.read_csv(Path(result["out"], "impact-ratios.csv"), dtype={"answer": str})
     assert len(ratios) == len(result["impact_ratios"])
     pd.testing.assert_frame_equal(ratios, stored(workspace, "impact_ratios"), check_dtype=False)
     [event] = eventually(
