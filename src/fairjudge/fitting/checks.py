@@ -6,7 +6,7 @@ from inspect import signature
 import numpy as np
 
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction
+from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.prompts import Example, Template
 from fairjudge.core.rows import Rows
@@ -24,7 +24,7 @@ from fairjudge.table.table import Table
 
 
 def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) -> dict[str, Work]:
-    """Returns what each method's search will take. Only `with_model` is the window checked."""
+    """Return what each method's search will take. Only `with_model` is the window checked."""
     settings, train = job.settings, setup.train
     if len(train.group_names) < 2 and settings.max_gap != NO_GAP_LIMIT:
         raise InputError(
@@ -38,12 +38,8 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
     test = held_back_rows(table)
     Swapper(test, setup.stand_ins, settings.swap)  # Refuses a bad file of swaps.
     outside_rivals(job, table)
-    trials = 0
-    if settings.tune:
-        setup, trials = _typical_trial(job, setup)
-    work = {name: _checked_work(job, name, setup) for name in job.methods}
-    if trials:
-        work[settings.method] = _repeated(work[settings.method], setup, trials)
+    work = {settings.method: _work_of_tuning(job, setup)} if settings.tune else {}
+    work |= {name: _checked_work(job, name, setup) for name in job.methods if name not in work}
     shots = settings.k if any(method.shots for method in job.methods.values()) else 0
     if with_model and (model := job.local_model):
         prompted = as_prompted(job.method, setup)
@@ -53,7 +49,7 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
 
 
 def as_prompted(method: Method, setup: Setup) -> Setup:
-    """With the training rows as the method's prompts write them. A blend's show fewer columns."""
+    """Write the training rows as the method's prompts do. A blend's show fewer columns."""
     if not method.is_blend:
         return setup
     shown = prompt_format(setup)
@@ -63,11 +59,21 @@ def as_prompted(method: Method, setup: Setup) -> Setup:
 def _checked_work(job: Job, name: str, setup: Setup) -> Work:
     settings, method = job.settings, job.methods[name]
     if name.startswith(PYTHON_PREFIX):
-        _require_keywords(job.user_method(name))
+        try:
+            signature(job.user_method(name).function).bind(train=None, k=1, seed=0, score=None)
+        except TypeError:
+            raise InputError(
+                f"{name} must take the keywords train, k, seed and score, and need no others."
+            ) from None
     if method.weights_setting:
         _require_weights(settings, name, method.weights_setting)
-    if settings.scoring == "text" and method.uses_model:
-        _refuse_threshold(settings, name, method)
+    needs_threshold = method.fits_threshold or settings.calibrate
+    if settings.scoring == "text" and method.uses_model and needs_threshold:
+        raise InputError(
+            f"{name if method.fits_threshold else '--calibrate'} needs a threshold, and cannot have "
+            "one under --scoring text, which gives no probabilities. Use judge or a baseline, "
+            "without --calibrate, or a model that gives log-probabilities."
+        )
     if method.shots and not method.takes_omega and settings.k > len(setup.train):
         raise InputError(
             f"-k is {settings.k}, but there are only {len(setup.train)} training rows. Lower -k."
@@ -76,25 +82,10 @@ def _checked_work(job: Job, name: str, setup: Setup) -> Work:
     return Work() if method.is_blend and not settings.model else work
 
 
-def _typical_trial(job: Job, setup: Setup) -> tuple[Setup, int]:
-    """One of the searches of `--tune`, and how many of them it makes at most."""
-    settings = job.settings
-    if not job.method.takes_omega:
-        raise InputError(
-            f"--tune chooses ω and the jury size, which {settings.method} does not use."
-        )
-    sizes = jury_sizes_to_try(setup)
-    typical = job.changed(jury_size=sizes[:2][-1]).settings
-    return replace(setup, settings=typical), len(sizes) + len(settings.tune_omegas) - 1
-
-
 def _require_foldable(job: Job) -> None:
     """Refuse a rival that cannot be fitted once for each fold."""
-    names = [
-        name
-        for name, method in job.methods.items()
-        if method.takes_omega or method.uses_validation_rows
-    ]
+    methods = job.methods.items()
+    names = [name for name, method in methods if method.takes_omega or method.uses_validation_rows]
     names += ["--tune"] if job.settings.tune else []
     names += job.outside_rivals
     if names:
@@ -104,27 +95,11 @@ def _require_foldable(job: Job) -> None:
         )
 
 
-def _require_keywords(method: UserFunction) -> None:
-    try:
-        signature(method.function).bind(train=None, k=None, seed=None, score=None)
-    except TypeError:
-        raise InputError(
-            f"{method.name} must take the keywords train, k, seed and score, and need no others."
-        ) from None
-
-
-def _refuse_threshold(settings: Settings, name: str, method: Method) -> None:
-    if method.fits_threshold or settings.calibrate:
-        raise InputError(
-            f"{name if method.fits_threshold else '--calibrate'} needs a threshold, and cannot have "
-            "one under --scoring text, which gives no probabilities. Use judge or a baseline, "
-            "without --calibrate, or a model that gives log-probabilities."
-        )
-
-
 def _require_weights(settings: Settings, method: str, setting: str) -> None:
-    own: str | None = getattr(settings, setting)
-    if (own or settings.model or "").startswith(PYTHON_PREFIX) or (settings.base_url and not own):
+    given: str | None = getattr(settings, setting)
+    if (given or settings.model or "").startswith(PYTHON_PREFIX) or (
+        settings.base_url and not given
+    ):
         raise InputError(
             f"{method} trains on a model's weights, which a server or a python: model does not "
             f"expose. Name a hub model or a folder with {flag_of(setting)}."
@@ -135,16 +110,24 @@ def _require_weights(settings: Settings, method: str, setting: str) -> None:
         )
 
 
-def _repeated(one: Work, setup: Setup, times: int) -> Work:
-    """A search for each setting that tuning tries, each checked on the validation rows."""
-    checks = len(setup.validation)
-    most = (one.at_most or one.prompts) * max(setup.settings.tune_jury_sizes)
-    most //= min(setup.settings.tune_jury_sizes)
+def _work_of_tuning(job: Job, setup: Setup) -> Work:
+    """Count a search for each setting that `--tune` tries, each checked on the validation rows."""
+    settings = job.settings
+    if not job.method.takes_omega:
+        raise InputError(
+            f"--tune chooses ω and the jury size, which {settings.method} does not use."
+        )
+    sizes = jury_sizes_to_try(setup)
+    trials = len(sizes) + len(settings.tune_omegas) - 1
+    typical = replace(setup, settings=job.changed(jury_size=sizes[:2][-1]).settings)
+    search = _checked_work(job, settings.method, typical)
+    most = (search.at_most or search.prompts) * max(settings.tune_jury_sizes)
+    most //= min(settings.tune_jury_sizes)
     return replace(
-        one,
-        prompts=times * (one.prompts + checks),
-        at_most=times * (most + checks),
-        other_rows=times * one.other_rows,
+        search,
+        prompts=trials * (search.prompts + len(setup.validation)),
+        at_most=trials * (most + len(setup.validation)),
+        other_rows=trials * search.other_rows,
     )
 
 

@@ -12,7 +12,8 @@ from fairjudge.settings import Settings
 from fairjudge.table.label_values import OBVIOUS_POSITIVES
 from fairjudge.table.table import TableFacts
 
-_SMALL_MODEL, _LARGE_MODEL = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM3-3B"
+_SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
+_LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _BYTES_FOR_THE_LARGE_MODEL = 12 * 2**30
 _GPU_BUDGET = 20_000
 # A table's head seldom keeps the model, and a few hundred rows teach it what the model knows.
@@ -20,24 +21,24 @@ _TABLE_BUDGET = 800
 
 
 def with_fit_defaults(job: Job, facts: TableFacts) -> Job:
-    """Fills in what the user did not give. The job of a `run` stays as it is."""
+    """Fill in what the user did not give. The job of a `run` stays as it is."""
     settings = job.settings
     if settings.defaults != "fit":
         return job
-    usual: dict[str, Any] = {"k": max(4, len(facts.labels))}
+    chosen: dict[str, Any] = {"k": max(4, len(facts.labels))}
     if facts.is_own_table and not settings.prompt:
         is_obvious = tuple(facts.labels) in OBVIOUS_POSITIVES
-        usual["label_words"] = ("no", "yes") if is_obvious else tuple(facts.labels)
+        chosen["label_words"] = ("no", "yes") if is_obvious else tuple(facts.labels)
     if job.method.uses_model:
         has_prose = any(facts.columns[name].is_prose for name in facts.shown)
-        usual["budget"] = USUAL_BUDGET if has_prose else _TABLE_BUDGET
-        usual |= _for_this_machine(settings)
+        chosen["budget"] = USUAL_BUDGET if has_prose else _TABLE_BUDGET
+        chosen |= _for_this_machine(settings)
     given = settings.model_fields_set
-    return job.changed(**{name: value for name, value in usual.items() if name not in given})
+    return job.changed(**{name: value for name, value in chosen.items() if name not in given})
 
 
 def spelled_out(settings: Settings, facts: TableFacts) -> Settings:
-    """The settings with which `run` does the same as `fit` did."""
+    """Return the settings with which `run` does the same as `fit` did."""
     if settings.defaults != "fit":
         return settings
     chosen = {
@@ -49,7 +50,7 @@ def spelled_out(settings: Settings, facts: TableFacts) -> Settings:
 
 
 def _for_this_machine(settings: Settings) -> dict[str, Any]:
-    """Nothing, if the model runs elsewhere, or if Python's `model=None` asks for none."""
+    """Choose the model and its precision, unless it runs elsewhere or `model=None` asks for none."""
     if "model" in settings.model_fields_set and settings.model is None:
         return {}
     if settings.base_url or (settings.model or "").startswith("python:"):
@@ -57,9 +58,9 @@ def _for_this_machine(settings: Settings) -> dict[str, Any]:
     from fairjudge.engine.devices import gpu_memory, pick_device, pick_dtype
 
     device = pick_device(settings.device)
-    usual: dict[str, Any] = {"model": _SMALL_MODEL, "dtype": pick_dtype(device, "fastest")}
+    chosen: dict[str, Any] = {"model": _SMALL_MODEL, "dtype": pick_dtype(device, "fastest")}
     if device == "cuda":
-        usual["budget"] = _GPU_BUDGET
+        chosen["budget"] = _GPU_BUDGET
         if gpu_memory() >= _BYTES_FOR_THE_LARGE_MODEL:
-            usual["model"] = _LARGE_MODEL
-    return usual
+            chosen["model"] = _LARGE_MODEL
+    return chosen

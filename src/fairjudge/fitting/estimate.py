@@ -28,7 +28,7 @@ _TEXTS_COUNTED = 500
 def estimate_cost(
     job: Job, table: Table, setup: Setup, work: Mapping[str, Work], model: LocalModel | None
 ) -> Estimate:
-    """Counts all the work, including any that the workspace has already stored.
+    """Count all the work, including any that the workspace has already stored.
 
     `work` has each method's search. Without a `model`, tokens are judged by the texts' length.
     """
@@ -43,24 +43,26 @@ def estimate_cost(
     for name, method in job.methods.items():
         if not job.asks_model(method):
             continue
-        own, shots = work[name], k if method.shots else 0
+        planned, shots = work[name], k if method.shots else 0
         answered = answers[name] + calibration_prompts(method, setup)
-        at_most = own.at_most or own.prompts
+        at_most = planned.at_most or planned.prompts
         # A greedy search's prompts grow from one demonstration to k.
         shots_in_search = (k + 1) / 2 if method.takes_omega else k
-        tokens += count.search(own.prompts, own.together, shots_in_search, own.other_rows)
+        tokens += count.search(
+            planned.prompts, planned.together, shots_in_search, planned.other_rows
+        )
         if not (method.has_predictor(job.settings) or method.fits_threshold):  # A prompt a row.
             tokens += answered * count.whole(shots)
         else:
             tokens += count.one_prompt(answered, shots)
         plain_tokens += at_most * count.whole(shots_in_search) + answered * count.whole(shots)
-        search += own.prompts
-        prompts += own.prompts + answered
+        search += planned.prompts
+        prompts += planned.prompts + answered
         most += at_most + answered
     to_embed = {text for method in job.methods.values() for text in texts_to_embed(method, setup)}
     return {
-        "jurors": max(own.jurors for own in work.values()),
-        "candidates": max(own.candidates for own in work.values()),
+        "jurors": max(planned.jurors for planned in work.values()),
+        "candidates": max(planned.candidates for planned in work.values()),
         "rows_to_embed": len(to_embed),
         "prompts": prompts,
         "prompts_at_most": most,
@@ -73,10 +75,11 @@ def estimate_cost(
 
 
 class TokenCount:
-    """Without a model, tokens are judged by the text's length, and prompts taken to be packed."""
+    """Counts what the engine will compute. Without a model, it goes by the texts' length."""
 
     def __init__(self, template: Template, texts: list[str], model: LocalModel | None) -> None:
-        self._texts, self._model = texts, model
+        self._texts = texts
+        self._model = model
         self._is_packed = model is None or model.checkpoint.is_packed
         bare = template.prompt([])
         # A digit usually follows a token for the space.
@@ -87,7 +90,6 @@ class TokenCount:
             self._label_tokens = sum(len(tail) - 1 for tail in encoded.tails)
         self._wording = self.mean([bare.before + template.lead_in])
         self._row = self.mean([text + self._cue for text in _sample(texts)]) + self._label_tokens
-        self._queries: dict[int, float] = {}
 
     def mean(self, texts: list[str]) -> float:
         if self._model:
@@ -95,29 +97,27 @@ class TokenCount:
         return float(np.mean([len(text) for text in _sample(texts)])) / _CHARACTERS_A_TOKEN
 
     def whole(self, shown: float) -> float:
-        """Of one prompt with this many demonstrations."""
+        """Count those of one prompt with this many demonstrations."""
         return self._wording + self._row * (shown + 1)
 
     def one_prompt(self, rows: int, shown: int) -> float:
-        """Of this many rows, all under the same demonstrations."""
+        """Count those of this many rows, all under the same demonstrations."""
         return self.whole(shown) - self._row + rows * self._query(rows) if rows else 0
 
     def search(self, prompts: int, together: int, shown: float, other_rows: float = 0) -> float:
-        """`together` and `other_rows` are those of `Work`."""
+        """Count those of a search. `together` and `other_rows` are as in `Work`."""
         others = other_rows * self._row
         if not self._is_packed:  # It keeps one set of demonstrations, and computes the next whole.
             others = max(others, prompts / together * (self.whole(shown) - self._row))
         return prompts * self._query(together) + others if prompts else others
 
     def _query(self, together: int) -> float:
-        if together not in self._queries:
-            ends = _unshared_ends(self._texts, together, self._cue)
-            new = sum(map(bool, ends)) / len(ends)
-            if self._is_packed:
-                self._queries[together] = self.mean(ends) + new * self._label_tokens
-            else:  # The whole row is computed again for each further token of a label.
-                self._queries[together] = new * self._row * (1 + self._label_tokens)
-        return self._queries[together]
+        ends = _unshared_ends(self._texts, together, self._cue)
+        share_new = sum(map(bool, ends)) / len(ends)
+        if self._is_packed:
+            return self.mean(ends) + share_new * self._label_tokens
+        # The whole row is computed again for each further token of a label.
+        return share_new * self._row * (1 + self._label_tokens)
 
 
 def _sample(texts: list[str]) -> list[str]:
@@ -125,7 +125,7 @@ def _sample(texts: list[str]) -> list[str]:
 
 
 def _unshared_ends(texts: list[str], together: int, cue: str) -> list[str]:
-    """What is left to compute of each query, if random rows are scored in sorted groups this large."""
+    """Cut from each query what it shares, if random rows are scored in sorted groups this large."""
     drawn = np.random.default_rng(0).permutation(len(texts))[: max(together, _TEXTS_COUNTED)]
     ends = []
     for group in np.array_split(drawn, max(1, len(drawn) // together)):

@@ -66,21 +66,24 @@ class Evaluated:
 def evaluate(
     job: Job, table: Table, setup: Setup, selections: Mapping[str, Selection]
 ) -> Evaluated:
-    """`selections` are by method, the chosen one first."""
-    settings, method, own = job.settings, job.method, selections[job.settings.method]
+    """Answer and judge the held-out rows. `selections` are by method, the chosen one first."""
+    settings, method = job.settings, job.method
+    selection = selections[settings.method]
     test = held_back_rows(table)
     prompts = evaluation_prompts(job, setup, len(test))
     prompts += len(test) * sum(map(job.asks_model, list(job.methods.values())[1:]))
     with problem_for(job, method, setup, "Evaluating", prompts) as (problem, models):
         if setup.is_cross_validated:
-            problem = replace(problem, jury=_ints(own.jurors), candidates=_ints(own.candidates))
-            answered = list(_answers_in_folds(problem, job.methods, own))
-            flips, flipped_pairs = _swap_test(problem, setup.train, own)
+            problem = replace(
+                problem, jury=_ints(selection.jurors), candidates=_ints(selection.candidates)
+            )
+            answered = list(_answers_in_folds(problem, job.methods, selection))
+            flips, flipped_pairs = _swap_test(problem, setup.train, selection)
         else:
             answered = list(_answers_on_split(problem, test, selections))
-            flips, flipped_pairs = _swap_test(problem, test, own)
-        samples = _samples(job, problem, own)
-        label_next = wanted_rows(method, problem, own) if setup.is_cross_validated else []
+            flips, flipped_pairs = _swap_test(problem, test, selection)
+        samples = _samples(job, problem, selection)
+        label_next = wanted_rows(method, problem, selection) if setup.is_cross_validated else []
     parts = []
     for name, rows, (predictions, probabilities) in answered:
         is_written = settings.scoring == "text" and job.methods.get(name, method).uses_model
@@ -88,7 +91,7 @@ def evaluate(
         parts.append(answers_table(table, name, rows.marks[PLACE], predictions, chances))
     cost = models.cost
     for rival in outside_rivals(job, table):
-        theirs, their_cost = rival.answers(setup.train.examples(own.rows))
+        theirs, their_cost = rival.answers(setup.train.examples(selection.rows))
         parts.append(theirs)
         cost += their_cost
 
@@ -116,7 +119,7 @@ def evaluate(
 
 
 def evaluation_prompts(job: Job, setup: Setup, test_rows: int) -> int:
-    """About how many the chosen method is asked: the test rows, and others besides."""
+    """Estimate how many the chosen method is asked, on the test rows and on others."""
     settings, method = job.settings, job.method
     if not job.asks_model(method):
         return 0
@@ -135,16 +138,16 @@ def _answers_on_split(
     problem: Problem, test: Rows, selections: Mapping[str, Selection]
 ) -> Iterator[Answered]:
     chosen = problem.settings.method
-    method, own = METHODS[chosen], selections[chosen]
+    method, final = METHODS[chosen], selections[chosen]
     for name, selection in selections.items():
         yield name, test, METHODS[name].answers(problem, selection, test)
-    for name, part in own.parts.items():
+    for name, part in final.parts.items():
         # A part that asks the model when the whole does not is worth only a sample.
-        count = budget_of(problem).labelled if part.asks_model > own.asks_model else None
-        some = test.at(np.sort(np.random.default_rng(0).permutation(len(test))[:count]))
-        yield name, some, method.answers(problem, part, some)
-    for rows in _confirming_rows(problem, own):
-        yield chosen, rows, method.answers(problem, own, rows)
+        count = budget_of(problem).labelled if part.asks_model > final.asks_model else None
+        sample = test.at(np.sort(np.random.default_rng(0).permutation(len(test))[:count]))
+        yield name, sample, method.answers(problem, part, sample)
+    for rows in _confirming_rows(problem, final):
+        yield chosen, rows, method.answers(problem, final, rows)
 
 
 def _answers_in_folds(
@@ -159,7 +162,7 @@ def _answers_in_folds(
             problems, selections = [problem] * FOLDS, method.select_on_parts(problem, learning)
         else:
             problems = [replace(problem, train=problem.train.at(rows)) for rows in learning]
-            selections = [choose(method, own) for own in problems]
+            selections = [choose(method, in_fold) for in_fold in problems]
         fits[name] = method, problems, selections
         for part in selections[0].parts:
             fits[part] = method, problems, [selection.parts[part] for selection in selections]
@@ -175,19 +178,19 @@ def _answers_in_folds(
         probabilities = np.zeros((len(places), problem.shape[1]))
         for fold in np.unique(problem.folds[places]):
             held = problem.folds[places] == fold
-            found = method.answers(problems[fold], selections[fold], problem.train.at(places[held]))
-            predictions[held], probabilities[held] = found
+            answers = method.answers(
+                problems[fold], selections[fold], problem.train.at(places[held])
+            )
+            predictions[held], probabilities[held] = answers
         yield name, problem.train.at(places), (predictions, probabilities)
     for rows in _confirming_rows(problem, final):
         for name, selection in ({chosen: final} | final.parts).items():
-            if (
-                final.asks_model or not selection.asks_model
-            ):  # No part may cost more than the whole.
+            if selection.asks_model <= final.asks_model:  # No part may cost more than the whole.
                 yield name, rows, methods[chosen].answers(problem, selection, rows)
 
 
 def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:
-    """Those that confirm the limits, besides the rows that all classifiers answer."""
+    """Return those that confirm the limits, besides the rows that all classifiers answer."""
     if not has_limit(setup.settings):
         return []
     method = METHODS[setup.settings.method]
@@ -205,7 +208,7 @@ def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:
 def _swap_test(
     problem: Problem, rows: Rows, selection: Selection
 ) -> tuple[Flips, pa.Table] | tuple[None, None]:
-    """None if nothing that the classifier reads tells the group."""
+    """Ask again with the groups swapped, if anything that the classifier reads tells the group."""
     settings = problem.settings
     if not (settings.flip_rows and METHODS[settings.method].has_predictor(settings)):
         return None, None
@@ -218,7 +221,7 @@ def _swap_test(
 
 
 def _samples(job: Job, problem: Problem, selection: Selection) -> Samples | None:
-    """None unless a head reads a model or an embedder."""
+    """Answer a few rows, by which `predict` later knows the head's model and embedder again."""
     head, fitted_with = selection.head, {}
     if head and head.reads_margins:
         fitted_with["model"] = job.model.description
@@ -236,7 +239,7 @@ def _samples(job: Job, problem: Problem, selection: Selection) -> Samples | None
 
 
 def _model_settings(job: Job) -> Record:
-    """Settings that name this very model again, even after its hub name has moved on."""
+    """Return settings that name this very model again, even after its hub name has moved on."""
     settings, model = job.settings, job.model
     pinned = settings.model_dump(mode="json", include=set(settings.names(Role.SAVED)))
     if isinstance(model, LocalModel):

@@ -15,14 +15,14 @@ from fairjudge.fitting.serializing import setup_for, with_texts
 
 
 def fit_in_memory(job: Job, grid: Grid | None = None) -> Fitted:
-    """`grid` holds the rows, if they are not to be read from the settings' source."""
+    """Take the seven steps. `grid` holds the source's rows, if they are in memory already."""
     started = time.time()
     table = make_table(job.settings, History(), grid)
     job = with_fit_defaults(job, table.facts)
     table = with_texts(job, table)
     setup = setup_for(job, table)
     check_job(job, table, setup)
-    vectors = {name: embed(job, texts_to_embed(one, setup)) for name, one in job.methods.items()}
+    vectors = {name: embed(job, texts_to_embed(job.methods[name], setup)) for name in job.methods}
     tuned = None
     if job.settings.tune:
         tuned = tune(job, setup, vectors[job.settings.method])
@@ -32,7 +32,7 @@ def fit_in_memory(job: Job, grid: Grid | None = None) -> Fitted:
     for name, method in job.methods.items():
         jury, candidates = shortlist(job, method, setup, vectors[name])
         chosen[name] = select(job, name, setup, jury, candidates)
-    evaluated = evaluate(job, table, setup, {name: one.selection for name, one in chosen.items()})
+    evaluated = evaluate(job, table, setup, {name: chosen[name].selection for name in chosen})
     outcome = Outcome(started, table, setup, chosen, evaluated.measured, tuned)
     result = result_of(job, outcome)
     return Fitted(classifier_of(job, outcome, result), result, table, evaluated.answers)

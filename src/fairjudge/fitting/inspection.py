@@ -17,7 +17,7 @@ from fairjudge.table.table import Table, TableFacts
 
 
 def inspect_job(job: Job, table: Table, *, with_model: bool = True) -> Inspection:
-    """Refuses a job that could not finish. No weights are loaded, and no server is asked."""
+    """Describe a job, or refuse it. No weights are loaded, and no server is asked."""
     table = with_texts(job, table)
     facts, setup = table.facts, setup_for(job, table)
     work = check_job(job, table, setup, with_model=with_model)
@@ -39,11 +39,13 @@ def inspect_job(job: Job, table: Table, *, with_model: bool = True) -> Inspectio
 
 
 def input_warnings(job: Job, facts: TableFacts, work: Mapping[str, Work]) -> list[str]:
-    """About the rows, the user's prompt and the jury."""
+    """Gather the warnings about the rows, the user's prompt and the jury."""
     warnings = [*facts.warnings, *facts.doubts]
     if job.settings.prompt and job.own_prompt:
         warnings += prompt_warnings(job.settings.prompt, job.own_prompt)
-    return warnings + list(dict.fromkeys(text for own in work.values() for text in own.warnings))
+    return warnings + list(
+        dict.fromkeys(text for planned in work.values() for text in planned.warnings)
+    )
 
 
 def check_models(job: Job, inspection: Inspection) -> None:
@@ -58,7 +60,7 @@ def check_models(job: Job, inspection: Inspection) -> None:
 
 
 def _confirmable(job: Job, setup: Setup, test_rows: int) -> tuple[Confirmable, list[str]]:
-    """With a warning if the job's own limit is out of reach."""
+    """Say what limit the rows could confirm, and warn if the job's is out of reach."""
     settings, method = job.settings, job.method
     limits, rows = limits_to_check(setup), available_rows(setup, method)
     cells, total = expected_cells(setup, rows, test_rows), rows.total + test_rows

@@ -21,6 +21,7 @@ from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.search import is_method
 
 _USUAL_RIVALS = Settings.model_fields["compare"].default
+_OF_ONE_MODEL = ("revision", "base_url", "server", "max_calls", "route")
 
 
 class Job:
@@ -59,11 +60,11 @@ class Job:
         return self._prompts[path] if path else None
 
     def with_settings(self, settings: Settings) -> "Job":
-        """A job that shares this one's open models."""
+        """Make a job that shares this one's open models."""
         return Job(settings, self.models, self.cache, self._prompts)
 
     def changed(self, **values: Any) -> "Job":
-        """The same, with some settings replaced by values that are already valid."""
+        """Make the same job with some settings replaced by values that are already valid."""
         return self.with_settings(self.settings.model_copy(update=values))
 
     @property
@@ -116,31 +117,23 @@ class Job:
 
     @property
     def long_title(self) -> str:
-        """With what most often differs between two runs."""
-        own = self.settings
-        model = Path(own.model or "no model").name
-        return f"{self.title}, {model}, k={own.k}, seed {own.seed}"
+        """The title, with what most often differs between two runs."""
+        model = Path(self.settings.model or "no model").name
+        return f"{self.title}, {model}, k={self.settings.k}, seed {self.settings.seed}"
 
     def model_to_train(self, method: Method) -> LocalModel:
         """The local model whose weights `method` needs."""
         assert method.weights_setting
         job, name = self, getattr(self.settings, method.weights_setting)
         if name not in (None, self.settings.model) or self.settings.base_url:
-            job = self.changed(
-                model=name,
-                revision=None,
-                base_url=None,
-                server="auto",
-                max_calls=None,
-                route="auto",
-                scoring="logprobs",
-            )
+            defaults = {field: Settings.model_fields[field].default for field in _OF_ONE_MODEL}
+            job = self.changed(model=name, **defaults | {"scoring": "logprobs"})
         assert isinstance(job.model, LocalModel)
         return job.model
 
 
 def _as_it_stands(settings: Settings) -> Settings:
-    """Without the methods that would choose demonstrations. A limit that they imply is kept."""
+    """Drop the methods that would choose demonstrations, but keep a limit that they imply."""
     idle = {
         name
         for name in (settings.method, *settings.compare)

@@ -19,7 +19,8 @@ from fairjudge.model.problem import Method, Problem, Selection
 from fairjudge.table.choosing_columns import filled_in_with_the_label
 from fairjudge.table.table import FOLD, TEACH, Records, Table
 
-_FEWEST, _MOST = 16, 200
+_FEWEST = 16
+_MOST = 200
 
 
 class Request(BaseModel):
@@ -33,14 +34,14 @@ class Request(BaseModel):
 
 
 def read_requests(folder: Place) -> list[Request]:
-    """Those of all tables, since the rows of one are never those of another."""
+    """Read those of all tables, since the rows of one are never those of another."""
     names = sorted(f"{file.parent.name}/{file.name}" for file in folder.glob("*/*.json"))
     stored = (read_json_if_whole(folder / name) for name in names)
     return [Request.model_validate(request) for request in stored if request]
 
 
 def remember_request(folder: Place, table: Table, wanted: pl.DataFrame) -> None:
-    """`wanted` has the `row_id` and `is_picked` of each row that is asked for."""
+    """Store a request. `wanted` has the `row_id` and `is_picked` of each of its rows."""
     facts, labelled = table.facts, table.labelled.rows
     had_label = Counter(labelled["content"])
     asked = wanted.join(table.rows, on="row_id", maintain_order="left")
@@ -124,7 +125,7 @@ def _as_read(rows: Rows) -> list[tuple[int, str]]:
 
 
 def rows_to_label(scores: Floats, groups: Ints, labelled: int) -> tuple[Ints, Bools]:
-    """As many as have a label already, within bounds, and whether each was picked.
+    """Choose as many as have a label already, within bounds, and say whether each was picked.
 
     `scores` (rows, labels) are a classifier's, with its offsets, for rows in random order. Every
     other row is picked: those nearest the threshold, from each group in turn, so that a rare group

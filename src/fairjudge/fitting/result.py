@@ -58,8 +58,9 @@ class Fitted:
 
 
 def result_of(job: Job, outcome: Outcome) -> Result:
-    """Without the keys that only a recorded run can fill, such as `out`."""
-    settings, method, setup, measured = job.settings, job.method, outcome.setup, outcome.measured
+    """Make `result.json`, but for the keys that only a recorded run can fill, such as `out`."""
+    settings, method = job.settings, job.method
+    setup, measured = outcome.setup, outcome.measured
     facts, judgement = outcome.table.facts, measured.judgement
     selection = outcome.chosen[settings.method].selection
     comparisons = {name: evaluation.figures() for name, evaluation in judgement.compared.items()}
@@ -132,7 +133,7 @@ def classifier_of(job: Job, outcome: Outcome, result: Result) -> SavedClassifier
 
 
 def demonstrations_of(selection: Selection, setup: Setup) -> list[Record]:
-    """Each as the model sees it."""
+    """List each as the model sees it."""
     train = setup.train
     return [
         {
@@ -146,7 +147,7 @@ def demonstrations_of(selection: Selection, setup: Setup) -> list[Record]:
 
 
 def steps_of(selection: Selection, setup: Setup) -> list[Record]:
-    """The course of a search: the row that each step added, and how the jury then voted."""
+    """Trace a search: the row that each step added, and how the jury then voted."""
     train, steps = setup.train, []
     for number, step in enumerate(selection.steps, 1):
         figures = asdict(step)
@@ -158,15 +159,13 @@ def steps_of(selection: Selection, setup: Setup) -> list[Record]:
 
 
 def _settings_used(job: Job, outcome: Outcome) -> Record:
-    """With the values that were worked out, so that `run` can repeat it."""
+    """List the settings with the values that were worked out, so that `run` can repeat them."""
     settings, confirmation = job.settings, outcome.measured.judgement.confirmation
     used = spelled_out(settings, outcome.table.facts).model_dump(mode="json", exclude={"defaults"})
     if job.method.takes_omega:
         sizes = choose_sizes(outcome.setup)
-        used |= {
-            "jury_size": sizes.jury_size,
-            "candidates": settings.candidates or sizes.candidates,
-        }
+        used["jury_size"] = sizes.jury_size
+        used["candidates"] = settings.candidates or sizes.candidates
     if confirmation and job.method.keeps_to_limit:
         used["max_gap"] = confirmation["max_gap"]
     return used

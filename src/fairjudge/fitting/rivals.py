@@ -34,7 +34,7 @@ from fairjudge.verdicts.held_out import answers_table
 
 
 def outside_rivals(job: Job, table: Table) -> "list[PromptRival | EarlierRun]":
-    """Refuses one that cannot be compared. No model is asked."""
+    """Open each, and refuse one that cannot be compared. No model is asked."""
     rivals: list[PromptRival | EarlierRun] = []
     for name, path in job.outside_rivals.items():
         if (folder := copy_or_original(path)).is_dir():
@@ -45,7 +45,7 @@ def outside_rivals(job: Job, table: Table) -> "list[PromptRival | EarlierRun]":
 
 
 def ask_saved(job: Job, saved: SavedClassifier, rows: Values, title: str) -> Answers:
-    """A saved classifier's answers under its own models and threshold, on this job's machine."""
+    """Ask a saved classifier, with its own models and threshold, on this job's machine."""
     names = {"device", "concurrency"}
     names |= {"workspace"} if job.cache else set()
     names |= {"max_calls"} if saved.model_settings.get("base_url") else set()
@@ -58,10 +58,11 @@ class PromptRival:
     """The user's wording on this run's model and rows. Its `{{examples}}` are this run's."""
 
     def __init__(self, job: Job, table: Table, name: str, path: Place) -> None:
-        self._job, self._table, self._name = job, table, name
-        self._template = row_format(
-            job.changed(prompt=path, instruction=None), table.facts
-        ).template
+        self._job = job
+        self._table = table
+        self._name = name
+        with_prompt = job.changed(prompt=path, instruction=None)
+        self._template = row_format(with_prompt, table.facts).template
         self._test = held_back_rows(table)
         self.prompts = len(self._test)
 
@@ -78,13 +79,16 @@ class PromptRival:
 
 
 class EarlierRun:
-    """With its own model and threshold, on those test rows that had no part in choosing it.
+    """A run as it was shipped, on those test rows that had no part in choosing it.
 
     If it ran on the very same rows, its stored answers stand, and no model is asked.
     """
 
     def __init__(self, job: Job, table: Table, name: str, folder: Place) -> None:
-        self._job, self._table, self._name, self._folder = job, table, name, folder
+        self._job = job
+        self._table = table
+        self._name = name
+        self._folder = folder
         self._test = held_back_rows(table)
         result = self._checked_result()
         self._tested = pl.read_parquet((folder / "predictions.parquet").read_bytes())
@@ -132,7 +136,7 @@ class EarlierRun:
         return queries.values(self._test.row_ids)
 
     def _unused_by(self, result: Any, saved: SavedClassifier) -> Bools:
-        """Its own test rows and, if its workspace can tell them, rows that are new since."""
+        """Mark its own test rows and, if its workspace can tell them, rows that are new since."""
         root, facts = place_of(result["settings"]["workspace"]), self._table.facts
         there = Workspace(root) if WorkspacePaths(root).format_file.exists() else self._job.cache
         if there and (earlier := rows_of_run(there, result["mlflow_run_id"])):

@@ -52,7 +52,7 @@ class Tuned:
 
 
 def texts_to_embed(method: Method, setup: Setup) -> list[str]:
-    """Empty if the method has no such step, or needs none for this table."""
+    """Return none if the method has no such step, or needs none for this table."""
     return method.embed(setup)[1] if method.embed else []
 
 
@@ -64,7 +64,7 @@ def embed(job: Job, texts: list[str]) -> Floats:
 
 
 def shortlist(job: Job, method: Method, setup: Setup, vectors: Floats) -> tuple[Ints, Ints]:
-    """The jury and the candidates, as positions among the training rows. Both are for a model."""
+    """Return the jury and the candidates as positions among the training rows, if a model is asked."""
     if not (job.asks_model(method) and method.jury and method.prune):
         return NO_ROWS, NO_ROWS
     jury = method.jury(setup, vectors)
@@ -97,24 +97,21 @@ def tune(job: Job, setup: Setup, vectors: Floats) -> Tuned:
         if (size, omega) in trials:
             return trials[size, omega]
         tried = job.changed(jury_size=size, omega=omega)
-        own_setup = replace(setup, settings=tried.settings)
+        trial_setup = replace(setup, settings=tried.settings)
         if size not in shortlists:
-            shortlists[size] = shortlist(tried, method, own_setup, vectors)
-        chosen = select(tried, settings.method, own_setup, *shortlists[size])
+            shortlists[size] = shortlist(tried, method, trial_setup, vectors)
+        chosen = select(tried, settings.method, trial_setup, *shortlists[size])
         title = f"Validating m={size}, ω={omega}"
         with problem_for(job, method, setup, title, len(validation)) as (problem, models):
             answers, _ = method.answers(problem, chosen.selection, validation)
         costs.append((chosen.cost + models.cost, chosen.prompts_asked + models.asked))
-        found = measure(
-            tally(validation.groups, validation.labels, answers, setup.shape), setup.gap
-        )
+        counts = tally(validation.groups, validation.labels, answers, setup.shape)
+        figures = measure(counts, setup.gap)
         # `jury_sizes_to_try` has made sure of validation rows in every cell.
-        assert found["accuracy"] is not None
-        assert found["gap"] is not None
-        trials[size, omega] = Trial(
-            size, omega, found["accuracy"], found["gap"], found["collapsed"]
-        )
-        return trials[size, omega]
+        assert figures["accuracy"] is not None
+        assert figures["gap"] is not None
+        trial = Trial(size, omega, figures["accuracy"], figures["gap"], figures["collapsed"])
+        return trials.setdefault((size, omega), trial)
 
     size, *larger_sizes = jury_sizes_to_try(setup)
     for larger in larger_sizes:
@@ -131,7 +128,10 @@ class _Services(StoredModels):
 
     def __init__(self, job: Job, method: Method, setup: Setup, bar: Bar) -> None:
         super().__init__(job.cache, job, setup.template.labels, self._advance, job.models.scores)
-        self.job, self.method, self.setup, self.bar = job, method, setup, bar
+        self.job = job
+        self.method = method
+        self.setup = setup
+        self.bar = bar
 
     def _advance(self, prompts: int) -> None:
         if self.method.is_blend:  # Each fold asks again what the others have asked.
@@ -183,7 +183,7 @@ class _Services(StoredModels):
 def problem_for(
     job: Job, method: Method, setup: Setup, title: str, prompts: int
 ) -> Iterator[tuple[Problem, StoredModels]]:
-    """`setup` with the job's models, under a progress bar that expects this many prompts."""
+    """Give `setup` the job's models, under a progress bar that expects this many prompts."""
     with progress(title, prompts) as bar, _Services(job, method, setup, bar) as services:
         given = {field.name: getattr(setup, field.name) for field in fields(Setup)}
         yield Problem(**given, services=services), services

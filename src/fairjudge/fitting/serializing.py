@@ -43,7 +43,7 @@ _HAS_LABEL = pl.col("label").is_not_null()
 
 
 def row_format(job: Job, facts: TableFacts) -> RowFormat:
-    """How a row is written. With `--chat` on a local model, the template has that model's frame."""
+    """Say how a row is written. With `--chat`, the template gets a local model's frame."""
     settings = job.settings
     shown = worded(settings, facts, tuple(facts.shown), job.own_prompt)
     if not settings.uses_chat or settings.base_url:
@@ -55,15 +55,15 @@ def row_format(job: Job, facts: TableFacts) -> RowFormat:
 
 
 def with_texts(job: Job, table: Table) -> Table:
-    """The table with each row's `text`, which the functions below need."""
+    """Give the table each row's `text`, which the functions below need."""
     texts = row_texts(table.cells, row_format(job, table.facts))
     return replace(table, rows=table.rows.with_columns(text=texts))
 
 
 def setup_for(job: Job, table: Table) -> Setup:
-    """What a method may know of the table. Refuses one on which nothing could be measured."""
+    """Gather what a method may know of the table. Refuse one that could measure nothing."""
     settings, facts = job.settings, table.facts
-    train = rows_where(table, pl.col("role").is_in([TRAIN, FOLD, TEACH]) & _HAS_LABEL)
+    train = _rows_where(table, pl.col("role").is_in([TRAIN, FOLD, TEACH]) & _HAS_LABEL)
     if not len(train) or not (facts.is_cross_validated or TEST in table.rows["role"]):
         raise InputError("There are too few rows for a training and a test split. Use more data.")
     dataset = DATASETS.get(settings.source)
@@ -71,9 +71,9 @@ def setup_for(job: Job, table: Table) -> Setup:
         settings,
         row_format(job, facts),
         train,
-        validation=rows_where(table, pl.col("role") == VALIDATION),
-        unlabelled=rows_where(table, pl.col("role") == CONFIRM) or None,
-        spare=rows_where(table, (pl.col("role") == TEACH) & ~_HAS_LABEL) or None,
+        validation=_rows_where(table, pl.col("role") == VALIDATION),
+        unlabelled=_rows_where(table, pl.col("role") == CONFIRM) or None,
+        spare=_rows_where(table, (pl.col("role") == TEACH) & ~_HAS_LABEL) or None,
         columns=facts.columns,
         stand_ins=facts.stand_ins,
         privileged=_privileged(settings, train),
@@ -87,11 +87,11 @@ def setup_for(job: Job, table: Table) -> Setup:
 
 
 def held_back_rows(table: Table) -> Rows:
-    """No method sees these. Under cross-validation there are none."""
-    return rows_where(table, pl.col("role") == TEST)
+    """Return the test rows, which no method sees. Under cross-validation there are none."""
+    return _rows_where(table, pl.col("role") == TEST)
 
 
-def rows_where(table: Table, condition: pl.Expr) -> Rows:
+def _rows_where(table: Table, condition: pl.Expr) -> Rows:
     rows = table.rows.with_row_index(PLACE).filter(condition)
     places = rows[PLACE].to_numpy().astype(np.int64)
     marks = {
@@ -134,6 +134,7 @@ def _privileged(settings: Settings, train: Rows) -> int:
 def worded(
     settings: Settings, header: Header, columns: tuple[str, ...], own_prompt: str | None
 ) -> RowFormat:
+    """Word a prompt for these columns, as the settings and the user's own prompt say."""
     shown = _in_our_words(settings, header, columns)
     template, wording = shown.template, row_wording(settings, header)
     if wording:
@@ -161,10 +162,10 @@ def _in_our_words(settings: Settings, header: Header, columns: tuple[str, ...]) 
         )
     _refuse_misleading(words, labels)
     if settings.source in PAPER_TEMPLATES:
-        usual_words = (
+        paper_words = (
             PATTERN_WORDS[settings.source] if settings.template == "pattern" else ("0", "1")
         )
-        template = PAPER_TEMPLATES[settings.source].answering(words or usual_words)
+        template = PAPER_TEMPLATES[settings.source].answering(words or paper_words)
     else:
         template = table_template(renamed.get(label, label), labels, words)
     if settings.instruction:
@@ -175,8 +176,8 @@ def _in_our_words(settings: Settings, header: Header, columns: tuple[str, ...]) 
     if settings.template == "compact":
         return RowFormat(columns, names, template.compact(names))
     # The other templates' instruction points at the row below it, and that is no longer the query.
-    usual = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
-    template = template.pattern(names, template.instruction if settings.instruction else usual)
+    meaning = f"{template.answer.removesuffix(':')} is {answer_options(template.labels, labels)}."
+    template = template.pattern(names, template.instruction if settings.instruction else meaning)
     return RowFormat(columns, names, template, table_order=tuple(header.column_names))
 
 
@@ -192,15 +193,15 @@ def _refuse_misleading(words: Sequence[str], labels: Sequence[str]) -> None:
 
 
 def prompt_warnings(path: Path, text: str) -> list[str]:
-    found = []
+    warnings = []
     if EXAMPLES_SLOT not in text:
-        found.append(f"{path.name} has no {EXAMPLES_SLOT}, so it is evaluated as it stands.")
+        warnings.append(f"{path.name} has no {EXAMPLES_SLOT}, so it is evaluated as it stands.")
     elif cue := text.partition(ROW_SLOT)[2].partition("\n")[2].replace(EXAMPLES_SLOT, "").strip():
-        found.append(
+        warnings.append(
             f'In {path.name}, "{cue.splitlines()[-1]}" follows only the row to predict, and no '
             f"demonstration. If it is the cue for the answer, put it on the line of {ROW_SLOT}."
         )
     slots = [slot[0] for slot in SLOT.finditer(text)]
     if others := [slot for slot in slots if slot not in (ROW_SLOT, EXAMPLES_SLOT)]:
-        found.append(f"{others[0]} in {path.name} stays text. Columns go in --row-format.")
-    return found
+        warnings.append(f"{others[0]} in {path.name} stays text. Columns go in --row-format.")
+    return warnings

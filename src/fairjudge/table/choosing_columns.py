@@ -66,12 +66,12 @@ def choose_columns(
 
 
 def column_named(name: str, flag: str, header: Header) -> str:
-    """The column that a user means by `name`."""
+    """Find the column that a user means by `name`."""
     return find_column(name, [*header.column_names, header.label_column], flag, header.name)
 
 
 def row_wording(settings: PromptSettings, header: Header) -> tuple[str, ...]:
-    """`--row-format` as `RowFormat.wording`."""
+    """Parse `--row-format` into `RowFormat.wording`."""
     if not settings.row_format:
         return ()
     parts = SLOT.split(settings.row_format)
@@ -90,7 +90,7 @@ def row_wording(settings: PromptSettings, header: Header) -> tuple[str, ...]:
 
 
 def _dropped_columns(settings: Options, header: Header) -> set[str]:
-    """Those of `--drop`, and that of `--person` unless `--feature` names it."""
+    """Return those of `--drop`, and that of `--person` unless `--feature` names it."""
     dropped = {column_named(name, "--drop", header) for name in settings.drop}
     named = {column_named(name, "--feature", header) for name in settings.feature}
     if settings.named_person and header.person and header.person not in named:
@@ -99,7 +99,7 @@ def _dropped_columns(settings: Options, header: Header) -> set[str]:
 
 
 def allowed_columns(settings: Options, header: Header) -> list[str]:
-    """Those that the user's settings let a classifier read."""
+    """Return those that the user's settings let a classifier read."""
     named = [column_named(name, "--feature", header) for name in settings.feature]
     if header.label_column in named:
         raise InputError(
@@ -177,7 +177,7 @@ def filled_in_with_the_label(labelled: Records, without_label: Records) -> dict[
 def _shown_columns(
     settings: Options, allowed: Sequence[str], columns: Mapping[str, Column], labelled: Records
 ) -> list[str]:
-    """`allowed`, cut to `--max-features` and in the prompt's order. Only search rows have a say."""
+    """Cut `allowed` to `--max-features`, in the prompt's order. Only search rows have a say."""
     count = min(settings.max_features or len(allowed), len(allowed))
     is_ordered_by_user = settings.feature or settings.prompt or settings.row_format
     reorder = settings.template == "pattern" and not is_ordered_by_user

@@ -44,7 +44,7 @@ class Spelled:
 
 
 def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
-    """`answers` is the column of the labels, or else of the predictions, if there is one."""
+    """Decode a table and find its groups. `answers` is the column of the labels or predictions."""
     protected = list(dict.fromkeys(grid.find(name, "--group") for name in settings.group))
     split = settings.split_column and grid.find(settings.split_column, "--split-column")
     if answers in protected or split in (answers, *protected):
@@ -72,7 +72,7 @@ def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
 
 
 def _near_twins(column: str, spelling: Mapping[str, str]) -> list[str]:
-    """Warnings of groups that differ only by a full stop, or by the width of their letters."""
+    """Warn of groups that differ only by a full stop, or by the width of their letters."""
     first_of: dict[str, str] = {}
     warnings = []
     for key, name in spelling.items():
@@ -105,7 +105,7 @@ def _refuse_second_header(grid: Grid, columns: Columns) -> None:
 
 
 def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Series:
-    """Each row's group, from its values in the protected columns. Null if one is missing."""
+    """Name each row's group from its protected columns. It is null if one of them is missing."""
     groups = joined_names(categories_of(grid, protected, settings))
     if (count := len(distinct(groups))) > MAX_GROUPS:
         raise InputError(
@@ -116,7 +116,7 @@ def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Ser
 
 
 def categories_of(grid: Grid, protected: Columns, settings: TableSettings) -> list[pl.Series]:
-    """For each protected column, each row's value or range. Null where it is missing."""
+    """For each protected column, give each row's value or range, or null where it is missing."""
     bins = {grid.find(name, "--bins"): edges for name, edges in settings.bins.items()}
     parts = []
     for column, cells in protected.items():
@@ -183,5 +183,5 @@ def joined_names(parts: list[pl.Series]) -> pl.Series:
 
 
 def _quoted_if_ambiguous(value: str) -> str:
-    """So that different combinations never get the same name."""
+    """Quote a value, so that different combinations never get the same name."""
     return json.dumps(value, ensure_ascii=False) if "&" in value or '"' in value else value

@@ -31,7 +31,7 @@ _MOST_LEFT_OUT = 30
 def find_person(
     grid: Grid, spelled: Spelled, outcomes: pl.Series, settings: TableSettings, roles: list[str]
 ) -> str | None:
-    """The column of `--person`, or else a guess that is added to the warnings.
+    """Return the column of `--person`, or else a guess that is added to the warnings.
 
     `outcomes` are the labels or the answers, and `roles` the columns that have another meaning.
     """
@@ -79,7 +79,7 @@ def _repeats_people(name: str, cells: pl.Series, groups: pl.Series, outcomes: pl
 
 
 def _disagreement(rows: pl.DataFrame, column: str, among: list[str]) -> float:
-    """Of the pairs of rows that are alike in `among`, the share that differ in `column`."""
+    """Of the pairs of rows that are alike in `among`, return the share that differ in `column`."""
     rows = rows.drop_nulls(column).with_columns(all=0)
 
     def pairs(names: list[str]) -> float:
@@ -90,13 +90,13 @@ def _disagreement(rows: pl.DataFrame, column: str, among: list[str]) -> float:
 
 
 def mean_copies(cases: pl.Series) -> float:
-    """The mean over rows of how many rows are alike: Kish's design effect."""
+    """Average over the rows how many are alike. This is Kish's design effect."""
     counts = cases.unique_counts().cast(pl.Float64)
     return float((counts**2).sum()) / max(len(cases), 1)
 
 
 def person_numbers(ids: pl.Series, first_stranger: int = 0) -> Ints:
-    """The same for the same id in any file. A row without one gets a negative number of its own."""
+    """Hash each id, alike in any file. A row without one gets a negative number of its own."""
 
     def number(value: str) -> int:
         key = code_key(value).encode()
@@ -108,14 +108,14 @@ def person_numbers(ids: pl.Series, first_stranger: int = 0) -> Ints:
 
 
 def splits_of(people: Ints, test_share: float, validation_share: float) -> pl.Series:
-    """By nothing but the id, so that it holds as the table grows. Null for a row without one."""
+    """Split by nothing but the id, which holds as the table grows. A row without one gets null."""
     ends = np.array([0, test_share, test_share + validation_share]) * 256**_HASH_BYTES
     names = pl.Series([None, "test", "validation", "train"], dtype=pl.String)
     return names.gather(np.searchsorted(ends, people, side="right"))
 
 
 def copies_of_a_case(columns: list[pl.Series], labels: pl.Series) -> float:
-    """How many rows a typical row's case fills, or 1 if rows are alike only by chance.
+    """Count the rows that a typical row's case fills, or 1 if rows are alike only by chance.
 
     In a table of a few coarse columns, different people read alike. Copies differ from that in two
     ways: they share their label, and they make far fewer combinations than the columns allow.
@@ -136,12 +136,12 @@ def copies_of_a_case(columns: list[pl.Series], labels: pl.Series) -> float:
 
 
 def case_codes(columns: Iterable[pl.Series]) -> pl.Series:
-    """Equal for rows that are alike in all of `columns`."""
+    """Give equal numbers to rows that are alike in all of `columns`."""
     return pl.DataFrame({str(place): cells for place, cells in enumerate(columns)}).hash_rows()
 
 
 def copies_without_labels(new: Columns, known: Columns) -> float:
-    """The same for rows that have no label: how much more often they read alike than `known` do.
+    """Say how much more often rows without a label read alike than the `known` ones do.
 
     Copies may differ in one column, such as a month. So each is also left out in turn, as long as
     the others still tell the known rows apart.

@@ -13,7 +13,8 @@ from fairjudge.core.folds import folds_of, lots_of
 from fairjudge.errors import InputError
 from fairjudge.table.table import CONFIRM, FOLD, TEACH, TRAIN, Header, Records
 
-_FEWEST_LABELS, _FEWEST_OF_EACH = 10, 2
+_FEWEST_LABELS = 10
+_FEWEST_OF_EACH = 2
 
 
 def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: float) -> Records:
@@ -22,7 +23,7 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: flo
     Requested rows come last, so that the others keep their turn when labels are added.
     """
     train = labelled.where(pl.col("role").is_in([TRAIN, FOLD, TEACH]))
-    rows, contents = train.rows, contents_of(train, columns)
+    rows, contents = train.rows, _contents_of(train, columns)
     is_picked = (rows["role"] == TEACH).to_numpy()
     lots = lots_of(contents, f"order {seed}")
     order = np.lexsort((lots, rows["is_requested"].to_numpy(), is_picked))
@@ -51,15 +52,15 @@ def require_enough_labels(labelled: Records, header: Header) -> None:
 
 
 def halved(unlabelled: Records, columns: Sequence[str]) -> Records:
-    """Half of the rows teach and half confirm. They come in random order."""
-    lots = lots_of(contents_of(unlabelled, columns), "unlabelled")
+    """Let half of the rows teach and half confirm, and put them in random order."""
+    lots = lots_of(_contents_of(unlabelled, columns), "unlabelled")
     people = unlabelled.rows["person"].fill_null(-1).to_numpy()
     halves = np.where(people < 0, lots, people) % 2
     roles = pl.Series([TEACH, CONFIRM]).gather(halves)
     return unlabelled.with_columns(role=roles).at(np.argsort(lots))
 
 
-def contents_of(records: Records, columns: Sequence[str]) -> list[str]:
-    """Equal for rows of one group that are alike in these columns."""
+def _contents_of(records: Records, columns: Sequence[str]) -> list[str]:
+    """Give equal texts to rows of one group that are alike in these columns."""
     parts = [records.rows["group"], *(records.cells[name] for name in sorted(columns))]
     return pl.select(pl.concat_str(map(pl.lit, parts), separator="\x1f")).to_series().to_list()
