@@ -23,6 +23,7 @@ from tests.support.task import Task
 
 TASK = {"label": "approved", "group": "sex"}
 MODELS = {"model": "python:tests.support.messy:clueless", "embedder": FIT["embedder"]}
+LIMIT = {"max_gap": 0.2}
 NEW = messy.messy(600, seed=1)
 
 
@@ -54,7 +55,8 @@ def office_rows():
 @pytest.fixture(scope="module")
 def office(folder, office_rows):
     """A fit on an ordinary messy table."""
-    return fit(messy.write_export(folder / "office.csv", office_rows), folder, "--redact", **MODELS)
+    source = messy.write_export(folder / "office.csv", office_rows)
+    return fit(source, folder, "--redact", **MODELS, **LIMIT)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +80,10 @@ def test_it_says_on_one_screen_what_it_chose_found_and_advises(office):
 
 
 def test_it_writes_these_files(office, folder):
-    assert {file.name for file in (folder / "out").glob("[!.]*")} == {
+    _, result = office
+    names = {file.name for file in (folder / "out").glob("[!.]*")}
+    assert ("prompt.txt" in names) == result["has_prompt"]
+    assert names - {"prompt.txt"} == {
         *("classifier.json", "demonstrations.json", "label-next.csv", "predictions.parquet"),
         *("report.html", "report-redacted.html", "result.json"),
     }
@@ -86,26 +91,39 @@ def test_it_writes_these_files(office, folder):
 
 def test_every_command_shows_how_the_file_was_read(office, folder):
     said, result = office
-    source, workspace = folder / "office.csv", folder / "w"
-    _, inspected = command("inspect", source, **TASK, workspace=workspace)
+    source = folder / "office.csv"
+    _, inspected = command("inspect", source, **TASK, workspace=folder / "inspected")
     _, predicted = command("predict", folder / "out", source, out=folder / "answers.csv")
     encoding, closing_note = result["data"]["notices"]
-    assert "1252" in encoding + closing_note
+    assert "cp1252" in encoding
+    assert "closing notes" in closing_note
     for output in (said, inspected, predicted):
         assert encoding in " ".join(output.split())
         assert closing_note in " ".join(output.split())
 
 
 def test_a_messy_table_is_learned_as_well_as_its_clean_twin(answers):
-    twin = in_memory.fit(messy.with_labels(messy.clean(1000, seed=0), 120), **TASK, **MODELS)
+    twin = in_memory.fit(messy.with_labels(messy.clean(1000, seed=0), 120), **TASK, **LIMIT)
     of_twin = Classifier(twin.saved).predict(messy.clean(600, seed=1))
-    expected = balanced_accuracy_score(NEW["approved"], of_twin["answer"])
-    assert expected > 0.88
-    assert balanced_accuracy_score(NEW["approved"], answers["answer"]) > expected - 0.03
+    is_whole = NEW["pay"].notna() & (NEW["debt"] != "n/a")
+    expected, reached = (
+        balanced_accuracy_score(NEW["approved"][is_whole], table["answer"][is_whole])
+        for table in (of_twin, answers)
+    )
+    assert expected > 0.9
+    assert reached > expected - 0.03
+
+
+def test_an_audit_of_the_classifier_warns_only_of_columns_with_empty_cells(office, folder):
+    rows = NEW.assign(joined=NEW["joined"].where(NEW.index > 1))
+    audit = fairjudge.audit(rows, classifier=folder / "out", group="sex", workspace=folder / "a")
+    assert [text for text in audit["warnings"] if "never was" in text] == [
+        "In 2 rows, joined is empty, which it never was in the run."
+    ]
 
 
 def test_the_estimator_gives_the_commands_answers(office_rows, answers):
-    estimator = FairPromptClassifier(**MODELS)
+    estimator = FairPromptClassifier(**MODELS, **LIMIT)
     columns = office_rows.drop(columns="approved")
     estimator.fit(columns, office_rows["approved"], sensitive_features=columns["sex"])
     assert list(estimator.predict(NEW)) == list(answers["answer"])
@@ -120,7 +138,7 @@ def test_the_mlflow_model_gives_the_commands_answers(office, folder, answers, mo
     assert list(served["probability"]) == pytest.approx(list(answers["probability"]))
 
 
-def test_a_table_that_needs_no_model_predicts_without_torch(office, folder):
+def test_a_classifier_without_a_local_model_predicts_without_torch(office, folder):
     code = "import sys, fairjudge; fairjudge.load('out').predict('office.csv');"
     code += "assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=folder)

@@ -49,7 +49,7 @@ def write_export(path, rows):
         approved=rows["approved"].mask(is_ann, rows["approved"].str[0].str.upper()),
         annotator=pd.Series(np.where(is_ann, "Ann", "Bo")).where(rows["approved"].notna()),
     )
-    path.write_bytes((rows.to_csv(index=False) + "\nSource: the Zürich office\n").encode("cp1252"))
+    path.write_bytes((rows.to_csv(index=False) + "\nChecked in Zürich\n").encode("cp1252"))
     return path
 
 

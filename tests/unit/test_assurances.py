@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import fairjudge
 from fairjudge import InputError, ModelError, Settings
 from fairjudge.classifier import Classifier
 from fairjudge.cli.arguments import build_parser
@@ -187,16 +186,6 @@ def test_an_empty_cell_is_flagged_only_where_the_run_had_none(with_gaps, capsys)
     assert "never was" not in found["answer_note"][3]
     assert found["answer"].isna().tolist() == [False, False, False, True]
     assert note in capsys.readouterr().err
-
-
-def test_an_audit_of_a_classifier_warns_only_of_columns_with_empty_cells(with_gaps, tmp_path):
-    rows = pd.read_csv(with_gaps.result["settings"]["source"])
-    rows.loc[:1, "x"] = None
-    with_gaps.saved.write(tmp_path)
-    found = fairjudge.audit(rows, classifier=tmp_path, group="sex", workspace=tmp_path / "w")
-    assert [text for text in found["warnings"] if "never was" in text] == [
-        "In 2 rows, x is empty, which it never was in the run."
-    ]
 
 
 def test_predict_repeats_a_verdict_against_the_prompt(capsys):

@@ -121,9 +121,8 @@ def test_ranges_of_a_number_and_a_built_in_data_sets_raw_rows(folder):
     found = inspect(folder, "few.csv", **by_age, unlabelled=folder / "new.csv")
     assert found["confirmable"]["rows"] > 6000
     job = models.SMALL | {"method": "random", "max_gap": 0.1}
-    before = in_memory.inspect("adult", **job)["confirmable"]["rows"]
-    after = in_memory.inspect("adult", **job, unlabelled=BUNDLED / "adult/adult.test.gz")
-    assert 15_000 < after["confirmable"]["rows"] - before <= 16_281
+    table = in_memory.ingest("adult", **job, unlabelled=BUNDLED / "adult/adult.test.gz")
+    assert 15_000 < len(table.rows.filter(role="confirm")) <= 16_281
 
 
 @pytest.mark.parametrize(
