@@ -87,8 +87,9 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
     publish(workspace, entries.catalog_entry(result, cell), _tables(job, run))
 
     methods = {settings.method: result, **result["comparisons"]}
+    metrics = [{"method": name, **figures["metrics"]} for name, figures in methods.items()]
     show_table("demonstrations", result["demonstrations"])
-    show_table("metrics", [{"method": n, **one["metrics"]} for n, one in methods.items()], _SHOWN)
+    show_table("metrics", metrics, _SHOWN)
     return out / "result.json"
 
 
@@ -103,7 +104,8 @@ def deliver(
     write_json(folder / "result.json", result)
     is_audit = "impact_ratios" in result
     move_into(place_of(result["out"]), folder, AUDIT_FILES if is_audit else RUN_FILES)
-    run_id, files = result["mlflow_run_id"], sorted(folder.iterdir())
+    run_id = result["mlflow_run_id"]
+    files = sorted(folder.iterdir())
     log_run(workspace, run_id, params=params, metrics=metrics, data=result["data"], files=files)
 
 

@@ -80,7 +80,8 @@ def read_yaml(path: Path, kind: str) -> Any:
 
 def _refuse_huge(document: Any) -> None:
     """A few lines of aliases can stand for billions of values."""
-    waiting, count = [document], 0
+    waiting = [document]
+    count = 0
     while waiting:
         value = waiting.pop()
         if isinstance(value, dict | list):
@@ -141,7 +142,8 @@ def write_task_file(path: Path, settings: Settings, found: dict[str, Any]) -> No
     if path.suffix not in SUFFIXES:
         raise InputError(f"--write-task {path} must end in .yaml.")
     values = settings.model_dump(mode="json") | found
-    source, folder = Path(settings.source), path.resolve().parent
+    source = Path(settings.source)
+    folder = path.resolve().parent
     if source.is_absolute() and source.is_relative_to(folder):
         values["source"] = source.relative_to(folder).as_posix()
     chosen = {*settings.model_fields_set, *found}

@@ -8,7 +8,8 @@ class WorkspacePaths:
     """Touches nothing on disk. With a bucket, each machine has its own frames, downloads and logs."""
 
     def __init__(self, root: Place) -> None:
-        self.root, local = root, cache_folder(root)
+        self.root = root
+        local = cache_folder(root)
         self.format_file = root / "workspace.json"
         self.location_file = root / "location.json"
         """Where the workspace lay when it was last used."""

@@ -121,7 +121,8 @@ class Workspace(WorkspacePaths):
     def read_matrix(self, table: TableRef, column: str) -> Floats:
         """A column of equally long lists, read in batches so that memory holds it only once."""
         with pq.ParquetFile(on_disk(self.path_of(table))) as file:
-            matrix, done = np.empty((0, 0), np.float32), 0
+            matrix = np.empty((0, 0), np.float32)
+            done = 0
             for batch in file.iter_batches(4096, columns=[column]):
                 part = batch[column].flatten().to_numpy().reshape(len(batch), -1)
                 if not done:

@@ -34,7 +34,7 @@ class ScheduledTask:
 
 
 def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
-    """A fault shows now, and not at night."""
+    """Check a task and send its files, so that a fault shows now and not at night."""
     if is_audit(read_task(file)):
         audit = audit_settings(file, overrides)
         with audit_workspace(audit) as workspace:
@@ -49,7 +49,8 @@ def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
 def _sent(
     kind: str, file: Path, settings: Settings | AuditSettings, workspace: Workspace
 ) -> ScheduledTask:
-    name, is_in_bucket = name_of(settings), not isinstance(workspace.root, Path)
+    name = name_of(settings)
+    is_in_bucket = not isinstance(workspace.root, Path)
     if is_in_bucket:
         _tell_of_secrets(settings)
     parcel = Parcel(workspace, f"{kind}-{name}")
