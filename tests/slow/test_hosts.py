@@ -77,6 +77,7 @@ def stack(tmp_path_factory, s3, postgres):
             patch.chdir(here)
             patch.setenv("HOME", str(here))
             patch.setenv("MLFLOW_TRACKING_URI", tracking)
+            patch.setenv("PREFECT_API_URL", api)
             assert main(["deploy", "loans.yaml"]) == 0
             worker = ["prefect", "worker", "start", "--type", "process", "--pool"]
             cpu = hosts.start("cpu", *worker, "fairjudge-cpu", PGPASSWORD=PASSWORD)
