@@ -80,12 +80,13 @@ def test_after_kill_9_the_same_command_continues(calm, table, tmp_path, prefect_
 def test_a_full_disk_or_ctrl_c_at_each_stage(calm, table, tmp_path, monkeypatch, capsys):
     files = ["rows-", "texts-", "cache/embeddings", "embeddings-", "jury-", "candidates-"]
     files += ["cache/scores", "demonstrations-", "metrics-", "report.html", "fairjudge.duckdb"]
+    full_disk = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     replace = Path.replace
 
     def failing(partial, path):
         if files and files[0] in str(path):
             files.pop(0)
-            raise OSError(errno.ENOSPC, "No space left") if len(files) % 2 else KeyboardInterrupt
+            raise full_disk if len(files) % 2 else KeyboardInterrupt
         return replace(partial, path)
 
     monkeypatch.setattr(Path, "replace", failing)
