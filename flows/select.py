@@ -64,8 +64,10 @@ def select_and_record(
         embeddings = {}
         if data.methods_that_embed:
             embeddings = on_gpu(embed, job, data)
-        tuned = on_gpu(tune, job, data, embeddings) if job.settings.tune else None
-        job = tuned.applied_to(job) if tuned else job
+        tuned = None
+        if job.settings.tune:
+            tuned = on_gpu(tune, job, data, embeddings)
+            job = tuned.applied_to(job)
         juries = jury(job, data, embeddings) if data.methods_with_jury else {}
         candidates = prune(job, data, embeddings, juries) if juries else {}
         demonstrations = on_gpu(select, job, data, juries, candidates)
