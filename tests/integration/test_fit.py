@@ -175,6 +175,7 @@ def test_a_source_or_a_users_file_in_the_way_is_refused_early(office, folder, tm
 def test_labelling_the_next_rows_and_fitting_again(tmp_path):
     rows, flags = reviews(), MODELS | {"model": READER}
     source = loans.write_csv(tmp_path / "reviews.csv", with_few_labels(rows, range(30)))
+    asked.clear()
     _, first = fit(source, tmp_path, **flags)
     label_next = tmp_path / "out/label-next.csv"
     wanted = pd.read_csv(label_next, keep_default_na=False)
@@ -188,13 +189,14 @@ def test_labelling_the_next_rows_and_fitting_again(tmp_path):
         label_next, [rows[0], *(rows[place + 1] for place in places)]
     ).read_text()
     loans.write_csv(source, with_few_labels(rows, [*range(30), *places]))
-    asked.clear()
     said, second = fit(source, tmp_path, **flags)
     assert (tmp_path / "out/kept-1/label-next.csv").read_text() == typed
     assert "kept-1" in said
     assert second["cross_validation"] == {"folds": 5, "judged": 45, "picked": 15}
     assert set(own_predictions(second)["row_id"]) == {*range(30), *places[1::2]}
-    assert len(asked) < first["cost"]["prompts_scored"] / 4
+    assert second["candidates"] == first["candidates"]
+    assert second["cost"]["prompts_scored"] < first["cost"]["prompts_scored"] / 2
+    assert len(set(asked)) == len(asked)
 
 
 def test_a_task_file_asks_for_fit_and_its_champion_answers_as_predict(tmp_path, monkeypatch):

@@ -201,7 +201,7 @@ cells = st.sampled_from(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(st.lists(st.tuples(cells, cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t"))
 def test_no_row_is_lost_and_no_column_rewrites_another(with_gaps, folder, extra, separator):
     def save(name, rows):

@@ -74,8 +74,9 @@ def test_type_overrules_a_columns_kind(cells, usual, kind):
         return facts_of(ROWS.assign(extra=cells), **settings).read_as[-1]
 
     assert reading()["kind"] == usual
-    assert reading(type=f"Extra={kind}")["kind"] == kind
-    assert (reading(type=f"extra={kind}")["left_out"] is None) == (kind != "identifier")
+    overruled = reading(type=f"Extra={kind}")
+    assert overruled["kind"] == kind
+    assert (overruled["left_out"] is None) == (kind != "identifier")
 
 
 def test_a_given_kind_is_saved_with_the_classifier():

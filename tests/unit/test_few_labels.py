@@ -87,7 +87,8 @@ def test_the_reports_command_repeats_the_fit(fitted):
 
 
 def test_the_rows_without_a_label_show_a_proxy_that_the_few_labelled_ones_hide():
-    found = fit(lending(600), range(20)).result
+    rows = loans.frame(with_few_labels(lending(600), range(20)))
+    found = in_memory.inspect(rows, **FIT, defaults="fit")
     assert [proxy["column"] for proxy in found["proxies"]] == ["region"]
 
 
@@ -111,7 +112,7 @@ def test_a_server_gives_the_margin_alone():
         return {" no": -3.0, " yes": margin - 3.0}
 
     with serve(Mock(top=top)) as url:
-        found = fit(reviews(120), range(30), model="m", base_url=url).result
+        found = fit(reviews(120), range(30), model="m", base_url=url, max_gap=1).result
     assert next(iter(found["details"]["rests_on"])) == "the model's answer"
     assert "the model's hidden state" not in found["details"]["rests_on"]
 
@@ -207,7 +208,7 @@ def test_bad_input_is_refused_before_the_model_is_asked(change, labelled, settin
 
 
 def test_positive_is_not_needed_for_parity_and_feature_overrules_the_columns():
-    found = fit(_worded(lending(300)), positive=None, feature=["income", "race"])
+    found = fit(_worded(lending(300)), positive=None, feature=["income", "race"], max_gap=1)
     assert found.saved.labels == ["drop", "keep"]
     assert set(found.result["details"]["rests_on"]) >= {"income", "race"}
 
