@@ -16,7 +16,7 @@ R = TypeVar("R")
 RETRY_SECONDS = [2.0, 20.0]
 
 
-def stage(function: Callable[P, R]) -> Task[P, R]:
+def stage(function: Callable[P, R]) -> Callable[P, R]:
     """Prefect's cache stays off: tables are named by their inputs, which does that job safely."""
 
     @wraps(function)
