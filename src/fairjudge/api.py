@@ -215,8 +215,15 @@ def inspect(
 ) -> dict[str, Any]:
     """What `run` would read, show the model and cost. No weights are loaded.
 
-    With `write_task`, the settings are also written there as a task file to edit.
+    With `write_task`, the settings are also written there as a task file to edit, and a frame's
+    rows beside it as a Parquet file.
     """
+    if write_task and not isinstance(source, str | os.PathLike):  # The task must find its rows.
+        rows = Path(write_task).expanduser().with_suffix(".parquet")
+        if rows.exists():
+            raise InputError(f"{rows} already exists. Remove it, or give write_task another name.")
+        pq.write_table(pa.table(read_frame(source).columns), rows)
+        source = rows
     with _job_for(source, _named(settings)) as given:
         job, table = ingest_ahead(given)
         inspection = inspect_job(job, table)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -35,9 +36,9 @@ from fairjudge.model.predictor import Predictions
 from fairjudge.progress import quiet
 from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
-from fairjudge.settings.field_types import comma_separated
+from fairjudge.settings.field_types import comma_separated, none_or_listed
 from fairjudge.settings.parsing import parse
-from fairjudge.table.label_values import OBVIOUS_POSITIVES, usual_spellings
+from fairjudge.table.label_values import OBVIOUS_POSITIVES, placeholders_in, usual_spellings
 from fairjudge.table.spelling import category_key
 from fairjudge.upgrade import accept_earlier_pickles, upgraded_classifier
 from fairjudge.verdicts.judging import advises_against
@@ -108,6 +109,13 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             given["max_gap"], sensitive_features = _no_limit(given), ["everyone"] * len(table)
         given["group"], hidden = _add_groups(table, sensitive_features)
         cells = pd.Series(y).map(dict(zip(self.classes_, self._names, strict=True)))
+        if "missing" not in given and (doubtful := placeholders_in(pl.from_pandas(cells))):
+            raise InputError(
+                f"y has the class {doubtful[0]}, which may mean that a row has no label. If so, make "
+                f'it NaN, or give settings={{"missing": "{doubtful[0]}"}}. If it is a class, give '
+                'settings={"missing": "none"}, which stands for --missing none.'
+            )
+        given.setdefault("missing", ())
         given["label"] = _add_column(table, label_name, cells)
         given["drop"] = [*comma_separated(given.get("drop", ())), *hidden]
         if len(self._names) == 2:
@@ -131,7 +139,7 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if isinstance(y, list | tuple) and pd.isna(np.array(y, object)).any():
             y = np.array(y, object)  # Or NumPy would make NaN the word "nan".
         y = column_or_1d(y.to_numpy() if hasattr(y, "to_numpy") else y, warn=True)
-        absent = comma_separated((self.settings or {}).get("missing", ()))
+        absent = none_or_listed((self.settings or {}).get("missing", ()))
         absent = {category_key(value_text(value)) for value in absent}
         is_known = [not pd.isna(v) and category_key(value_text(v)) not in absent for v in y]
         known = y if all(is_known) else pd.Series(y[is_known]).infer_objects().to_numpy()

@@ -80,7 +80,7 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
     if in_folds:
         labelled = with_requested_roles(labelled, without_label, history.requests)
         without_label = with_contents(without_label)
-        require_enough_labels(labelled, facts)
+        require_enough_labels(labelled, facts, all_are_classes=not settings.missing)
     labelled = labelled.only(choice.columns)
     copies = _copies_among(labelled, settings, facts, choice)
     labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0, copies)

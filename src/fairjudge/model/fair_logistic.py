@@ -1,4 +1,4 @@
-"""The quick fair regression by which judge-plus finds clear demonstrations.
+"""The regression of `fair-logistic`, by which judge-plus also finds clear demonstrations.
 
 One regression gives the chance of each label, and another that of each group. The most accurate
 rule within a limit lowers a label's score by a price for each likely group that gets it too often
@@ -77,11 +77,11 @@ class FairLogistic:
             prices = np.sign(prices) * np.maximum(np.abs(prices) - size * aim / 2, 0)
             charged = (prices - prices.mean(axis=0)) * weights
             correction = replace(correction, prices=charged.tolist())
-        self._head = Head([], label, correction, label_shares=shares.tolist())
+        self.head = Head([], label, correction, label_shares=shares.tolist())
 
     def scores(self, features: Matrix) -> Floats:
         """(rows, labels): the highest is the answer."""
-        return self._head.scores(features)
+        return self.head.scores(features)
 
 
 def _labels_counted(answer: int, rate: str, label_count: int) -> Bools:

@@ -1,36 +1,29 @@
-"""The rivals that need no language model: blend's head on the columns that the prompt shows."""
+"""The rivals that need no language model. They read the columns that the prompt shows."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fairjudge.core.fairness.metrics import softmax
 from fairjudge.core.rows import Rows
-from fairjudge.core.threshold import threshold_curve
+from fairjudge.core.threshold import Curve, threshold_curve
 from fairjudge.errors import InputError
-from fairjudge.model.blend.correction import Sample, fit_correction
-from fairjudge.model.blend.learning import Learned, learn
-from fairjudge.model.blend.table import Table, read_table
 from fairjudge.model.confirming import goal_for, threshold_details
-from fairjudge.model.head import Head, charged
+from fairjudge.model.fair_logistic import FairLogistic, regression
+from fairjudge.model.features import Features, Matrix
+from fairjudge.model.head import Head
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
 
-
-def _fit(setup: Setup, rows: Rows, names: Sequence[str]) -> tuple[Table, Learned]:
-    table = read_table(rows.features(), [setup.columns[name] for name in names])
-    return table, learn(table.blocks, np.arange(len(rows)), rows.labels, setup.shape[1])
-
-
-def _balancing_offsets(setup: Setup, rows: Rows) -> list[float]:
-    """Return the offsets that make a rare label count as much as a common one."""
-    counts = np.bincount(rows.labels, minlength=setup.shape[1]) + 1
-    return [float(np.log(counts[0] / count)) for count in counts]
+# Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
+_AIMS = (0, 0.25, 0.5, 0.75, 1)
+_FOLDS = 5
+_ROWS_A_FEATURE = 10
 
 
 def _select_plain(problem: Problem) -> Selection:
-    table, labels = _fit(problem, problem.train, problem.row_format.columns)
-    offsets = _balancing_offsets(problem, problem.train)
-    return Selection(offsets=offsets, head=Head(table.encodings, labels.linear()))
+    known = problem.train.features()
+    features = Features(known, problem.row_format.columns, problem.columns)
+    fitted = regression(features.of(known), problem.train.labels, problem.shape[1], balanced=True)
+    return Selection(head=Head(features.encodings, fitted))
 
 
 def _blind_columns(setup: Setup) -> list[str]:
@@ -48,27 +41,42 @@ def _plan_fair(setup: Setup) -> Work:
     return Work()
 
 
-def _select_fair(problem: Problem) -> Selection:
-    """Fit the head and its correction to the search rows, and then its threshold."""
-    rows = problem.train.at(problem.search_rows)
-    table, labels = _fit(problem, rows, _blind_columns(problem))
-    groups = learn(table.blocks, np.arange(len(rows)), rows.groups, problem.shape[0])
-    sample = Sample(labels.logits, softmax(groups.logits), rows.groups, rows.labels)
-    goal = goal_for(problem, len(rows))
-    offsets = np.array(_balancing_offsets(problem, rows))
-    correction, _ = fit_correction(sample, goal, offsets, groups.linear())
-    scores = labels.logits
-    if correction:
-        of_label = softmax(labels.logits)
-        charges = correction.charges(of_label, sample.of_group)
-        scores = charged(of_label, charges, np.array(correction.ties))
-    margins = scores[:, 1:] - scores[:, :1]
-    curve = threshold_curve(margins, goal, groups=rows.groups, labels=rows.labels)
-    return Selection(
-        offsets=curve.offsets[curve.best].tolist(),
-        details=threshold_details(curve, len(rows)),
-        head=Head(table.encodings, labels.linear(), correction),
+def _encoded_search_rows(setup: Setup) -> tuple[Rows, Features, Matrix]:
+    rows = setup.train.at(setup.search_rows)
+    features = Features(rows.features(), _blind_columns(setup), setup.columns, ranges=True)
+    return rows, features, features.of(rows.features())
+
+
+def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogistic:
+    return FairLogistic(
+        known, groups=rows.groups, labels=rows.labels, shape=setup.shape, gap=setup.gap, aim=aim
     )
+
+
+def _curve(setup: Setup, rows: Rows, known: Matrix, aim: float) -> Curve:
+    scores = _regression(setup, rows, known, aim).scores(known)
+    if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
+        # It all but memorises so few rows, and a threshold that suits them would not suit new ones.
+        folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
+        for fold in range(_FOLDS):
+            others = np.flatnonzero(folds != fold)
+            without = _regression(setup, rows.at(others), known[others], aim)
+            scores[folds == fold] = without.scores(known[np.flatnonzero(folds == fold)])
+    goal = goal_for(setup, len(rows))
+    return threshold_curve(
+        scores[:, 1:] - scores[:, :1], goal, groups=rows.groups, labels=rows.labels
+    )
+
+
+def _select_fair(problem: Problem) -> Selection:
+    aims = [share * problem.limits.max_gap for share in _AIMS]
+    rows, features, known = _encoded_search_rows(problem)
+    curves = [_curve(problem, rows, known, aim) for aim in aims]
+    best = int(np.argmax([curve.value.max() for curve in curves]))
+    curve = curves[best]
+    details = threshold_details(curve, len(rows)) | {"price_aim": aims[best]}
+    head = replace(_regression(problem, rows, known, aims[best]).head, encodings=features.encodings)
+    return Selection(offsets=curve.offsets[curve.best].tolist(), details=details, head=head)
 
 
 LOGISTIC = Method(

@@ -150,10 +150,8 @@ def _refuse_short_forms(column: str, names: set[str]) -> None:
         )
 
 
-def _refuse_placeholders(
-    column: str, values: pl.Series, spelled: Spelled, settings: Settings
-) -> None:
-    """Refuse a word for "no label yet". It would become a class, or thousands of refusals."""
+def placeholders_in(values: pl.Series) -> list[str]:
+    """Find the labels that may stand for "no label yet"."""
     counts = Counter(values.drop_nulls())
     suspects = set(filter(_NO_LABEL_YET.fullmatch, counts))
     if len(counts) > 2:
@@ -166,7 +164,14 @@ def _refuse_placeholders(
             suspects |= {"none", *in_most_rows} - answers
     if "+" in counts:
         suspects.discard("-")
-    if not (names := sorted(suspects & counts.keys())):
+    return sorted(suspects & counts.keys())
+
+
+def _refuse_placeholders(
+    column: str, values: pl.Series, spelled: Spelled, settings: Settings
+) -> None:
+    """A placeholder would become a class, or thousands of refusals."""
+    if not (names := placeholders_in(values)):
         return
     # `--missing` replaces its default, so the advice keeps what this table uses of that.
     columns = [spelled.columns[name] for name in (column, *spelled.protected)]
@@ -176,7 +181,7 @@ def _refuse_placeholders(
     if if_missing == "none":  # That word alone would empty the list.
         if_missing = "none,NA"
     raise InputError(
-        f"{sum(counts[name] for name in names):,} rows have {column} = {' or '.join(names)}, which "
+        f"{values.is_in(names).sum():,} rows have {column} = {' or '.join(names)}, which "
         f"may mean that they have no label. If so, add --missing={shlex.quote(if_missing)}. If it "
         f"is a class, add --missing={shlex.quote(','.join(in_use) or 'none')}."
     )

@@ -39,10 +39,14 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: flo
     return Records(joined, labelled.cells)
 
 
-def require_enough_labels(labelled: Records, header: Header) -> None:
-    """Refuse a table whose folds could neither teach nor judge."""
+def require_enough_labels(labelled: Records, header: Header, *, all_are_classes: bool) -> None:
+    """Refuse a table whose folds could neither teach nor judge.
+
+    A label that only one row has is likely a slip, unless the user says that `all_are_classes`.
+    """
     labels = labelled.rows.filter(role=FOLD)["label"].to_list()
-    rarest = min(range(len(header.labels)), key=labels.count)
+    commonest_first = sorted(range(len(header.labels)), key=labels.count, reverse=True)
+    rarest = commonest_first[1 if all_are_classes else -1]
     if len(labels) < _FEWEST_LABELS or labels.count(rarest) < _FEWEST_OF_EACH:
         raise InputError(
             f"{header.name} has too few labels to learn from and to check: {len(labels)}, of which "

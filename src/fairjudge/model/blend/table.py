@@ -33,13 +33,13 @@ class Table:
 
 
 def read_table(
-    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats] | None = None
+    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats]
 ) -> Table:
-    """Encode these columns of the rows. With `embed`, prose also gives its sentence embeddings."""
+    """Encode these columns of the rows. Prose also gives its sentence embeddings."""
     cells = {column.name: [row[column.name] for row in rows] for column in columns}
     encodings = [_encoding(column, cells[column.name]) for column in columns]
     encodings = [encoding for encoding in encodings if encoding.width]
-    embedded = [column.name for column in columns if embed and column.is_prose]
+    embedded = [column.name for column in columns if column.is_prose]
     texts = [encoding.column for encoding in encodings if isinstance(encoding, Words)]
     if not encodings and not embedded:
         raise InputError(
@@ -54,11 +54,10 @@ def read_table(
         else:
             name, width = encoding.column, _COLUMNS_WIDTH / np.sqrt(len(encodings) - len(texts))
         blocks.append(block_of(name, features, width))
-    if embed:
-        for name in embedded:
-            vectors = embed(cells[name]).astype(np.float64)
-            width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
-            blocks.append(block_of(f"the meaning of {name}", vectors, width))
+    for name in embedded:
+        vectors = embed(cells[name]).astype(np.float64)
+        width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
+        blocks.append(block_of(f"the meaning of {name}", vectors, width))
     return Table(encodings, embedded, blocks)
 
 
