@@ -15,7 +15,7 @@ import polars as pl
 from benchmarks.support.jobs import setup_of
 from benchmarks.support.replay import CLAIM
 from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.prompts import Example
 from fairjudge.settings import Settings

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.support.jobs import setup_of
 from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import Rows, in_proportion, round_robin

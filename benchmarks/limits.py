@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.support.memory import measure
-from fairjudge.connectors.tables.limits import MAX_BYTES, MAX_CELLS
+from fairjudge.connectors.tables.grid import MAX_BYTES, MAX_CELLS
 from fairjudge.core.arrays import Floats
 
 _RUN = "run --label y --group g --model python:benchmarks.limits:model --compare none"

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.support.rows import load_split
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.judge.search.diversity import choose_candidates, choose_jurors
 from fairjudge.settings import Settings

@@ -23,7 +23,7 @@ from benchmarks.support.instant import FIRST_WORLD, Counting, pools, problem
 from benchmarks.support.replay import CLAIM, RECORDED, Recording
 from benchmarks.support.rows import Split, load_split
 from benchmarks.support.tables import markdown
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import count_metrics, tally

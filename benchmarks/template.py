@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.support.jobs import cell_balanced_set, setup_of
 from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.core.arrays import Floats
 from fairjudge.core.rows import round_robin

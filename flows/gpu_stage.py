@@ -5,8 +5,7 @@ from typing import Any
 from prefect import flow
 
 from fairjudge.addresses import place_of
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import write_json
+from fairjudge.connectors.store.files import naming_bucket_faults, write_json
 from fairjudge.errors import InputError
 from fairjudge.flows.study import run_cells
 from fairjudge.tasks.embed import embed

@@ -15,7 +15,7 @@ from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.tracking import registry
-from fairjudge.connectors.tracking.releases import finish_release, release_lock
+from fairjudge.connectors.tracking.registry import finish_release, release_lock
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.fitting.job import Job

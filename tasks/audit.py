@@ -14,10 +14,8 @@ from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_t
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.catalog import publish
-from fairjudge.connectors.store.files import write_text
-from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.catalog import publish, repair_paths
+from fairjudge.connectors.store.files import naming_bucket_faults, write_text
 from fairjudge.connectors.store.run_folder import AUDIT_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
@@ -26,7 +24,7 @@ from fairjudge.errors import InputError
 from fairjudge.fitting.job import name_of
 from fairjudge.report.page import render_audit
 from fairjudge.settings.audit import AuditSettings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
 from fairjudge.tasks.record import deliver
 from fairjudge.tasks.stage import stage

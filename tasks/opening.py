@@ -8,8 +8,8 @@ from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
 from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.catalog import repair_paths
+from fairjudge.connectors.store.files import naming_bucket_faults
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.fitting.job import Job
 from fairjudge.settings import Settings

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from fairjudge.addresses import place_of
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.store.run_folder import write_into
-from fairjudge.connectors.tracking import registry, releases
+from fairjudge.connectors.tracking import registry
 from fairjudge.connectors.tracking.runs import log_run, rename_run
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
@@ -48,7 +48,7 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
     if champion and (rows := challenger["rows"]):
         changes = {"rows": rows, "changed": contest.changed, "share": contest.changed / rows}
         reason += f" It would change {contest.changed:,} of {rows:,} decisions."
-    with releases.release_lock(job.workspace):
+    with registry.release_lock(job.workspace):
         decision, reason = _release(job, run, finding["severity"] == GOOD, reason)
         live = registry.find_champion(job.workspace, job.name)
     outcome = {
@@ -69,11 +69,11 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
 def _release(job: Job, run: Ungated, passes: bool, reason: str) -> tuple[str, str]:
     """Release a challenger that passes, if nothing is in its way. Return the decision and reason."""
     workspace = job.workspace
-    releases.finish_release(workspace, job.name)
+    registry.finish_release(workspace, job.name)
     live = registry.find_champion(workspace, job.name)
-    history = releases.history_of(workspace, job.name)
+    history = registry.history_of(workspace, job.name)
     # It is, if an earlier start of this refresh was cut short.
-    is_released = (releases.GATE, run.challenger.version) in [(r.by, r.version) for r in history]
+    is_released = (registry.GATE, run.challenger.version) in [(r.by, r.version) for r in history]
     decision = "promoted" if passes or is_released else "refused"
     obstacle = _obstacle(history, job.settings.approval, live != run.champion)
     if passes and obstacle and not is_released:
@@ -83,14 +83,14 @@ def _release(job: Job, run: Ungated, passes: bool, reason: str) -> tuple[str, st
     tags = {registry.DECISION: decision, registry.REASON: reason}
     registry.annotate(workspace, run.challenger, tags)
     if decision == "promoted" and not is_released:
-        releases.release(workspace, run.challenger, "promote", releases.GATE, reason)
+        registry.release(workspace, run.challenger, "promote", registry.GATE, reason)
     elif live:
         registry.set_champion(workspace, live)  # This mends a prompt's alias that has strayed.
     return decision, reason
 
 
-def _obstacle(history: list[releases.Release], approval: str, has_changed: bool) -> str | None:
-    if hold := releases.hold_in(history):
+def _obstacle(history: list[registry.Release], approval: str, has_changed: bool) -> str | None:
+    if hold := registry.hold_in(history):
         return f"But the rollback by {hold.by} on {hold.when[:10]} holds."
     if has_changed:
         return "But the champion changed during this refresh."

@@ -23,7 +23,7 @@ from fairjudge.fitting.selecting import embed, problem_for, shortlist, texts_to_
 from fairjudge.fitting.serializing import setup_for, with_texts
 from fairjudge.model.problem import Problem, Selection
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 from fairjudge.table.column import EMPTY
 from fairjudge.table.table import Table
 

@@ -19,8 +19,8 @@ from fairjudge.connectors.store.files import digest
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.errors import InputError
 from fairjudge.settings import Options, Settings
+from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import AbsolutePlace
-from fairjudge.settings.parsing import parse
 
 _MOST_CELLS = 20_000
 # A study compares through its own rows, so a cell spends nothing on a single run's extras.

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairjudge.connectors.models.callables import MARK
-from fairjudge.connectors.models.sources import import_function
+from fairjudge.connectors.models.sources import MARK, import_function
 from fairjudge.connectors.models.written_labels import READING_VERSION, scores_from_text
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.function import FunctionModel
-from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.interface import NO_MODEL, Model
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.no_model import NO_MODEL
-from fairjudge.connectors.models.servers.call_count import CallCount
+from fairjudge.connectors.models.servers.http import CallCount
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction, import_function
 from fairjudge.connectors.store.vector_cache import Memory

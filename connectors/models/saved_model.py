@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fairjudge.connectors.models.callables import MARK
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.servers.model import ServerModel
+from fairjudge.connectors.models.sources import MARK
 from fairjudge.errors import InputError
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.predictor import Models
 from fairjudge.progress import say
 from fairjudge.settings import Options
-from fairjudge.settings.declaring import Role
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import Role, parse
 
 # How far another model may move a sample row's log-probabilities.
 _TOLERANCE = 0.1

@@ -6,6 +6,7 @@ import inspect
 import os
 import sys
 import traceback
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,15 +18,39 @@ from weakref import WeakKeyDictionary
 
 import psutil
 
-from fairjudge.connectors.models.callables import IN_MEMORY, MARK
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.errors import FairjudgeError, InputError, ModelError
 
+MARK = "#"
+"""Parts a callable's own name from what makes it unique."""
+
+_TAKE_CALLABLES = {"model", "embedder", "method"}
+
+IN_MEMORY: dict[str, Callable[..., Any]] = {}
 PYTHON_PREFIX = "python:"
 # Hashing the weights of a large model would take minutes; size and time of change stand in.
 _LARGEST_HASHED_BYTES = 64 * 2**20
 _SOURCE_RUN: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 _THIS_PROCESS = os.urandom(16).hex()
+
+
+def with_callables_named(settings: dict[str, Any]) -> dict[str, Any]:
+    named = {key: _named(settings[key]) for key in _TAKE_CALLABLES & settings.keys()}
+    if isinstance(rivals := settings.get("compare"), list | tuple):
+        named["compare"] = [_named(rival) for rival in rivals]
+    return settings | named
+
+
+def _named(value: Any) -> Any:
+    """A new name each time, because nothing shows whether what a callable uses has changed."""
+    if not callable(value):
+        return value
+    qualified_name = getattr(value, "__qualname__", f"<{type(value).__name__}>")
+    name = (
+        f"python:{getattr(value, '__module__', None)}:{qualified_name}{MARK}{uuid.uuid4().hex[:12]}"
+    )
+    IN_MEMORY[name] = value
+    return name
 
 
 @dataclass(frozen=True)

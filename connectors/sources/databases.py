@@ -12,9 +12,8 @@ import sqlalchemy as sa
 
 from fairjudge.addresses import MASK, in_full, missing_driver, scrubbed
 from fairjudge.connectors.sources.statements import reading_statement
-from fairjudge.connectors.tables.grid import plain
+from fairjudge.connectors.tables.grid import check_width, plain
 from fairjudge.connectors.tables.layout import in_batches
-from fairjudge.connectors.tables.limits import check_width
 from fairjudge.connectors.tables.typed import choose_table, value_text
 from fairjudge.errors import InputError
 

@@ -14,11 +14,9 @@ from fairjudge.addresses import Place, in_full, is_address, is_bucket, is_databa
 from fairjudge.connectors.sources.snapshots import Opened, Snapshot, opening_once
 from fairjudge.connectors.sources.statements import reading_statement
 from fairjudge.connectors.sources.web import download_page
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import copy_tree, digest, remove
+from fairjudge.connectors.store.files import copy_tree, digest, naming_bucket_faults, remove
 from fairjudge.connectors.tables.blocks import in_blocks, within_limits
-from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.connectors.tables.limits import NoRowsError, check_size
+from fairjudge.connectors.tables.grid import Grid, NoRowsError, check_size, plain
 from fairjudge.connectors.tables.parts import parts_of
 from fairjudge.connectors.tables.reader import Format, TableReader
 from fairjudge.connectors.tables.typed import duckdb_batches, grid_of, is_duckdb

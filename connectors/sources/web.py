@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fairjudge.addresses import MASK, in_full
 from fairjudge.connectors.loopback import bypass_proxy
-from fairjudge.connectors.tables.limits import check_size
+from fairjudge.connectors.tables.grid import check_size
 from fairjudge.errors import InputError
 
 

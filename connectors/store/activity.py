@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fairjudge.connectors.store.local_cache import cache_folder
+from fairjudge.connectors.store.files import cache_folder
 from fairjudge.connectors.store.locks import slots_among_hosts
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError

@@ -1,4 +1,4 @@
-"""Hashing files, and writing them so that a crash never leaves half of one."""
+"""Hashing, reading and writing files, on a disk or in a bucket. A crash never leaves half of one."""
 
 import gzip
 import hashlib
@@ -11,11 +11,35 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_cache_path
 from upath import UPath
 
-from fairjudge.addresses import Place
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.errors import InputError
+from fairjudge.addresses import Place, is_bucket
+from fairjudge.connectors.orchestration.faults import causes
+from fairjudge.errors import FairjudgeError, InputError
+
+_DRIVERS = ("botocore", "aiobotocore", "s3fs", "gcsfs", "google", "adlfs", "azure", "aiohttp")
+
+
+def is_from_a_bucket(error: BaseException) -> bool:
+    return any(type(cause).__module__.startswith(_DRIVERS) for cause in causes(error))
+
+
+@contextmanager
+def naming_bucket_faults(
+    place: Place | None, kind: type[FairjudgeError] = FairjudgeError
+) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        is_own = is_bucket(str(place)) and is_from_a_bucket(error)
+        if isinstance(error, FairjudgeError) or not is_own:
+            raise
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        raise kind(
+            f"Cannot use {place}: {reason}. Check that the bucket is there, that it answers, and "
+            "your credentials for it. The same command then continues: finished work is kept."
+        ) from error
 
 
 def digest(*parts: Any) -> str:
@@ -138,3 +162,20 @@ def require_writable(folder: Place, flag: str) -> None:
         raise InputError(
             f"Cannot write to the folder {folder}: {error.strerror}. Choose another with {flag}."
         ) from error
+
+
+def cache_folder(root: Place) -> Path:
+    """For what a workspace keeps on each machine. A local workspace keeps that itself."""
+    return root if isinstance(root, Path) else user_cache_path("fairjudge") / digest(str(root))
+
+
+def on_disk(file: Place) -> Path:
+    """The file itself, or a copy of it as the bucket has it now."""
+    if isinstance(file, Path):
+        return file
+    facts = {name.lower(): value for name, value in file.fs.info(file.path).items()}
+    copy = user_cache_path("fairjudge") / "files" / digest(str(file), facts.get("etag"))
+    if not copy.is_file() or copy.stat().st_size != facts["size"]:
+        with replacing(copy) as partial:
+            file.fs.get_file(file.path, str(partial))
+    return copy

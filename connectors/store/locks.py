@@ -11,8 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fairjudge.addresses import Place
-from fairjudge.connectors.store.files import digest
-from fairjudge.connectors.store.local_cache import cache_folder
+from fairjudge.connectors.store.files import cache_folder, digest
 
 # The slots of a dead host are free again after this time, the shortest that Prefect allows.
 _LEASE_SECONDS = 60

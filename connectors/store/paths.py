@@ -1,7 +1,7 @@
 """Where everything lies in a workspace. Users have these paths, so none may change."""
 
 from fairjudge.addresses import Place
-from fairjudge.connectors.store.local_cache import cache_folder
+from fairjudge.connectors.store.files import cache_folder
 
 
 class WorkspacePaths:

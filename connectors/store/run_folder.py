@@ -17,9 +17,9 @@ from filelock import FileLock
 
 from fairjudge.addresses import Place, is_address, is_bucket, place_of
 from fairjudge.connectors.sources.overlap import is_part_of
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
 from fairjudge.connectors.store.files import (
     digest,
+    naming_bucket_faults,
     read_json_if_whole,
     replacing,
     require_writable,

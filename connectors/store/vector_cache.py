@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fairjudge.addresses import Place
-from fairjudge.connectors.store.files import replacing
-from fairjudge.connectors.store.local_cache import on_disk
+from fairjudge.connectors.store.files import on_disk, replacing
 from fairjudge.core.arrays import Floats
 
 _KEY_BYTES = 16

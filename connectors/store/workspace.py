@@ -17,8 +17,7 @@ from pydantic import TypeAdapter
 import fairjudge
 from fairjudge.addresses import Place
 from fairjudge.connectors.store import files
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.local_cache import on_disk
+from fairjudge.connectors.store.files import naming_bucket_faults, on_disk
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError

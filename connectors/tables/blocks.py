@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairjudge.connectors.tables.limits import check_size
+from fairjudge.connectors.tables.grid import check_size
 
 BLOCK_BYTES = 2**24
 

@@ -6,8 +6,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from fairjudge.connectors.tables.grid import plain
-from fairjudge.connectors.tables.limits import NoRowsError, check_width
+from fairjudge.connectors.tables.grid import NoRowsError, check_width, plain
 from fairjudge.errors import InputError
 
 HEADER_WITHIN = 50

@@ -23,9 +23,8 @@ from fairjudge.addresses import short_name
 from fairjudge.connectors.tables import text, typed
 from fairjudge.connectors.tables.blocks import in_blocks, within_limits
 from fairjudge.connectors.tables.encoding import UTF_8, find_encoding
-from fairjudge.connectors.tables.grid import Grid
+from fairjudge.connectors.tables.grid import Grid, NoRowsError, check_size
 from fairjudge.connectors.tables.layout import batches_from_lines
-from fairjudge.connectors.tables.limits import NoRowsError, check_size
 from fairjudge.connectors.tables.numbers import with_decimal_points
 from fairjudge.connectors.tables.parts import in_order_of, with_partitions
 from fairjudge.connectors.tables.workbook import workbook_batches

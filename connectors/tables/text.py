@@ -11,14 +11,14 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from fairjudge.connectors.tables.grid import plain
-from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, header_rank
-from fairjudge.connectors.tables.limits import (
+from fairjudge.connectors.tables.grid import (
     MAX_LINE_CHARACTERS,
     cell_too_long,
     check_size,
     check_width,
+    plain,
 )
+from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, header_rank
 from fairjudge.errors import InputError
 
 SEPARATORS = ",;\t|"

@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.tables.blocks import within_limits
-from fairjudge.connectors.tables.grid import Grid, as_cells, plain
-from fairjudge.connectors.tables.limits import check_size, check_width
+from fairjudge.connectors.tables.grid import Grid, as_cells, check_size, check_width, plain
 from fairjudge.errors import InputError
 
 _BATCH_ROWS = 1024

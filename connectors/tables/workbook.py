@@ -11,8 +11,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from fairjudge.connectors.tables.blocks import within_limits
+from fairjudge.connectors.tables.grid import check_size
 from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, batches_from_lines, header_rank
-from fairjudge.connectors.tables.limits import check_size
 from fairjudge.connectors.tables.typed import choose_table, value_text
 from fairjudge.errors import InputError
 

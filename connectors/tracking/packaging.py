@@ -72,7 +72,7 @@ def _example(saved: SavedClassifier) -> Any:
     row = {}
     for name in saved.needed_columns:
         facts = saved.columns[name]
-        row[name] = (facts.groups or ["1000" if facts.has_only_numbers else "example"])[0]
+        row[name] = (facts.groups or ["1000" if facts.kind == "number" else "example"])[0]
     return pd.DataFrame([row])
 
 

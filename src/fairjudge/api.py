@@ -18,7 +18,7 @@ from fairjudge.connectors.config.task_file import (
     read_task,
     write_task_file,
 )
-from fairjudge.connectors.models.callables import with_callables_named
+from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.server_start import start_server_soon
 from fairjudge.connectors.store.run_folder import STUDY_FILES, require_safe_to_write
@@ -42,8 +42,8 @@ from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_job, describe_study_cost
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditOptions
+from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import absolute_source
-from fairjudge.settings.parsing import parse
 from fairjudge.tasks.audit import audit_settings, audit_workspace, checked_ahead
 from fairjudge.tasks.ingest import ingest_ahead
 from fairjudge.tasks.opening import open_job

@@ -13,10 +13,10 @@ import polars as pl
 import pyarrow as pa
 
 from fairjudge.addresses import is_address, place_of
-from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.saved_model import SavedModels, settings_for
 from fairjudge.connectors.models.servers.dialects import chat_messages
+from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.models.stored_models import StoredModels
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.store.files import require_writable

@@ -19,8 +19,8 @@ from sklearn.utils.validation import (
 )
 
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.grid import plain
@@ -36,8 +36,8 @@ from fairjudge.model.predictor import Predictions
 from fairjudge.progress import quiet
 from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
+from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import comma_separated, none_or_listed
-from fairjudge.settings.parsing import parse
 from fairjudge.table.label_values import OBVIOUS_POSITIVES, placeholders_in, usual_spellings
 from fairjudge.table.spelling import category_key
 from fairjudge.upgrade import accept_earlier_pickles, upgraded_classifier
@@ -109,7 +109,7 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             given["max_gap"], sensitive_features = _no_limit(given), ["everyone"] * len(table)
         given["group"], hidden = _add_groups(table, sensitive_features)
         cells = pd.Series(y).map(dict(zip(self.classes_, self._names, strict=True)))
-        if "missing" not in given and (doubtful := placeholders_in(pl.from_pandas(cells))):
+        if "missing" not in given and (doubtful := placeholders_in(pl.Series(cells))):
             raise InputError(
                 f"y has the class {doubtful[0]}, which may mean that a row has no label. If so, make "
                 f'it NaN, or give settings={{"missing": "{doubtful[0]}"}}. If it is a class, give '

@@ -11,11 +11,11 @@ import fairjudge
 from fairjudge import InputError
 from fairjudge.addresses import place_of
 from fairjudge.cli import main
-from fairjudge.connectors.models.servers.call_count import CallCount
+from fairjudge.connectors.models.servers.http import CallCount
 from fairjudge.connectors.store import activity
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.disk import free
-from fairjudge.connectors.store.local_cache import on_disk
+from fairjudge.connectors.store.files import on_disk
 from fairjudge.connectors.store.locks import lock_at, slots_among_hosts
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client

@@ -15,7 +15,7 @@ from fairjudge.connectors.config.task_file import read_task
 from fairjudge.documents import Result
 from fairjudge.methods import METHODS
 from fairjudge.settings import Options, Settings
-from fairjudge.settings.parsing import flag_of, parse
+from fairjudge.settings.declaring import flag_of, parse
 from tests.support import ROOT, docs
 
 PAGES = [

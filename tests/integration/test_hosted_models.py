@@ -9,7 +9,7 @@ import pytest
 import fairjudge
 from fairjudge import InputError, ModelError
 from fairjudge.connectors.models.opening import make_model
-from fairjudge.connectors.models.servers import http, recognition
+from fairjudge.connectors.models.servers import dialects, http
 from fairjudge.settings.models import ModelSettings
 from tests.support import loans, saved
 from tests.support.server import serve
@@ -122,14 +122,14 @@ def test_a_word_is_no_vote_for_a_label_that_it_begins():
 
 
 def test_openrouter_must_choose_a_provider_with_log_probabilities(monkeypatch):
-    monkeypatch.setattr(recognition, "_OPENROUTER_HOST", "127.0.0.1")
+    monkeypatch.setattr(dialects, "_OPENROUTER_HOST", "127.0.0.1")
     ask(server := Hosted(lambda request: lists({"yes": 0.9})), scoring="logprobs")
     assert server.posts[-1][1]["provider"] == {"require_parameters": True}
 
 
 @pytest.mark.parametrize("ending", ["", "/chat/completions"])
 def test_azures_address_is_kept(monkeypatch, ending):
-    monkeypatch.setattr(recognition, "_OPENAI_HOSTS", ".127.0.0.1")
+    monkeypatch.setattr(dialects, "_OPENAI_HOSTS", ".127.0.0.1")
     monkeypatch.setattr(http, "AZURE_HOSTS", ".127.0.0.1")
     monkeypatch.setenv("FAIRJUDGE_API_KEY", "made-up")
     form = "/openai/deployments/mine{}?api-version=2024-10-21"

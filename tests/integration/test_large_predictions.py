@@ -11,7 +11,7 @@ from upath import UPath
 import fairjudge
 from fairjudge import prediction_parts as parts
 from fairjudge.cli import main
-from fairjudge.connectors.tables import blocks, layout, limits
+from fairjudge.connectors.tables import blocks, layout
 from tests.support import loans, saved
 
 ROWS = loans.table(1200)
@@ -27,7 +27,7 @@ def run(tmp_path_factory):
 def expected(run, monkeypatch):
     """From the whole table at once, which is then over the limit."""
     whole = fairjudge.load(run).predict(loans.arrow(ROWS))
-    monkeypatch.setattr(limits, "MAX_CELLS", 5000)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_CELLS", 5000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 8000)
     monkeypatch.setattr(layout, "_CHUNK_ROWS", 50)
     monkeypatch.setattr(parts, "PART_ROWS", 100)

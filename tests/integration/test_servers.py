@@ -15,8 +15,8 @@ from benchmarks.support import llama_cpp
 from fairjudge import InputError, ModelError
 from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.models.servers import http
-from fairjudge.connectors.models.servers.call_count import CallCount
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.servers.http import CallCount
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.settings.models import ModelSettings
 from tests.support import loans, ollama, tiny

@@ -19,7 +19,7 @@ from fairjudge import InputError, Settings
 from fairjudge.connectors.sources import databases
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
-from fairjudge.connectors.tables import layout, limits
+from fairjudge.connectors.tables import layout
 from tests.support import loans
 from tests.support.server import serve
 from tests.support.services import PASSWORD
@@ -255,7 +255,7 @@ def test_a_query_can_only_read(postgres, tmp_path):
 
 
 def test_the_limits_hold_before_all_is_fetched(postgres, bucket, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 10**5)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_BYTES", 10**5)
     UPath(f"{bucket}/big.csv").write_bytes(b"a\n" * 10**5)
     endless = "WITH RECURSIVE n(a) AS (VALUES (1) UNION ALL SELECT a + 1 FROM n) SELECT a FROM n"
     with serve(lambda *_: (200, {}, b"a\n" * 10**5)) as url:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fairjudge.connectors.tables.limits import MAX_BYTES, MAX_CELLS
+from fairjudge.connectors.tables.grid import MAX_BYTES, MAX_CELLS
 
 pytestmark = [
     pytest.mark.slow,

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fairjudge.auditing.audit import audit_in_memory
-from fairjudge.connectors.models.callables import with_callables_named
+from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.progress import quiet
 from fairjudge.settings.audit import AuditSettings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 
 
 def audited(frame, **settings):

@@ -4,8 +4,8 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairjudge.connectors.models.callables import with_callables_named
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.prompts import ROW_SLOT
@@ -18,7 +18,7 @@ from fairjudge.fitting.serializing import with_texts
 from fairjudge.progress import quiet
 from fairjudge.report.page import render
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 
 
 @contextmanager

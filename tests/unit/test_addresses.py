@@ -9,7 +9,7 @@ from fairjudge import InputError, Settings
 from fairjudge.addresses import in_full, is_bucket, masked, short_name
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.sources.statements import reading_statement
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 
 FORMS = [
     "postgresql://ann:{}@db:5432/loans",

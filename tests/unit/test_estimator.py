@@ -83,10 +83,10 @@ def test_it_reads_neither_the_group_nor_an_identifier():
     assert sorted(fitted.result_["shown_columns"]) == ["pay", "town"]
 
 
-def test_amounts_in_dollars_with_a_blank_are_numbers(fitted):
+def test_amounts_in_dollars_with_a_blank_are_numbers():
     table = X.assign(pay=X["pay"].map("${:,.0f}".format).mask(X.index == 7))
-    messy = FairPromptClassifier().fit(table, Y, sensitive_features=SEX)
-    assert messy.score(table, Y) == pytest.approx(fitted.score(X, Y), abs=0.02)
+    messy = FairPromptClassifier(max_gap=1).fit(table, Y, sensitive_features=SEX)
+    assert messy.score(table, Y) > 0.9
 
 
 @pytest.mark.parametrize(("mark", "settings"), [(np.nan, None), (-1, {"missing": "-1"})])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sklearn
 
-from fairjudge.report.cautions import about_shortfalls
+from fairjudge.report.advice import about_shortfalls
 from tests.support.judged import evaluate_answers
 
 

@@ -14,14 +14,14 @@ from sklearn.preprocessing import FunctionTransformer
 import fairjudge
 from fairjudge import InputError
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.models.callables import IN_MEMORY, with_callables_named
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.sources import IN_MEMORY, with_callables_named
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.fitting.in_memory import fit_in_memory
 from fairjudge.fitting.job import Job
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 from tests.support import in_memory, models, scores, tiny
 from tests.support.answers import answers_to_test_rows
 from tests.support.mock_server import Mock

@@ -7,7 +7,7 @@ import pytest
 
 from fairjudge import InputError, Settings
 from fairjudge.connectors.models.opening import make_model as open_model
-from fairjudge.connectors.models.stored_scores import stored_scorer
+from fairjudge.connectors.models.stored_models import stored_scorer
 from fairjudge.connectors.store.vector_cache import VectorCache
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import metric_part

@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairjudge import InputError
-from fairjudge.connectors.tables import blocks, layout, limits, text
+from fairjudge.connectors.tables import blocks, layout, text
 from fairjudge.connectors.tables.reader import Format, TableReader, read_table
 from fairjudge.connectors.tables.typed import read_frame
 from tests.support.loans import FORMS, arrow, table
@@ -158,7 +158,7 @@ def test_what_cannot_be_read_is_refused_by_name(read, content, message):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_file_beyond_the_size_limit(read, monkeypatch, pack):
-    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         read(pack(b"a,y\n" + b"1,2\n" * 1000))
 
@@ -306,12 +306,12 @@ def test_workbooks_that_cannot_be_read(workbook):
 
 
 def test_packing_does_not_hide_a_tables_size(read, workbook, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "MAX_BYTES", 10**6)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_BYTES", 10**6)
     frame = pd.DataFrame({"y": pd.Categorical(["x" * 1000] * 2000)})
     for source in (lambda: read_frame(frame), lambda: read(frame.to_parquet())):
         with pytest.raises(InputError, match="more than 1 MB"):
             source()
-    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_CELLS", 100)
     with pytest.raises(InputError, match="more than 100 cells"):
         read("a,y\n" + "1,2\n" * 60)
 
@@ -354,7 +354,7 @@ def test_lists_become_json(read):
 def test_blocks_hold_the_rows_of_the_whole_table_and_have_no_limit(tmp_path, monkeypatch, form):
     FORMS[form](tmp_path / "t", table(300))
     whole = read_table(tmp_path / "t", ["approved"])
-    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_CELLS", 100)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(layout, "_CHUNK_ROWS", 50)
     parts = list(TableReader(whole.source, {"t": tmp_path / "t"}, Format(["approved"])).blocks())

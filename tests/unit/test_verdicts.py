@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import tally
-from fairjudge.report.cautions import cautions
+from fairjudge.report.advice import cautions
 from fairjudge.report.summary import summary_of
 from fairjudge.verdicts.gate import decide
 from tests.support.judged import confirm, judged

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fairjudge.connectors.models.servers.call_count import CallCount
-from fairjudge.connectors.models.servers.dialects import THINKING_TOKENS, Dialect
+from fairjudge.connectors.models.servers.dialects import THINKING_TOKENS, Dialect, recognise
 from fairjudge.connectors.models.servers.http import (
     BadRequest,
+    CallCount,
     Filtered,
     NoSuchRoute,
     ServerConnection,
@@ -22,7 +22,6 @@ from fairjudge.connectors.models.servers.labels import (
     check_first_tokens,
     first_token,
 )
-from fairjudge.connectors.models.servers.recognition import recognise
 from fairjudge.connectors.models.servers.replies import (
     NoLogProbabilities,
     Top,

@@ -18,19 +18,18 @@ from fairjudge.core.rows import PERSON, Rows
 from fairjudge.documents import Flips
 from fairjudge.errors import InputError
 from fairjudge.fitting.serializing import worded
-from fairjudge.model.file import Reading, SavedClassifier, SavedRow
+from fairjudge.model.file import SavedClassifier, SavedRow
 from fairjudge.model.queries import Queries
 from fairjudge.progress import progress
 from fairjudge.settings import Options, Settings
-from fairjudge.settings.declaring import Role
+from fairjudge.settings.declaring import Role, flag_of
 from fairjudge.settings.models import ModelSettings
-from fairjudge.settings.parsing import flag_of
 from fairjudge.settings.prompt import OwnPromptSettings
 from fairjudge.swaps.pairs import swap_test, swapped_pairs
 from fairjudge.swaps.swapper import Swapper, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns
 from fairjudge.table.people import person_numbers
-from fairjudge.table.spelling import category_key, distinct
+from fairjudge.table.spelling import Reading, category_key, distinct
 from fairjudge.table.table import Header
 
 _MOST_SAMPLED = 20_000

@@ -24,7 +24,7 @@ from fairjudge.documents import Audit, Confirmation, Finding, Record, Segment
 from fairjudge.errors import InputError
 from fairjudge.fitting.result import RESULT_FORMAT
 from fairjudge.model.queries import queries_for
-from fairjudge.report.cautions import about_shortfalls
+from fairjudge.report.advice import about_shortfalls
 from fairjudge.report.limits import with_reason
 from fairjudge.report.verdict import verdict_of
 from fairjudge.settings.audit import AuditSettings

@@ -12,8 +12,8 @@ from fairjudge.core.fairness.bounds import gap_interval
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.table.column import learn_columns
-from fairjudge.table.column_warnings import about_copies
-from fairjudge.table.dates import Written
+from fairjudge.table.disclosures import about_copies
+from fairjudge.table.formats import Written
 from fairjudge.table.grouping import categories_of, listed, place_of
 from fairjudge.table.people import copies_of_a_case, find_person, person_numbers
 from fairjudge.table.periods import moments_of, numbered, without_times

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fairjudge.cli.arguments import build_parser
 from fairjudge.cli.commands import execute
 from fairjudge.connectors.orchestration.faults import is_disk_full
-from fairjudge.connectors.store.bucket_faults import is_from_a_bucket
+from fairjudge.connectors.store.files import is_from_a_bucket
 from fairjudge.errors import FairjudgeError, InputError
 
 __all__ = ["main"]

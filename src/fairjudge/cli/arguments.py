@@ -8,9 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from fairjudge.cli import demo
 from fairjudge.settings import FIT_DEFAULTS, Options, Settings
 from fairjudge.settings.audit import AskingSettings, AuditOptions
-from fairjudge.settings.declaring import Role, Section
+from fairjudge.settings.declaring import Role, Section, flag_of
 from fairjudge.settings.methods import BaselineSettings
-from fairjudge.settings.parsing import flag_of
 
 Argument = tuple[str, dict[str, Any]]
 """What argparse's `add_argument` takes."""

@@ -14,7 +14,7 @@ from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.settings import Options
 from fairjudge.settings.audit import AuditOptions
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 
 _RUN_A_FLOW = ("fit", "run", "audit", "study", "refresh")
 
@@ -104,9 +104,9 @@ def _deploy(options: Record) -> tuple[Record, list[str]]:
 
 
 def _disk(options: Record) -> tuple[Record, list[str]]:
+    from fairjudge.connectors.store.catalog import repair_paths
     from fairjudge.connectors.store.disk import FREEABLE, KINDS, free, usage
     from fairjudge.connectors.store.paths import WorkspacePaths
-    from fairjudge.connectors.store.relocation import repair_paths
     from fairjudge.connectors.store.workspace import Workspace
 
     root = _checked(options).workspace

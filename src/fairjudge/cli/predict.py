@@ -17,8 +17,13 @@ from fairjudge.classifier import Classifier, load
 from fairjudge.connectors.sources.overlap import is_part_of
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import digest, remove, replacing, require_writable
+from fairjudge.connectors.store.files import (
+    digest,
+    naming_bucket_faults,
+    remove,
+    replacing,
+    require_writable,
+)
 from fairjudge.connectors.store.run_folder import RUN_FILES
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import write_predictions

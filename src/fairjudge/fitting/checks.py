@@ -18,7 +18,7 @@ from fairjudge.judge.sizes import jury_sizes_to_try
 from fairjudge.model.blend.jury import prompt_format
 from fairjudge.model.problem import Method, Setup, Work
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import flag_of
+from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import Swapper
 from fairjudge.table.table import Table
 

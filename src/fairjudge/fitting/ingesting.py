@@ -23,11 +23,15 @@ from fairjudge.fitting.label_next import Request, with_contents, with_requested_
 from fairjudge.methods import METHODS, is_cross_validated, methods_of
 from fairjudge.settings import Settings
 from fairjudge.settings.data import DataSettings, TableSettings
-from fairjudge.settings.parsing import flag_of
+from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
-from fairjudge.table.column_warnings import about_copies
-from fairjudge.table.disclosures import find_leaks, find_personal_details, find_proxies
+from fairjudge.table.disclosures import (
+    about_copies,
+    find_leaks,
+    find_personal_details,
+    find_proxies,
+)
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.people import copies_of_a_case
@@ -92,7 +96,13 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
     from_file = rows_of_file(settings, facts, choice, own_rows, warnings)
     unlabelled = stacked([without_label.only(choice.columns), from_file])
     unlabelled, more_copies = with_roles(
-        settings, unlabelled, labelled, groups, choice.shown, warnings
+        settings,
+        unlabelled,
+        labelled,
+        groups,
+        choice.shown,
+        warnings,
+        may_teach=METHODS[settings.method].is_blend,
     )
     if copies * more_copies > 1:
         warnings.insert(0, about_copies(copies * more_copies))

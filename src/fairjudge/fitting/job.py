@@ -7,9 +7,8 @@ from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.config.prompt_file import read_prompt
 from fairjudge.connectors.models.embedders import Embedder
-from fairjudge.connectors.models.interface import Model
+from fairjudge.connectors.models.interface import Model, NoModel
 from fairjudge.connectors.models.local import LocalModel
-from fairjudge.connectors.models.no_model import NoModel
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.sources import UserFunction
 from fairjudge.connectors.store.workspace import Workspace

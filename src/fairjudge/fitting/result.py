@@ -19,14 +19,14 @@ from fairjudge.fitting.inspection import input_warnings
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.selecting import Chosen, Tuned
 from fairjudge.judge.sizes import choose_sizes
-from fairjudge.model.file import Reading, SavedClassifier
+from fairjudge.model.file import SavedClassifier
 from fairjudge.model.problem import Selection, Setup
-from fairjudge.report.advice import after_a_collapse
-from fairjudge.report.cautions import about_shortfalls
+from fairjudge.report.advice import about_shortfalls, after_a_collapse
 from fairjudge.report.summary import rows_noun
 from fairjudge.report.verdict import with_verdict
 from fairjudge.table.disclosures import disclosures
 from fairjudge.table.sensitive import looks_like_age
+from fairjudge.table.spelling import Reading
 from fairjudge.table.table import Table
 from fairjudge.verdicts.held_out import MAJORITY
 

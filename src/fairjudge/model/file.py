@@ -14,23 +14,10 @@ from fairjudge.errors import InputError
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Predictor
 from fairjudge.table.column import Column
+from fairjudge.table.spelling import Reading
 from fairjudge.upgrade import CLASSIFIER_FORMAT, upgraded_classifier
 
 CLASSIFIER_FILE = "classifier.json"
-
-
-class Reading(BaseModel):
-    """How a user's table was spelled, so that new rows can be spelled the same way."""
-
-    decimal: str | None = None
-    words: dict[str, dict[str, str]] = {}
-    """For each decoded or protected column, the text that stands for each value."""
-    comma_columns: list[str] | None = None
-    """Those that had decimal commas. If None while `decimal` is comma, any may have had."""
-
-    def with_decimal_commas(self, names: Sequence[str]) -> Sequence[str]:
-        """Return the columns that had them, of a table that has these."""
-        return (self.comma_columns or names) if self.decimal == "comma" else ()
 
 
 class SavedRow(BaseModel):

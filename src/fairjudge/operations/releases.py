@@ -9,27 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.bucket_faults import naming_bucket_faults
-from fairjudge.connectors.store.files import read_json_if_whole
+from fairjudge.connectors.store.catalog import repair_paths
+from fairjudge.connectors.store.files import naming_bucket_faults, read_json_if_whole
 from fairjudge.connectors.store.paths import WorkspacePaths
-from fairjudge.connectors.store.relocation import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.registry import (
     DECISION,
     REASON,
+    Release,
     Version,
     aliased_prompt_version,
     classifier_of,
     find_champion,
-    versions_of,
-)
-from fairjudge.connectors.tracking.releases import (
-    Release,
     finish_release,
     history_of,
     hold_in,
     release,
     release_lock,
+    versions_of,
 )
 from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.documents import Record

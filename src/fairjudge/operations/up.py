@@ -16,7 +16,7 @@ from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.embedded import require_server
 from fairjudge.connectors.orchestration.processes import Service, answers, stop_all, wait_until
 from fairjudge.connectors.orchestration.server_start import startup_lock
-from fairjudge.connectors.store.relocation import repair_paths
+from fairjudge.connectors.store.catalog import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError

@@ -13,7 +13,7 @@ from fairjudge.connectors.tracking.registry import Version
 from fairjudge.errors import InputError
 from fairjudge.methods import METHODS, is_cross_validated
 from fairjudge.settings import Settings
-from fairjudge.settings.parsing import parse
+from fairjudge.settings.declaring import parse
 from fairjudge.upgrade import established_name
 
 

@@ -8,9 +8,8 @@ from fairjudge.documents import Record, Result
 from fairjudge.methods import METHODS
 from fairjudge.settings import Options
 from fairjudge.settings.audit import AskingSettings
-from fairjudge.settings.declaring import Role
+from fairjudge.settings.declaring import Role, flag_of
 from fairjudge.settings.methods import BaselineSettings
-from fairjudge.settings.parsing import flag_of
 from fairjudge.settings.search import is_method
 
 _LEFT_OUT = ("source", "workspace", "out", "tune")

@@ -11,8 +11,7 @@ from rich.table import Table as RichTable
 
 from fairjudge.documents import Inspection, Record
 from fairjudge.report import survey, tables
-from fairjudge.report.advice import next_step
-from fairjudge.report.cautions import cautions
+from fairjudge.report.advice import cautions, next_step
 from fairjudge.report.study_tables import METRICS
 from fairjudge.report.summary import Summary, is_audit, summary_of
 from fairjudge.report.survey import one_line, some

@@ -8,8 +8,7 @@ from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Difference, Finding, Verdict
 from fairjudge.methods import METHODS
 from fairjudge.model.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
-from fairjudge.report.advice import when_nothing_fits
-from fairjudge.report.cautions import cautions
+from fairjudge.report.advice import cautions, when_nothing_fits
 from fairjudge.report.limits import limits_in_words, with_reason
 from fairjudge.report.summary import (
     NOTABLE_GAP,

@@ -65,10 +65,6 @@ class Column(BaseModel, frozen=True):
     groups: list[str] | None = None
     """For a protected column that was not cut into ranges, its values."""
 
-    @property
-    def has_only_numbers(self) -> bool:
-        return self.kind == "number"
-
     def describe(self) -> str:
         """Say its format in a few words, as in "like $12,345". They quote no row's value."""
         return self.summary

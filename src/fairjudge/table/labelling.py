@@ -12,14 +12,13 @@ from fairjudge.connectors.datasets.cleaning import clean_table
 from fairjudge.connectors.store.sql import Connection
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
-from fairjudge.model.file import Reading
 from fairjudge.settings import Settings
 from fairjudge.table.grouping import place_of, present, spell_table
 from fairjudge.table.label_values import read_labels
 from fairjudge.table.people import find_person, person_numbers, splits_of
 from fairjudge.table.periods import newest_rows
 from fairjudge.table.row_texts import EMPTY, as_arrow, as_maps
-from fairjudge.table.spelling import distinct, reworded
+from fairjudge.table.spelling import Reading, distinct, reworded
 from fairjudge.table.table import TEST, Records, SourceFacts
 
 _TEST_SHARE = 0.2

@@ -9,10 +9,9 @@ from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.connectors.datasets.cleaning import dataset_features
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.model.file import Reading
 from fairjudge.table.column import EMPTY, Column, is_blank
 from fairjudge.table.row_texts import Columns
-from fairjudge.table.spelling import category_key, code_key, distinct, reworded
+from fairjudge.table.spelling import Reading, category_key, code_key, distinct, reworded
 
 Oddities = dict[str, pl.Series]
 """For each way in which values are unlike the run's, the rows that have it."""

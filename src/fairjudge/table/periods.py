@@ -7,7 +7,7 @@ from datetime import date
 
 import polars as pl
 
-from fairjudge.table.dates import Written, days_of, readings_of
+from fairjudge.table.formats import Written, days_of, readings_of
 from fairjudge.table.row_texts import Columns
 from fairjudge.table.sensitive import looks_like_age, looks_sensitive
 from fairjudge.table.spelling import distinct

@@ -1,11 +1,26 @@
 """Telling when two spellings are one category, and rewording a column's values."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
+from pydantic import BaseModel
 
 from fairjudge.connectors.tables.grid import plain
+
+
+class Reading(BaseModel):
+    """How a user's table was spelled, so that new rows can be spelled the same way."""
+
+    decimal: str | None = None
+    words: dict[str, dict[str, str]] = {}
+    """For each decoded or protected column, the text that stands for each value."""
+    comma_columns: list[str] | None = None
+    """Those that had decimal commas. If None while `decimal` is comma, any may have had."""
+
+    def with_decimal_commas(self, names: Sequence[str]) -> Sequence[str]:
+        """Return the columns that had them, of a table that has these."""
+        return (self.comma_columns or names) if self.decimal == "comma" else ()
 
 
 def category_key(value: str) -> str:

@@ -9,9 +9,9 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from fairjudge.documents import ColumnReading, DataSummary, Proxy, Record
-from fairjudge.model.file import Reading
 from fairjudge.table.column import Column
 from fairjudge.table.row_texts import Columns
+from fairjudge.table.spelling import Reading
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 """The roles of labelled rows under a fixed split, as in the paper."""

@@ -9,13 +9,12 @@ from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.source import source_of, unlabelled_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
-from fairjudge.methods import METHODS
-from fairjudge.model.file import Reading
 from fairjudge.settings import Settings
 from fairjudge.table.grouping import Spelled, groups_of, present
 from fairjudge.table.new_rows import NewRows, filled
 from fairjudge.table.people import case_codes, copies_without_labels, find_person, person_numbers
 from fairjudge.table.roles import halved
+from fairjudge.table.spelling import Reading
 from fairjudge.table.table import (
     CONFIRM,
     FROM_FILE,
@@ -38,9 +37,11 @@ def with_roles(
     groups: Sequence[str],
     shown: Sequence[str],
     warnings: list[str],
+    *,
+    may_teach: bool,
 ) -> tuple[Records, float]:
     """Return those that can teach or confirm, and how much more they repeat than labelled rows."""
-    roles = [TEACH] if METHODS[settings.method].is_blend else []
+    roles = [TEACH] if may_teach else []
     if settings.fairness == "demographic-parity":
         roles.append(CONFIRM)
     if settings.unlabelled and not roles:

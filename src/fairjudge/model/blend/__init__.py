@@ -7,8 +7,7 @@ import numpy as np
 from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
 from fairjudge.model.blend.blender import Blender
-from fairjudge.model.blend.budget import budget_of, spare_rows
-from fairjudge.model.blend.goal import blend_limits
+from fairjudge.model.blend.budget import blend_limits, budget_of, spare_rows
 from fairjudge.model.blend.jury import JURORS, candidate_count, draw_candidates, seat_jury
 from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
 from fairjudge.settings.methods import BlendSettings

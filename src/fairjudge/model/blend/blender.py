@@ -7,10 +7,15 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import softmax
 from fairjudge.core.threshold import Goal
-from fairjudge.model.blend.budget import Budget, budget_of, spare_rows
+from fairjudge.model.blend.budget import (
+    Budget,
+    best_offsets,
+    blend_limits,
+    budget_of,
+    readable_columns,
+    spare_rows,
+)
 from fairjudge.model.blend.correction import UNLABELLED, Sample, fit_correction
-from fairjudge.model.blend.explaining import learning_curve, telling_words
-from fairjudge.model.blend.goal import best_offsets, blend_limits, readable_columns
 from fairjudge.model.blend.jury import (
     JURORS,
     candidate_sets,
@@ -20,7 +25,14 @@ from fairjudge.model.blend.jury import (
     prompt_format,
     with_model,
 )
-from fairjudge.model.blend.learning import Learned, held_out_logits, learn, taught
+from fairjudge.model.blend.learning import (
+    Learned,
+    held_out_logits,
+    learn,
+    learning_curve,
+    taught,
+    telling_words,
+)
 from fairjudge.model.blend.table import read_table
 from fairjudge.model.blend.weighing import Block, weigh
 from fairjudge.model.confirming import goal_for

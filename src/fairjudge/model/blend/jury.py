@@ -12,8 +12,7 @@ from fairjudge.core.own_wording import OwnTemplate
 from fairjudge.core.prompts import RowFormat
 from fairjudge.core.rows import round_robin
 from fairjudge.core.streams import Stream
-from fairjudge.model.blend.budget import budget_of
-from fairjudge.model.blend.goal import readable_columns, sample_of
+from fairjudge.model.blend.budget import budget_of, readable_columns, sample_of
 from fairjudge.model.blend.learning import taught
 from fairjudge.model.blend.weighing import Block, block_of
 from fairjudge.model.problem import Problem, Setup

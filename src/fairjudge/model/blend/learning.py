@@ -1,4 +1,4 @@
-"""Fit blocks to labels, and say what each row would score if it were new."""
+"""Fit blocks to labels, say what each row would score if it were new, and explain the fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.folds import FOLDS, folds_of
 from fairjudge.core.rows import round_robin
 from fairjudge.model.blend.weighing import Block, Fitted, fit_blocks, weigh
+from fairjudge.model.features import Encoding, Words
 from fairjudge.model.head import Linear
 
 _MOST_ROWS_TO_WEIGH = 300
@@ -16,6 +17,8 @@ _MOST_ROWS_TO_WEIGH = 300
 _ROWS_A_FEATURE = 10
 # In logits: how far what the model taught moves a typical row.
 _TAUGHT_SPREAD = 1.0
+_FEWEST_LABELS, _MOST_LABELS = 8, 4096
+_WORDS_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -87,3 +90,28 @@ def taught(blocks: Sequence[Block], rows: Ints, margins: Floats) -> list[Block]:
         replace(block, expected=np.pad(scale * own, [(0, 0), (1, 0)]))
         for block, own in zip(blocks, leanings, strict=True)
     ]
+
+
+def learning_curve(
+    blocks: Sequence[Block], known: Ints, labels: Ints, label_count: int
+) -> list[dict[str, float]]:
+    """The cross-validated balanced accuracy of the head, uncorrected, as its labels are halved."""
+    size, points = min(len(known) * 4 // 5, _MOST_LABELS), []
+    rows = np.bincount(labels, minlength=label_count)
+    while size >= _FEWEST_LABELS:
+        logits = held_out_logits(blocks, known, labels, label_count, size)
+        is_right = (logits - np.log(rows + 1)).argmax(axis=1) == labels
+        recalls = np.bincount(labels, is_right, label_count)[rows > 0] / rows[rows > 0]
+        points.append({"labels": size, "balanced_accuracy": float(recalls.mean())})
+        size //= 2
+    return points[::-1]
+
+
+def telling_words(encodings: Sequence[Encoding], groups: Learned) -> list[str]:
+    """Those that most move the guess of a row's group."""
+    moved: dict[str, float] = {}
+    for one, block, weights in zip(encodings, groups.blocks, groups.fitted.weights, strict=False):
+        if isinstance(one, Words):
+            sizes = np.ptp(weights, axis=1) * block.factor * np.sqrt(block.centre)
+            moved |= dict(zip(one.words, sizes.tolist(), strict=True))
+    return sorted(filter(str.isalpha, moved), key=lambda word: -moved[word])[:_WORDS_NAMED]
