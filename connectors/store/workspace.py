@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-import fairjudge
 from fairjudge.addresses import Place
 from fairjudge.connectors.store import files
 from fairjudge.connectors.store.files import naming_bucket_faults, on_disk
@@ -30,7 +30,7 @@ N = TypeVar("N")
 @cache
 def _code_digest() -> str:
     """Of the whole package, so that no table is reused that other code might make otherwise."""
-    walk = os.walk(Path(fairjudge.__file__).parent, followlinks=True)
+    walk = os.walk(str(resources.files("fairjudge")), followlinks=True)
     paths = sorted(Path(folder, name) for folder, _, names in walk for name in names)
     return files.digest(
         [files.file_sha256(path) for path in paths if path.suffix in (".py", ".sql")]
