@@ -2,6 +2,9 @@
 
 Each stage is a task in `tasks/`, which loads its input, calls plain code in `fitting/`, and stores
 what that gives. `fitting/in_memory.py` takes the same steps without Prefect.
+
+The stages from `embed` to `select` call the steps of a `Method`: for `fit` that is `BLEND` in
+`model/blend/__init__.py`, and for `run` it is `JUDGE` in `judge/judge.py`.
 """
 
 import time
@@ -46,7 +49,7 @@ def select_flow(
     """
     with open_job(settings, module_folders, sent) as job:
         started = time.time()
-        rows = ingest(job)
+        rows = ingest(job)  # Stored already, if the command has checked the job.
         job = with_defaults_for(job, rows)
         data = serialize(job, rows)
         return select_and_record(job, data, started, pooled=pooled)

@@ -1,4 +1,7 @@
-"""Stage 2: write each row as a line of text, and see which of the later stages the methods have."""
+"""Stage 2: write each row as a line of text, and see which of the later stages the methods have.
+
+A blend writes its prompts from fewer columns: see `prompt_format` in `model/blend/jury.py`.
+"""
 
 from dataclasses import dataclass, replace
 

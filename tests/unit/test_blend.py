@@ -200,7 +200,7 @@ def test_a_folds_fit_does_not_depend_on_the_labels_that_it_holds_out():
     other = replace(own, train=replace(own.train, labels=flipped))
     vars(other)["_drawn"] = own.order, own.folds
     # The least share of each answer follows all labels, and is far from binding here.
-    first, second = (BLEND.select_on_parts(p, [np.flatnonzero(~is_held)])[0] for p in (own, other))
+    first, second = (BLEND.select_in_folds(p, [np.flatnonzero(~is_held)])[0] for p in (own, other))
     assert first == second
     assert first.parts["prompt alone"].rows
     assert not is_held[first.parts["prompt alone"].rows].any()

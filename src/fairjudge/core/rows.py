@@ -21,7 +21,7 @@ _MOST_SEARCH_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Rows:
-    """In order of row id. Everything else refers to a row by its position here."""
+    """Labelled rows come in order of row id. All other code refers to a row by its position here."""
 
     row_ids: Ints
     texts: list[str]

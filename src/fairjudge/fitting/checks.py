@@ -139,7 +139,7 @@ def _check_window(model: LocalModel, template: Template, train: Rows, test: Rows
     def longest_prompt(lengths: list[int]) -> tuple[str, int]:
         order = np.argsort(lengths, kind="stable")[::-1]
         shown = order[order < len(train.texts)][:k]
-        query = next(row for row in order if row not in shown)
+        query = next((row for row in order if row not in shown), order[0])
         prompt = template.prompt([Example(texts[row], label) for row in shown]).fill(texts[query])
         return prompt, int(order[0])
 

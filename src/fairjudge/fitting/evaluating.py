@@ -66,7 +66,10 @@ class Evaluated:
 def evaluate(
     job: Job, table: Table, setup: Setup, selections: Mapping[str, Selection]
 ) -> Evaluated:
-    """Answer and judge the held-out rows. `selections` are by method, the chosen one first."""
+    """Answer and judge the held-out rows. `selections` are by method, the chosen one first.
+
+    Under cross-validation, each method is first fitted again without each fold.
+    """
     settings, method = job.settings, job.method
     selection = selections[settings.method]
     test = held_back_rows(table)
@@ -158,8 +161,8 @@ def _answers_in_folds(
     learning = [np.flatnonzero(problem.folds != fold) for fold in range(FOLDS)]
     fits: dict[str, tuple[Method, list[Problem], list[Selection]]] = {}
     for name, method in methods.items():
-        if method.select_on_parts:
-            problems, selections = [problem] * FOLDS, method.select_on_parts(problem, learning)
+        if method.select_in_folds:
+            problems, selections = [problem] * FOLDS, method.select_in_folds(problem, learning)
         else:
             problems = [replace(problem, train=problem.train.at(rows)) for rows in learning]
             selections = [choose(method, in_fold) for in_fold in problems]

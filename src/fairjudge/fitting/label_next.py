@@ -67,7 +67,7 @@ def _digests(records: Records, replaced: Mapping[str, str]) -> list[str]:
 def with_requested_roles(
     labelled: Records, without_label: Records, requests: Sequence[Request]
 ) -> Records:
-    """Mark the rows that were labelled on request. The picked ones among them only teach."""
+    """Give each row the role `FOLD`, or `TEACH` if its label was asked for because it is hard."""
     labelled = with_contents(labelled)
     contents = labelled.rows["content"].to_list()
     as_requested = contents

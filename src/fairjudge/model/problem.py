@@ -42,13 +42,13 @@ class Setup:
     """For each group, its commonest values in the protected columns."""
     privileged: int
     unlabelled: Rows | None = None
-    """In random order. Their `labels` mean nothing."""
+    """The rows whose role is to confirm a limit, in random order. Their `labels` mean nothing."""
     paper_jury_size: int | None = None
     """For one of the paper's data sets."""
     usual_proxies: tuple[str, ...] = ()
     """Columns that are known to all but tell the group."""
     spare: Rows | None = None
-    """Further rows without a label, in random order, to learn from. They confirm nothing."""
+    """The rows without a label whose role is to teach, in random order."""
     is_cross_validated: bool = False
     """If so, every labelled row is a training row."""
     copies: float = 1.0
@@ -286,7 +286,7 @@ class Method:
     """For a method whose answers no `Predictor` gives."""
     fixed_by: str | None = None
     """A setting that gives such a method a single prompt after all."""
-    select_on_parts: Callable[[Problem, Sequence[Ints]], list[Selection]] | None = None
+    select_in_folds: Callable[[Problem, Sequence[Ints]], list[Selection]] | None = None
     """For the blend: `select` for each of several parts of the training rows."""
     limits_of: Callable[[Setup], Limits] = lambda setup: setup.limits
     """The limits that it keeps to."""
@@ -310,7 +310,7 @@ class Method:
     @property
     def is_blend(self) -> bool:
         """A blend is cross-validated, learns from `Setup.spare`, and can do without a model."""
-        return self.select_on_parts is not None
+        return self.select_in_folds is not None
 
     @property
     def needs_model(self) -> bool:

@@ -69,7 +69,7 @@ class NewRows:
     def _in_words(self, grid: Grid, column: str) -> pl.Series:
         """After the run's `--decode`, and with its spelling of each group."""
         cells = pl.Series(
-            grid.columns[grid.find(column, "which the prompt shows")], dtype=pl.String
+            grid.columns[grid.find(column, "which the classifier reads")], dtype=pl.String
         )
         if not (words := self.reading.words.get(column)):
             return cells

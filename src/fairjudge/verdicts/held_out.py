@@ -7,6 +7,8 @@ The table has a row for each answer that a classifier gave to a row that did not
 - `prediction`, which is the number of labels for an answer that is none of them;
 - `probabilities`, one for each label, or null;
 - `weight`, how many people the row is evidence of.
+
+`judging.py` then draws the findings of the whole run from these figures.
 """
 
 from collections.abc import Iterator

@@ -27,7 +27,7 @@ def _select(problem: Problem) -> Selection:
     return Blender(problem).fit(np.arange(len(problem.train)), is_final=True)
 
 
-def _select_on_parts(problem: Problem, parts: Sequence[Ints]) -> list[Selection]:
+def _select_in_folds(problem: Problem, parts: Sequence[Ints]) -> list[Selection]:
     blender = Blender(problem)
     return [blender.fit(rows) for rows in parts]
 
@@ -55,12 +55,12 @@ def _plan(setup: Setup) -> Work:
 
 
 BLEND = Method(
-    _select,
-    _plan,
-    _prose_cells,
-    seat_jury,
-    draw_candidates,
-    select_on_parts=_select_on_parts,
+    select=_select,
+    plan=_plan,
+    embed=_prose_cells,
+    jury=seat_jury,
+    prune=draw_candidates,
+    select_in_folds=_select_in_folds,
     limits_of=blend_limits,
     fits_threshold=True,
     learns_from_all_rows=True,

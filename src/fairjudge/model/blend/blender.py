@@ -33,7 +33,7 @@ from fairjudge.model.blend.learning import (
     taught,
     telling_words,
 )
-from fairjudge.model.blend.table import read_table
+from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block, weigh
 from fairjudge.model.confirming import goal_for
 from fairjudge.model.head import Head, Linear
@@ -72,7 +72,7 @@ class Blender:
         self._labels = np.concatenate([train.labels, np.full(len(spare), UNLABELLED)])
         self._spare = len(train) + np.arange(len(spare))
         columns = [problem.columns[name] for name in readable_columns(problem)]
-        self._table = read_table(self._values, columns, problem.services.embed)
+        self._table = encode_table(self._values, columns, problem.services.embed)
         self._shown = list(prompt_format(problem).columns)
         layers = problem.services.layer_count
         self._depths = [max(round(_DEPTH * layers), 1)] if layers else []
@@ -86,7 +86,7 @@ class Blender:
         drafts = {REGRESSION_ALONE: self._from_table(known, self._table.blocks)}
         best, details = drafts[REGRESSION_ALONE], {"model_use": "none"}
         if self._problem.services.has_model:
-            demonstrations, scores = self.jury(known)
+            demonstrations, scores = self.choose_demonstrations(known)
             asked = self._asked(known, demonstrations, is_final)
             margins, states = self._read(demonstrations, asked)
             drafts[PROMPT_ALONE] = self._from_prompt(known, demonstrations, asked, margins, states)
@@ -119,7 +119,7 @@ class Blender:
             problem.services, predictor.prompt, texts, self._label_count, self._depths
         )
 
-    def jury(self, known: Ints) -> tuple[Ints, list[float]]:
+    def choose_demonstrations(self, known: Ints) -> tuple[Ints, list[float]]:
         """The demonstrations under which the head best predicts jurors that it has not seen."""
         eligible = [one for one in candidate_sets(self._problem) if np.isin(one, known).all()]
         if len(eligible) < 2:

@@ -25,16 +25,16 @@ _STEPS = 32
 
 
 @dataclass(frozen=True)
-class Table:
+class EncodedTable:
     encodings: list[Encoding]
     embedded: list[str]
     blocks: list[Block]
     """One for each encoding, then one for each embedded column."""
 
 
-def read_table(
+def encode_table(
     rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats]
-) -> Table:
+) -> EncodedTable:
     """Encode these columns of the rows. Prose also gives its sentence embeddings."""
     cells = {column.name: [row[column.name] for row in rows] for column in columns}
     encodings = [_encoding(column, cells[column.name]) for column in columns]
@@ -58,7 +58,7 @@ def read_table(
         vectors = embed(cells[name]).astype(np.float64)
         width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
         blocks.append(block_of(f"the meaning of {name}", vectors, width))
-    return Table(encodings, embedded, blocks)
+    return EncodedTable(encodings, embedded, blocks)
 
 
 def _encoding(column: Column, cells: list[str]) -> Encoding:
