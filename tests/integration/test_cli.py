@@ -47,7 +47,7 @@ def refusal(capsys, workspace, source="adult", **changes):
         ({"k": 31}, "-k is 31, but there are only 30 candidates"),
         ({"candidates": "0.03"}, "a share up to 100% such as 3%"),
         ({"candidates": 381}, "only 380 training rows lie outside the jury"),
-        ({"jury_size": 25}, "Female with label 1 has 14. Lower --jury-size to 14, or raise"),
+        ({"jury_size": 25}, "Female with label 1 has 14. Lower --jury-size to 14, or use"),
         ({"method": "jduge"}, "--method is jduge, but should be 'judge'"),
         ({"model": "python:no_such_module:score"}, "cannot be imported"),
         ({"model": "python:tests.support.models:nothing"}, "has no function nothing"),

@@ -15,7 +15,7 @@ import fairjudge
 from fairjudge import FairPromptClassifier
 from fairjudge.classifier import Classifier
 from fairjudge.cli import main
-from tests.support import in_memory, loans, messy, models
+from tests.support import ROOT, in_memory, loans, messy, models
 from tests.support.few_labels import FIT, with_few_labels
 from tests.support.reviews import READER, asked, reviews
 from tests.support.runs import own_predictions
@@ -139,9 +139,9 @@ def test_the_mlflow_model_gives_the_commands_answers(office, folder, answers, mo
 
 
 def test_a_classifier_without_a_local_model_predicts_without_torch(office, folder):
-    code = "import sys, fairjudge; fairjudge.load('out').predict('office.csv');"
+    code = f"import sys, fairjudge; fairjudge.load('{folder}/out').predict('{folder}/office.csv');"
     code += "assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=folder)
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
 def test_the_workspace_holds_no_value_of_a_column_that_was_left_out(office, folder):

@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 from fairjudge import InputError
-from fairjudge.model.blend.table import read_table
+from fairjudge.model.blend.table import encode_table
 from fairjudge.table.column import Column, learn_columns
 from fairjudge.table.sensitive import looks_like_age, looks_sensitive
+from tests.support.models import embed
 
 ROWS = 300
 PAY = np.random.default_rng(0).choice(np.arange(200, 2_000_000), ROWS, replace=False).tolist()
@@ -83,7 +84,11 @@ def test_a_placeholder_that_the_run_had_is_no_surprise():
 )
 def test_a_head_gets_the_same_features_however_the_numbers_are_written(write):
     def features(cells):
-        return read_table([{"x": cell} for cell in cells], [learned(cells)]).blocks[0].features
+        return (
+            encode_table([{"x": cell} for cell in cells], [learned(cells)], embed)
+            .blocks[0]
+            .features
+        )
 
     written = features([*map(write, PAY), "missing"])
     assert (written != features([*map(str, PAY), "missing"])).nnz == 0
@@ -159,7 +164,7 @@ def test_notes_are_prose_in_any_script_however_sparse_or_repeated(cells):
 def test_a_word_is_a_feature_without_spaces_around_it(words):
     cells = notes(words, "")
     column = learned(cells)
-    [encoding] = read_table([{"x": cell} for cell in cells], [column]).encodings
+    [encoding] = encode_table([{"x": cell} for cell in cells], [column], embed).encodings
     word = words.split()[0][:3]
     has_feature = encoding.encode(cells)[:, encoding.words.index(word)].toarray().ravel() > 0
     assert has_feature.tolist() == [word in cell for cell in cells]
