@@ -74,7 +74,7 @@ def _from_embeddings(problem: Problem, test: Rows) -> Ints:
 
 
 class _WithoutJury(Blender):
-    def jury(self, known: Ints) -> tuple[Ints, list[float]]:
+    def choose_demonstrations(self, known: Ints) -> tuple[Ints, list[float]]:
         """The first set, which is as random as any."""
         return candidate_sets(self._problem)[0], []
 

@@ -84,14 +84,11 @@ def test_a_placeholder_that_the_run_had_is_no_surprise():
 )
 def test_a_head_gets_the_same_features_however_the_numbers_are_written(write):
     def features(cells):
-        return (
-            encode_table([{"x": cell} for cell in cells], [learned(cells)], embed)
-            .blocks[0]
-            .features
-        )
+        table = encode_table([{"x": cell} for cell in cells], [learned(cells)], embed)
+        return table.blocks[0].features
 
     written = features([*map(write, PAY), "missing"])
-    assert (written != features([*map(str, PAY), "missing"])).nnz == 0
+    assert np.array_equal(written, features([*map(str, PAY), "missing"]))
 
 
 def test_an_amount_in_another_unit_is_not_read():
