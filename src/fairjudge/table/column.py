@@ -8,7 +8,7 @@ New cells are therefore spelled as the run's were, whether a file, a frame or a 
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from fairjudge.settings.data import Kind
 from fairjudge.table.formats import DateFormat, NumberFormat
 from fairjudge.table.kinds import Profile
 from fairjudge.table.parsers import DateParser, NumberParser, Parser, numbers_of
+from fairjudge.table.ranges import plausible_days, plausible_numbers
 
 EMPTY = "missing"
 """What a prompt shows for an empty cell."""
@@ -33,6 +34,14 @@ BLANK_WORDS = [
 _SAMPLE = 2000
 _MOST_SPELLINGS = 1000
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
+
+_TEXT = "is text, where the run had numbers"
+_OTHER_NUMBER = "is a number that cannot be written as the run's were"
+_THOUSANDS = "has a point that may mark decimals or thousands"
+_NO_DATE = "is no date, or could be either of two"
+_FAR_OUTSIDE = "is far outside all that the run saw"
+FAULTS = (_TEXT, _OTHER_NUMBER, _THOUSANDS, _NO_DATE, _FAR_OUTSIDE)
+"""The doubts that leave a row without an answer."""
 
 
 class Read(NamedTuple):
@@ -51,6 +60,8 @@ class Column(BaseModel, frozen=True):
     """Whether it holds sentences that are worth embedding."""
     parser: Parser | None = None
     """For numbers and dates: what gives each cell's number."""
+    plausible: tuple[float, float] | None = None
+    """The lowest and the highest of those numbers that get an answer."""
     number: NumberFormat | None = None
     """How it writes numbers. A category or an identifier may be written in digits too."""
     date: DateFormat | None = None
@@ -98,6 +109,12 @@ class Column(BaseModel, frozen=True):
             read[value] = (
                 Read(spelling) if spelling else self._new(value, regular[value], has_number)
             )
+        if self.plausible:
+            numbers = self.numbers([text for text, _ in read.values()])
+            is_far = (numbers < self.plausible[0]) | (numbers > self.plausible[1])
+            for value in compress(values, is_far):
+                if read[value].doubt not in FAULTS:
+                    read[value] = Read(read[value].text, _FAR_OUTSIDE)
         return read
 
     def _new(self, value: str, regular: str | None, has_number: bool) -> Read:
@@ -105,20 +122,31 @@ class Column(BaseModel, frozen=True):
             if re.fullmatch(r"-?\d+(\.\d+)?", value):
                 return Read(regular or value)
             is_text = self.kind == "number" and not re.fullmatch(r"[-+.\deE]+", value)
-            return Read(value, "is text, where the run had numbers" if is_text else None)
+            return Read(value, _TEXT if is_text else None)
         if regular is not None:
             doubt = self.number.doubt_about(value) if self.number else None
+            if doubt and self._may_be_thousands(value):
+                doubt = _THOUSANDS
             return Read(regular if self.rewrites == "all" else value, doubt)
         text = _tidied(value) if self.rewrites == "all" else value
         if has_number and not (self.number or self.date):
             return Read(text)
-        if self.number or self.kind == "number":
-            if re.fullmatch(r"[^a-zA-Z]*\d[^a-zA-Z]*", value):
-                return Read(text, "is a number that cannot be written as the run's were")
-            return Read(text, "is text, where the run had numbers")
-        if self.date or self.kind == "date":
-            return Read(text, "is no date that can be written as the run's were")
-        return Read(text, "has a value that the run never saw" if self.is_closed else None)
+        if self.kind == "number":
+            has_no_letters = re.fullmatch(r"[^a-zA-Z]*\d[^a-zA-Z]*", value)
+            return Read(text, _OTHER_NUMBER if has_no_letters else _TEXT)
+        if self.kind == "date":
+            return Read(text, "is not written as the run's dates were" if has_number else _NO_DATE)
+        is_odd = self.is_closed or self.number or self.date
+        return Read(text, "has a value that the run never saw" if is_odd else None)
+
+    def _may_be_thousands(self, value: str) -> bool:
+        """Say whether 7.298 may mean 7298. A frame gives 7.300 as 7.3."""
+        match = re.fullmatch(r"\D*(\d{1,3}\.(\d{1,3}))\D*", value)
+        if not match or self.kind != "number":
+            return False
+        if not self.plausible:
+            return len(match[2]) == 3
+        return 1000 * float(match[1]) <= max(map(abs, self.plausible))
 
 
 def learn_columns(
@@ -166,10 +194,19 @@ def _learn(
         kind=kind,
         is_prose=kind == "text" and (given == "text" or profile.is_prose),
         parser=parser,
+        plausible=_plausible(parser, profile) if parser else None,
         blanks=blanks,
     )
     spelling = {"groups": sorted(values)} if is_group else _spelling(column, profile, had_commas)
     return column.model_copy(update={"summary": _summary(column, profile), **spelling})
+
+
+def _plausible(parser: Parser, profile: Profile) -> tuple[float, float] | None:
+    numbers = np.repeat(numbers_of(profile.values, parser), profile.counts)
+    numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers):
+        return None
+    return plausible_days(numbers) if parser.kind == "date" else plausible_numbers(numbers)
 
 
 def _spelling(column: Column, profile: Profile, had_commas: bool) -> dict[str, object]:
