@@ -28,7 +28,9 @@ from fairjudge.settings.prompt import OwnPromptSettings
 from fairjudge.swaps.pairs import swap_test, swapped_pairs
 from fairjudge.swaps.swapper import Swapper, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns
+from fairjudge.table.column import learn_columns
 from fairjudge.table.people import person_numbers
+from fairjudge.table.personal import personal_details
 from fairjudge.table.spelling import Reading, category_key, distinct
 from fairjudge.table.table import Header
 
@@ -62,6 +64,8 @@ def _saved_prompt(source: Source, models: OpenModels) -> SavedClassifier:
         person=settings.named_person and plain(settings.named_person),
     )
     columns = tuple(allowed_columns(settings, header))
+    if not (settings.feature or settings.row_format):
+        columns = _without_personal_details(source, columns)
     row_format = worded(settings, header, columns, read_prompt(source.settings.prompt))
     model = models.language_model(settings)
     template = row_format.template
@@ -78,6 +82,25 @@ def _saved_prompt(source: Source, models: OpenModels) -> SavedClassifier:
         model_settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         model_revision=model.description["revision"],
     )
+
+
+def _without_personal_details(source: Source, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Sensitive columns stay, because what the prompt makes of them is what an audit measures."""
+    cells = {name: source.spelled.columns[name] for name in names}
+    columns = learn_columns(cells, groups=source.spelled.protected)
+    private = [
+        name
+        for name in names
+        if name not in source.spelled.protected and personal_details(columns[name], cells[name])
+    ]
+    if len(private) == len(names):
+        raise InputError(
+            f"No column is left to read without {', '.join(private)}, with their personal details. "
+            "Name those to read with --feature."
+        )
+    if private:
+        source.spelled.warnings.append(f"Leaving out {', '.join(private)} (personal details).")
+    return tuple(name for name in names if name not in private)
 
 
 def ask(

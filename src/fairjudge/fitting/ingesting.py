@@ -26,15 +26,11 @@ from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
-from fairjudge.table.disclosures import (
-    about_copies,
-    find_leaks,
-    find_personal_details,
-    find_proxies,
-)
+from fairjudge.table.disclosures import about_copies, find_leaks, find_proxies
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.people import copies_of_a_case
+from fairjudge.table.personal import only_what_is_read, with_masks
 from fairjudge.table.roles import require_enough_labels, with_folds
 from fairjudge.table.row_texts import EMPTY, feature_columns
 from fairjudge.table.table import (
@@ -121,12 +117,13 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         copies=copies,
         unlabelled_copies=copies * more_copies,
         proxies=find_proxies(examined, facts.protected, choice),
-        personal_details=find_personal_details(examined, choice.shown),
+        personal_details={},
         doubts=warnings,
     )
     blanks = dict.fromkeys(choice.columns, pl.repeat(EMPTY, len(unlabelled), eager=True))
     whole = stacked([labelled, Records(unlabelled.rows, blanks | unlabelled.cells)])
-    return Table(whole.rows, whole.cells, table_facts)
+    # Last, because the hashes that give rows their roles are those of the cells as written.
+    return only_what_is_read(Table(whole.rows, whole.cells, table_facts), history.needed)
 
 
 def inputs_of_table(settings: Settings) -> list[object]:
@@ -222,7 +219,8 @@ def split_labelled(
         drawn, _ = _draw_splits(source, settings, caps={}, kept={})
         header = facts.model_copy(update={"column_names": list(drawn.cells)})
         visible = [*allowed_columns(settings, header), *facts.protected]
-        kept = splits_to_keep(drawn, earlier, visible)
+        runs = [with_masks(run, facts.protected) for run in earlier]
+        kept = splits_to_keep(with_masks(drawn, facts.protected), runs, visible)
     caps = {split: getattr(settings, f"max_{split}_rows") for split in (TRAIN, VALIDATION, TEST)}
     labelled, dropped = _draw_splits(source, settings, caps if is_capped else {}, kept)
     if not len(labelled):
@@ -230,6 +228,8 @@ def split_labelled(
         raise InputError(
             f"{facts.name} has no usable rows ({reasons or 'it has no rows at all'}). Check the file."
         )
+    if not is_capped:  # These rows are stored without becoming a `Table`.
+        labelled = with_masks(labelled, facts.protected)
     labelled = labelled.with_columns(is_requested=False)
     if source.marks is None:
         return labelled.with_columns(person=pl.lit(None, pl.Int64), is_newest=False), dropped

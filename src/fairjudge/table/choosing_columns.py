@@ -1,5 +1,7 @@
 """Which columns a classifier may read, and in what order a prompt shows them."""
 
+import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
@@ -15,9 +17,14 @@ from fairjudge.settings.data import Kind
 from fairjudge.settings.prompt import PromptSettings
 from fairjudge.table.column import Column, is_blank, learn_columns
 from fairjudge.table.column_ranking import most_informative
+from fairjudge.table.disclosures import deciding_the_label, stating_a_group
+from fairjudge.table.kinds import NUMBER_LISTS
 from fairjudge.table.people import looks_like_a_person
-from fairjudge.table.sensitive import looks_sensitive
+from fairjudge.table.personal import personal_details
+from fairjudge.table.sensitive import has_sensitive_values, looks_sensitive
 from fairjudge.table.table import TRAIN, ColumnChoice, Header, Records, SourceFacts, stacked
+
+_FILLED_LATER = "filled in with the label"
 
 
 def choose_columns(
@@ -35,8 +42,9 @@ def choose_columns(
     kinds = {column_named(name, "--type", facts): kind for name, kind in settings.type.items()}
     if facts.label_column in kinds:
         raise InputError(f"--type names {facts.label_column}, which is the label. Leave it out.")
+    rows = stacked([labelled, without_label])
     columns = learn_columns(
-        stacked([labelled, without_label]).cells,
+        rows.cells,
         kinds,
         comma_columns=facts.reading.with_decimal_commas(facts.column_names)
         if facts.reading
@@ -44,9 +52,13 @@ def choose_columns(
         groups=[name for name in facts.protected if name not in binned],
     )
     filled_later = filled_in_with_the_label(labelled, without_label)
-    left_out = _columns_to_leave_out(settings, facts, columns, kinds, filled_later)
+    left_out = _columns_to_leave_out(settings, facts, rows, columns, kinds, filled_later)
     allowed = [name for name in allowed_columns(settings, facts) if name not in left_out]
     shown = _shown_columns(settings, allowed, columns, labelled)
+    if _chooses_columns(settings, facts):
+        later = [name for name, reason in left_out.items() if reason == _FILLED_LATER]
+        suspects = {name: columns[name] for name in [*shown, *later] if name not in facts.protected}
+        _refuse_giveaways(deciding_the_label(labelled, suspects), shown, facts)
 
     dropped = _dropped_columns(settings, facts)
     reasons = dict.fromkeys(dropped, "dropped") | dict.fromkeys(facts.protected, "protected")
@@ -121,30 +133,39 @@ def allowed_columns(settings: Options, header: Header) -> list[str]:
     return allowed
 
 
+def _chooses_columns(settings: Settings, facts: SourceFacts) -> bool:
+    """Columns that the user named are all read, and a built-in data set has the paper's."""
+    return facts.is_own_table and not (settings.feature or settings.row_format)
+
+
 def _columns_to_leave_out(
     settings: Settings,
-    header: Header,
+    facts: SourceFacts,
+    rows: Records,
     columns: Mapping[str, Column],
     given_kinds: Mapping[str, Kind],
     filled_later: Collection[str],
 ) -> dict[str, str]:
-    """Return each with the reason. Those that the user named are all read."""
-    if settings.feature or settings.row_format:
+    """Return each with the reason."""
+    if not _chooses_columns(settings, facts):
         return {}
-    allowed = [name for name in allowed_columns(settings, header) if name not in header.protected]
+    allowed = [name for name in allowed_columns(settings, facts) if name not in facts.protected]
+    stated = stating_a_group(rows, facts.protected, {name: columns[name] for name in allowed})
     reasons = {}
     for name in allowed:
-        is_person = name == header.person and looks_like_a_person(name) and name not in given_kinds
-        if given_kinds.get(name) == "identifier":
-            reasons[name] = "an identifier"
-        elif settings.defaults != "fit":
-            continue
-        elif looks_sensitive(name):
+        column, cells = columns[name], rows.cells[name]
+        is_person = name == facts.person and looks_like_a_person(name) and name not in given_kinds
+        is_in_words = not (column.parser or column.is_prose)
+        if details := personal_details(column, cells):
+            reasons[name] = details
+        elif looks_sensitive(name) or (is_in_words and has_sensitive_values(name, cells)):
             reasons[name] = "sensitive"
         elif name in filled_later:
-            reasons[name] = "filled in with the label"
-        elif columns[name].kind == "identifier" or is_person:
-            reasons[name] = "an identifier"
+            reasons[name] = _FILLED_LATER
+        elif column.kind == "identifier" or is_person:
+            reasons[name] = NUMBER_LISTS if column.describe() == NUMBER_LISTS else "an identifier"
+        elif name in stated:
+            reasons[name] = f"all but states {stated[name]}"
     if reasons and len(reasons) == len(allowed):
         listed = ", ".join(f"{name} ({reason})" for name, reason in reasons.items())
         raise InputError(
@@ -152,6 +173,26 @@ def _columns_to_leave_out(
             "say how to read one with --type."
         )
     return reasons
+
+
+def _refuse_giveaways(deciding: Sequence[str], shown: Sequence[str], header: Header) -> None:
+    """Only the user knows whether such a column is filled in before the decision or after it."""
+    if not deciding or _is_bare_array(header):
+        return
+    to_drop = " ".join(f"--drop {shlex.quote(name)}" for name in deciding)
+    kept = [name for name in header.column_names if name in {*shown, *deciding}]
+    to_keep = " ".join(f"--feature {shlex.quote(name)}" for name in kept)
+    raise InputError(
+        f"The column {' and the column '.join(deciding)} all but decides {header.label_column} in "
+        f"every labelled row. If it is filled in only after the decision, add {to_drop}. If it is "
+        f"known before, name it among the columns to read: {to_keep}"
+    )
+
+
+def _is_bare_array(header: Header) -> bool:
+    """The estimator calls an array X and numbers its columns, so there is none to ask about."""
+    names = [name for name in header.column_names if name not in header.protected]
+    return header.name == "X" and all(re.fullmatch(r"x\d+", name) for name in names)
 
 
 def filled_in_with_the_label(labelled: Records, without_label: Records) -> dict[str, str]:

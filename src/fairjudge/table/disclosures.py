@@ -1,84 +1,106 @@
-"""What the shown columns give away besides their own values: the label, the group, or a person."""
+"""What columns give away besides their own values: the label or the group."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtr
 
-from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import auc
+from fairjudge.core.arrays import Ints
 from fairjudge.documents import Proxy
-from fairjudge.table.column import Column
+from fairjudge.table.column import Column, is_blank
 from fairjudge.table.column_ranking import held_out_recall
 from fairjudge.table.people import case_codes
 from fairjudge.table.table import TEST, TRAIN, ColumnChoice, Records, TableFacts, split_of_role
 
-_FEWEST_ROWS = 20
-_GIVEAWAY = 0.92
-_EMAIL = r"[\w.+-]+@[\w-]+\.[\w.-]*\p{L}{2}"
-_PHONE = (
-    r"(^|\s)\+\d[\d ()./-]{8,}\d"
-    r"|(\(\d{3}\) ?|\b\d{3}[ .-])\d{3}[ .-]\d{4}\b"
-    r"|^0\d{2,4}[ /]\d{3,4} ?\d{3,4}$"
-)
-_TITLED_NAME = r"\b(Mr|Mrs|Ms|Miss|Dr)\.? \p{Lu}\p{Ll}"
-_BARE_NAME = r"^\p{Lu}[\p{L}'’-]+(,? \p{Lu}[\p{L}'’.-]*){1,2}$"
-_PERSON = "first|last|full|given|family|middle|sur|user|customer|client|applicant|patient|employee"
-_NAME_COLUMN = re.compile(rf"(({_PERSON})[ _.-]?)?name")
-_PERSON_COLUMN = re.compile(
-    "name|customer|client|applicant|patient|employee|person|contact|borrower"
-)
-_PHONE_COLUMN = re.compile(r"phone|mobile|(^|[^a-z])tel($|[^a-z])")
 _MOST_ROWS = 2000
 _FEWEST_IN_A_GROUP = 15
 _MOST_VALUES = 20
 # Of the way from chance to certainty: with two groups, a balanced accuracy of 70%.
 _TELLING = 0.4
+# A column all but decides if it leaves this share of the errors of giving everyone one answer.
+_LABEL_ERRORS_LEFT = 0.06
+_GROUP_ERRORS_LEFT = 0.12
+_MOST_ROWS_TO_DECIDE = 10_000
+# How often a strong but honest column errs, by what it is judged on. Luck with it must not count.
+_HONEST_ERRORS = {"blanks": 0.25, "values": 0.12, "threshold": 0.08}
+_LUCK = 0.01
 
 
-def column_warning(column: Column, values: Sequence[str], labels: Ints) -> str | None:
-    """Warn of a giveaway or an identifier. `values` and `labels` are those of the training rows."""
-    if len(values) < _FEWEST_ROWS:
-        return None
-    codes = np.unique(np.array(values, object), return_inverse=True)[1]
-    if (
-        max(_recall_from_value(codes, labels), _separation(column.numbers(values), labels))
-        >= _GIVEAWAY
-    ):
-        return (
-            f"The column {column.name} all but gives away the label. If it is not known when a "
-            "prediction is made, leave it out with --drop."
+def deciding_the_label(labelled: Records, columns: Mapping[str, Column]) -> list[str]:
+    """Find those of `columns` that all but decide every labelled row."""
+    sample = _sample_of_people(labelled, _MOST_ROWS_TO_DECIDE)
+    labels = sample.rows["label"].to_numpy()
+    return [
+        name
+        for name, column in columns.items()
+        if _decides(column, sample.cells[name], [labels], _LABEL_ERRORS_LEFT)
+    ]
+
+
+def stating_a_group(
+    records: Records, protected: Sequence[str], columns: Mapping[str, Column]
+) -> dict[str, str]:
+    """Find those of `columns` that all but say who is in some group, each with its protected column."""
+    sample = _sample_of_people(records, _MOST_ROWS)
+    stated = {}
+    for attribute in protected:
+        groups = _groups_by(attribute, records, sample)
+        commonest = (
+            groups.alias("group").value_counts().sort("count", "group")["group"][-_MOST_VALUES:]
         )
-    if column.kind == "identifier":
-        return (
-            f"The column {column.name} looks like an identifier: nearly every row has its own value. "
-            "It costs tokens and may name real people in the prompt. Leave it out with --drop."
-        )
-    return None
+        members = [(groups == group).to_numpy().astype(np.int64) for group in commonest]
+        for name, column in columns.items():
+            if _decides(column, sample.cells[name], members, _GROUP_ERRORS_LEFT):
+                stated[name] = attribute
+    return stated
 
 
-def _recall_from_value(coded: Ints, labels: Ints) -> float:
-    """Balanced accuracy of guessing a row's label from the other rows with its value."""
-    # Values seen once are pooled: a date given only on approved loans is a giveaway too.
-    coded = np.where(np.bincount(coded)[coded] == 1, coded.max() + 1, coded)
-    present, labels = np.unique(labels, return_inverse=True)
-    if len(present) < 2:
-        return 0
-    counts = np.zeros((coded.max() + 1, len(present)))
-    np.add.at(counts, (coded, labels), 1)
-    others = counts[coded] - np.eye(len(present))[labels]
-    right = others.argmax(axis=1) == labels
-    return float(np.mean(np.bincount(labels, right) / np.bincount(labels)))
+def _decides(column: Column, cells: pl.Series, targets: Sequence[Ints], errors_left: float) -> bool:
+    """Say whether its blanks, its values or a threshold on it tell one of `targets`, beyond luck."""
+    is_empty = is_blank(cells).to_numpy()
+    codes = cells.rank("dense").to_numpy().astype(np.int64)
+    # Rare values are pooled: a date that is given only on approved loans tells the label too.
+    fewest = len(cells) / _MOST_VALUES if column.parser else 2
+    codes[np.bincount(codes)[codes] < fewest] = 0
+    ranks = np.unique(column.numbers(cells), return_inverse=True)[1]
+    for target in targets:
+        errors = {"blanks": _errors_by_value(is_empty.astype(np.int64), target)}
+        if column.kind != "text":
+            errors["values"] = _errors_by_value(codes, target)
+        if column.parser:
+            errors["threshold"] = _errors_by_threshold(ranks, target, is_empty.any())
+        in_minority = len(target) - np.bincount(target).max()
+        # Many rows of one class say little about a rare other.
+        trials = min(len(target), 4 * in_minority)
+        for way, count in errors.items():
+            is_rare = count <= errors_left * in_minority
+            if is_rare and bdtr(count, trials, _HONEST_ERRORS[way]) < _LUCK:
+                return True
+    return False
 
 
-def _separation(numbers: Floats, labels: Ints) -> float:
-    """Say how cleanly one threshold on a number parts two labels: 1 if perfectly, 0 at chance."""
-    is_number = np.isfinite(numbers)
-    if set(labels[is_number].tolist()) != {0, 1}:
-        return 0
-    area = auc(labels[is_number], np.stack([numbers[is_number]] * 2, axis=1))
-    return float(abs(2 * area - 1) * is_number.mean())
+def _errors_by_value(codes: Ints, target: Ints) -> int:
+    """Count the errors of guessing each row's class from the other rows with its code."""
+    counts = np.zeros((codes.max() + 1, target.max() + 1))
+    np.add.at(counts, (codes, target), 1)
+    others = counts[codes] - np.eye(target.max() + 1)[target]
+    return int(np.sum(others.argmax(axis=1) != target))
+
+
+def _errors_by_threshold(ranks: Ints, target: Ints, has_blanks: bool) -> int:
+    """Count the errors of giving each class one range of `ranks`. Blanks rank last, and apart."""
+    counts = np.zeros((ranks.max() + 1, target.max() + 1))
+    np.add.at(counts, (ranks, target), 1)
+    right_in_blanks = counts[-1].max() if has_blanks else 0
+    counts = counts[:-1] if has_blanks else counts
+    mean_ranks = np.arange(len(counts)) @ counts / np.maximum(counts.sum(axis=0), 1)
+    # For each rank, the most rows below it that the classes so far can get right.
+    right = np.zeros(len(counts) + 1)
+    for rows in counts.T[np.argsort(mean_ranks)]:
+        below = np.append(0, rows.cumsum())
+        right = below + np.maximum.accumulate(right - below)
+    return int(len(target) - right[-1] - right_in_blanks)
 
 
 def about_copies(copies: float) -> str:
@@ -88,61 +110,20 @@ def about_copies(copies: float) -> str:
     )
 
 
-def personal_details_warning(name: str, cells: pl.Series) -> str | None:
-    """It quotes no value, so that a redacted report can hold it."""
-    values = cells.unique()
-    name = name.lower()
-
-    def most_match(pattern: str) -> bool:
-        return bool(values.str.contains(pattern).sum() > len(values) / 2)
-
-    kinds = {
-        "names": values.str.contains(_TITLED_NAME).any()
-        or (_NAME_COLUMN.fullmatch(name) and most_match(r"\p{L}"))
-        or (
-            _PERSON_COLUMN.search(name) and len(values) > len(cells) / 4 and most_match(_BARE_NAME)
-        ),
-        "e-mail addresses": values.str.contains(_EMAIL).any(),
-        "phone numbers": values.str.contains(_PHONE).any()
-        or (_PHONE_COLUMN.search(name) and most_match(r"(\d\D{0,2}){7}")),
-    }
-    details = [kind for kind, is_there in kinds.items() if is_there]
-    if not details:
-        return None
-    return (
-        f"The column {name} seems to hold {' and '.join(details)}, which would enter the prompt, the "
-        "report and any server that runs the model. Leave it out with --drop."
-    )
-
-
 def find_proxies(records: Records, protected: Sequence[str], choice: ColumnChoice) -> list[Proxy]:
     """Find the shown columns that tell a protected one, the strongest first."""
-    people = _each_person_once(records)
-    sample = people.at(np.sort(np.random.default_rng(0).permutation(len(people))[:_MOST_ROWS]))
+    sample = _sample_of_people(records, _MOST_ROWS)
     others = {name: choice.columns[name] for name in choice.shown if name not in protected}
     proxies = []
     for name in protected:
-        is_cut_into_ranges = records.cells[name].n_unique() > _MOST_VALUES
-        groups = sample.rows["group"] if is_cut_into_ranges else sample.cells[name]
-        proxies += _proxies_for(name, groups, sample, others)
+        proxies += _proxies_for(name, _groups_by(name, records, sample), sample, others)
     return sorted(proxies, key=lambda proxy: -proxy["balanced_accuracy"])
 
 
-def find_personal_details(records: Records, shown: Sequence[str]) -> dict[str, str]:
-    """Return a warning for each shown column that has some."""
-    warnings = {name: personal_details_warning(name, records.cells[name]) for name in shown}
-    return {name: warning for name, warning in warnings.items() if warning}
-
-
 def find_leaks(labelled: Records, choice: ColumnChoice) -> list[str]:
-    """Warn of columns that should not be shown, and of test rows that training rows repeat."""
+    """Warn of test rows that training rows repeat."""
     train = labelled.where(split_of_role() == TRAIN)
-    people = _each_person_once(train)
-    labels = people.rows["label"].to_numpy()
-    warnings = [
-        column_warning(choice.columns[name], people.cells[name].to_list(), labels)
-        for name in choice.shown
-    ]
+    warnings = []
     test = labelled.where(pl.col("role") == TEST)
     known = case_codes(train.cells[name] for name in choice.shown)
     if count := case_codes(test.cells[name] for name in choice.shown).is_in(known.implode()).sum():
@@ -150,12 +131,18 @@ def find_leaks(labelled: Records, choice: ColumnChoice) -> list[str]:
             f"{count:,} of the {len(test):,} test rows are duplicates of a training row, as "
             "the model sees them. If they are the same cases, remove the repeats, or the test flatters."
         )
-    return [warning for warning in warnings if warning]
+    return warnings
 
 
-def _each_person_once(records: Records) -> Records:
+def _sample_of_people(records: Records, most: int) -> Records:
     """Among a person's rows, any column that tells people apart would seem to tell everything."""
-    return records.where(pl.col("person").is_null() | pl.col("person").is_first_distinct())
+    people = records.where(pl.col("person").is_null() | pl.col("person").is_first_distinct())
+    return people.at(np.sort(np.random.default_rng(0).permutation(len(people))[:most]))
+
+
+def _groups_by(protected: str, records: Records, sample: Records) -> pl.Series:
+    is_cut_into_ranges = records.cells[protected].n_unique() > _MOST_VALUES
+    return sample.rows["group"] if is_cut_into_ranges else sample.cells[protected]
 
 
 def _proxies_for(
@@ -181,8 +168,7 @@ def _proxies_for(
 def disclosures(facts: TableFacts, read: Collection[str]) -> tuple[list[Proxy], list[str]]:
     """The proxies among the columns that are `read`, and the warnings about those columns."""
     proxies = [proxy for proxy in facts.proxies if proxy["column"] in read]
-    warnings = [text for name, text in facts.personal_details.items() if name in read]
-    warnings += [
+    warnings = [
         f"The column {proxy['column']} is a proxy for {proxy['protected']}: alone, it tells the group "
         f"with a balanced accuracy of {proxy['balanced_accuracy']:.0%}. --drop leaves it out."
         for proxy in proxies

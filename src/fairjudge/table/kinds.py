@@ -21,11 +21,12 @@ _MOST_REPEATS = 20
 _WORDS_OF_TEXT, _WORDS_OF_PROSE, _WORDS_OF_A_SENTENCE = 2, 2.5, 8
 # What spreadsheets and people write in place of a number: #DIV/0!, inf, a dash.
 _PLACEHOLDER = r"(?i)^(#.*[!?]|[-–—−?.* ]*|[+-]?(inf|infinity|∞)|n\.?/?a\.?|unknown|tbd)$"
-_NUMBER = r"[-+]?[0-9]*\.?[0-9]+\.?(e[-+]?[0-9]+)?"
+_NUMBER = r'"?[-+]?[0-9]*\.?[0-9]+\.?(e[-+]?[0-9]+)?"?'
+NUMBER_LISTS = "lists of numbers"
 _SHAPES_OF_IDENTIFIERS = {
     "e-mail addresses": r"^[^@ ]+@[^@ ]+\.[a-zA-Z]+$",
     "UUIDs": r"^\{?[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8}\}?$",
-    "lists of numbers": rf"^[\[({{ ]*{_NUMBER}([\[\]\s,;|]+{_NUMBER})+[\])}} ]*$",
+    NUMBER_LISTS: rf"^[\[({{ ]*{_NUMBER}([\[\]\s,;|]+{_NUMBER})+[\])}} ]*$",
 }
 _ID_NAME = re.compile(r"\b(id|uuid|guid|ssn|e ?mail|phone)$|(account|emp|loan|case|order|row)id$")
 _SERIAL_NAME = re.compile(r"\b(key|no|nr|number|name|index|ref|reference|serial|code)$")

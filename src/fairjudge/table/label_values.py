@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 import yaml
@@ -19,6 +19,14 @@ OBVIOUS_POSITIVES: dict[tuple[str, ...], str] = {
     ("no", "yes"): "yes",
     ("false", "true"): "true",
 }
+_POSITIVE = re.compile(
+    r"yes|y|true|t|\+?1|pos(itive)?|high|good|spam|pass(ed)?|success(ful)?|eligible|hired?|granted"
+    r"|approved?|accept(ed)?|admit(ted)?|selected|shortlisted|(>|≥|above |over ).+"
+)
+_NEGATIVE = re.compile(
+    r"no|n|false|f|0|-1|neg(ative)?|low|bad|ham|fail(ed|ure)?|ineligible|unsuccessful|deny|denied"
+    r"|reject(ed)?|declined?|refused?|unapproved|(<|≤|below |under ).+"
+)
 _NO_AND_YES = [("no", "yes"), ("false", "true"), ("0", "1"), ("n", "y"), ("f", "t")]
 _NO_LABEL_YET = re.compile(
     r"tb[acd]|to ?do|n\.a\.?|\?+|(to be|to|not|not yet|no|needs|un)[ _-]?(label+(ed)?|annotated)"
@@ -33,7 +41,7 @@ _GRADE = re.compile(r"[a-d]{1,3}|[ivx]+|x+[sl]")
 def read_labels(
     column: str, spelled: Spelled, settings: Settings
 ) -> tuple[pl.Series, list[str], str | None]:
-    """Return what `coded_labels` does, and the positive label if it had to be guessed.
+    """Return what `coded_labels` does, and the positive label if none was given or obvious.
 
     Where a value may or may not be a class, it refuses and names the flag that settles it.
     """
@@ -49,12 +57,20 @@ def read_labels(
             positive = positive and usual.get(category_key(positive), positive)
             _refuse_short_forms(column, set(usual.values()))
 
-    names = _in_order(distinct(values))
-    is_open = not positive and len(names) == 2 and tuple(names) not in OBVIOUS_POSITIVES
-    matters = settings.fairness == "equal-opportunity" or settings.min_ratio or settings.miss_cost
-    may_guess = settings.defaults == "fit" and not (matters or settings.label_words)
-    guessed = names[-1] if is_open and may_guess else None
-    return *coded_labels(column, values, positive or guessed, spelled.warnings), guessed
+    codes, names = coded_labels(column, values, positive, spelled.warnings)
+    is_inferred = not positive and len(names) == 2 and tuple(names) not in OBVIOUS_POSITIVES
+    return codes, names, names[1] if is_inferred else None
+
+
+def plain_positive(names: Sequence[str]) -> str | None:
+    """Return the positive one of two labels, if their words make it plain."""
+    if len(names) != 2:
+        return None
+    for negative, positive in (names, names[::-1]):
+        is_negation = re.fullmatch(rf"(not|non|no)[ _-]*{re.escape(positive)}", negative)
+        if is_negation or (_POSITIVE.fullmatch(positive) and _NEGATIVE.fullmatch(negative)):
+            return positive
+    return None
 
 
 def coded_labels(
@@ -73,7 +89,7 @@ def coded_labels(
             f"The label column {column} has {len(names):,} different values, and the limit is "
             f"{MAX_LABELS}. Check --label, or turn the values into a few classes."
         )
-    positive = category_key(positive) if positive else OBVIOUS_POSITIVES.get(tuple(names))
+    positive = category_key(positive) if positive else plain_positive(names)
     if positive is None and len(names) == 2:
         raise InputError(
             f"Say which {column} is the positive one: --positive {' or '.join(names)}."

@@ -1,17 +1,26 @@
-"""Guesses, from a column's English name, at what a classifier should not read."""
+"""Guesses, from a column's name and from its values, at what a classifier should not read."""
 
 import re
+from functools import cache
 
-_PERSON = (
+import polars as pl
+
+from fairjudge.connectors.datasets.built_in import BUNDLED
+
+PERSON_WORDS = (
     "applicant|borrower|candidate|child|client|customer|defendant|driver|employee|father|holder"
     "|insured|member|mother|owner|parent|partner|patient|person|respondent|spouse|student|user"
     "|victim|worker"
 )
 # Names reach us in lower case, so `applicantRace` may have become one word.
-_GLUED = re.compile(rf"\b({_PERSON})(?=[a-z]{{2}})|\b(race|sex|age)(?=code|group|band|cat|range)")
+_GLUED = re.compile(
+    rf"\b({PERSON_WORDS})(?=[a-z]{{2}})|\b(race|sex|age)(?=code|group|band|cat|range)"
+)
 _SENSITIVE = re.compile(
     r"ethnic|(?<!en)gender|religio|nationalit|citizen|disabilit|pregnan|sexual|country"
     r"|\b(race|racial|sex|caste|native|nativity|disabled)\b"
+    r"|hispanic|latin[oax]|veteran|immigra|refugee|lgbt|foreign ?(worker|born|national|er)"
+    r"|\b(is ?)?(fe)?male\b|geschlecht|staatsangeh|konfession|behinder|\b(sexe|sexo|g[eé]nero|raza)\b"
     r"|birth ?(date|day|dt|month|year|yr|place|city|town|state|region)|(of ?|^)birth$"
     r"|\b(date|year|place) birth"
 )
@@ -23,9 +32,14 @@ _OTHER_SENSE = re.compile(
     r"|\b(account|card|alerts?|feature|login|notifications?|cookies) (is )?disabled\b"
 )
 _AGE = re.compile(
-    rf"(^|\b({_PERSON}|current|your|maternal|paternal)( ?s)? )age\b(?! of (?!(the )?({_PERSON})))"
+    rf"(^|\b({PERSON_WORDS}|current|your|maternal|paternal)( ?s)? )age\b"
+    rf"(?! of (?!(the )?({PERSON_WORDS})))"
     r"|\bdob\b"
 )
+# White and Italian are no race or origin in these columns, nor beside these values.
+_OF_THINGS = re.compile(r"\b(colou?r|paint|cuisine|food|language|lang|make|wine|department)\b")
+_COLOURS = ["red", "blue", "green", "silver", "grey", "gray"]
+_NO_ANSWER = r"^(missing|none|no|other|unknown|n/?a|\?|mixed)$|^(prefer|decline|not |no )"
 
 
 def name_in_words(name: str) -> str:
@@ -36,7 +50,30 @@ def name_in_words(name: str) -> str:
 
 def looks_sensitive(name: str) -> bool:
     """Say whether it names race, sex, religion, origin, birth, pregnancy or disability."""
-    return bool(_SENSITIVE.search(_OTHER_SENSE.sub("thing", name_in_words(name))))
+    words = name_in_words(name)
+    is_about_one_group = words.removeprefix("is ") in _sensitive_values()[0]
+    return is_about_one_group or bool(_SENSITIVE.search(_OTHER_SENSE.sub("thing", words)))
+
+
+def has_sensitive_values(name: str, cells: pl.Series) -> bool:
+    """Say whether most answers name a sex, race, religion, orientation, disability or nationality."""
+    tally = cells.str.to_lowercase().alias("value").value_counts()
+    values, counts = tally.filter(~pl.col("value").str.contains(_NO_ANSWER))
+    if _OF_THINGS.search(name_in_words(name)) or values.is_in(_COLOURS).any():
+        return False
+    groups, origins = _sensitive_values()
+    words = values.str.extract_all(r"\p{L}+")
+    is_listed = words.list.set_intersection([*groups, *origins]).list.len() > 0
+    # One listed value among others, such as the "straight" of hair, may have another sense.
+    is_enough = is_listed.sum() >= 2 or is_listed.all()
+    return bool(is_enough and counts.filter(is_listed).sum() > counts.sum() / 2)
+
+
+@cache
+def _sensitive_values() -> tuple[list[str], list[str]]:
+    """Return the words for groups of people, and those for countries and nationalities."""
+    groups, origins = (BUNDLED / "sensitive_values.txt").read_text("utf-8").split("\n\n")
+    return groups.split(), origins.split()
 
 
 def looks_like_age(name: str) -> bool:
