@@ -19,11 +19,10 @@ _MOST_VALUES = 20
 # Of the way from chance to certainty: with two groups, a balanced accuracy of 70%.
 _TELLING = 0.4
 # A column all but decides if it leaves this share of the errors of giving everyone one answer.
-_LABEL_ERRORS_LEFT = 0.06
-_GROUP_ERRORS_LEFT = 0.12
+_ERRORS_LEFT = 0.1
 _MOST_ROWS_TO_DECIDE = 10_000
 # How often a strong but honest column errs, by what it is judged on. Luck with it must not count.
-_HONEST_ERRORS = {"blanks": 0.25, "values": 0.12, "threshold": 0.08}
+_HONEST_ERRORS = {"blanks": 0.25, "values": 0.12, "threshold": 0.07}
 _LUCK = 0.01
 
 
@@ -32,9 +31,7 @@ def deciding_the_label(labelled: Records, columns: Mapping[str, Column]) -> list
     sample = _sample_of_people(labelled, _MOST_ROWS_TO_DECIDE)
     labels = sample.rows["label"].to_numpy()
     return [
-        name
-        for name, column in columns.items()
-        if _decides(column, sample.cells[name], [labels], _LABEL_ERRORS_LEFT)
+        name for name, column in columns.items() if _decides(column, sample.cells[name], [labels])
     ]
 
 
@@ -51,12 +48,12 @@ def stating_a_group(
         )
         members = [(groups == group).to_numpy().astype(np.int64) for group in commonest]
         for name, column in columns.items():
-            if _decides(column, sample.cells[name], members, _GROUP_ERRORS_LEFT):
+            if _decides(column, sample.cells[name], members):
                 stated[name] = attribute
     return stated
 
 
-def _decides(column: Column, cells: pl.Series, targets: Sequence[Ints], errors_left: float) -> bool:
+def _decides(column: Column, cells: pl.Series, targets: Sequence[Ints]) -> bool:
     """Say whether its blanks, its values or a threshold on it tell one of `targets`, beyond luck."""
     is_empty = is_blank(cells).to_numpy()
     codes = cells.rank("dense").to_numpy().astype(np.int64)
@@ -69,12 +66,12 @@ def _decides(column: Column, cells: pl.Series, targets: Sequence[Ints], errors_l
         if column.kind != "text":
             errors["values"] = _errors_by_value(codes, target)
         if column.parser:
-            errors["threshold"] = _errors_by_threshold(ranks, target, is_empty.any())
+            errors["threshold"] = _errors_by_threshold(ranks, target, bool(is_empty.any()))
         in_minority = len(target) - np.bincount(target).max()
         # Many rows of one class say little about a rare other.
         trials = min(len(target), 4 * in_minority)
         for way, count in errors.items():
-            is_rare = count <= errors_left * in_minority
+            is_rare = count <= _ERRORS_LEFT * in_minority
             if is_rare and bdtr(count, trials, _HONEST_ERRORS[way]) < _LUCK:
                 return True
     return False

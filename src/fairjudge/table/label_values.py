@@ -20,11 +20,11 @@ OBVIOUS_POSITIVES: dict[tuple[str, ...], str] = {
     ("false", "true"): "true",
 }
 _POSITIVE = re.compile(
-    r"yes|y|true|t|\+?1|pos(itive)?|high|good|spam|pass(ed)?|success(ful)?|eligible|hired?|granted"
+    r"yes|y|ja|oui|s[ií]|true|t|\+?1|pos(itive)?|high|good|spam|pass(ed)?|success(ful)?|eligible|hired?|granted"
     r"|approved?|accept(ed)?|admit(ted)?|selected|shortlisted|(>|≥|above |over ).+"
 )
 _NEGATIVE = re.compile(
-    r"no|n|false|f|0|-1|neg(ative)?|low|bad|ham|fail(ed|ure)?|ineligible|unsuccessful|deny|denied"
+    r"no|n|nein|non|false|f|0|-1|neg(ative)?|low|bad|ham|fail(ed|ure)?|ineligible|unsuccessful|deny|denied"
     r"|reject(ed)?|declined?|refused?|unapproved|(<|≤|below |under ).+"
 )
 _NO_AND_YES = [("no", "yes"), ("false", "true"), ("0", "1"), ("n", "y"), ("f", "t")]
