@@ -48,9 +48,13 @@ def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> Table
 
 
 def _reported(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
-    """One classifier's answers, with `prediction` and `probability` as `predict` gives them."""
-    chances = None if answers["probabilities"].has_nulls() else answers["probabilities"].to_numpy()
-    columns = answer_columns(answers["prediction"].to_numpy(), chances, len(table.facts.labels))
+    """One classifier's answers, with the columns that `predict` gives."""
+    probabilities, scores = (
+        None if column.has_nulls() else column.to_numpy()
+        for column in answers.select("probabilities", "scores")
+    )
+    predictions = answers["prediction"].to_numpy()
+    columns = answer_columns(table.facts.labels, predictions, probabilities, scores)
     reported = {name: pl.Series(cells) for name, cells in columns.items()}
     return answers.with_columns(pl.col("label").cast(pl.Int64), **reported)
 
@@ -58,7 +62,7 @@ def _reported(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
 def _predictions(table: Table, answers: pl.DataFrame, row_format: RowFormat) -> pa.Table:
     texts = row_texts(table.at(answers["place"]).cells, row_format)
     rows = _reported(table, answers).with_columns(text=texts)
-    return rows.select("row_id", "text", *_ANSWER, "probability").to_arrow()
+    return rows.select("row_id", "text", *_ANSWER, "probability", "score").to_arrow()
 
 
 def _comparisons(table: Table, answers: pl.DataFrame) -> pa.Table:

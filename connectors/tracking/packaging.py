@@ -24,6 +24,7 @@ _OUTPUTS = {
     "prediction": "long",
     "probability": "double",
     "answer": "string",
+    "score": "double",
     "answer_note": "string",
     "threshold": "double",
     "version": "long",

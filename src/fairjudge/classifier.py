@@ -31,6 +31,7 @@ from fairjudge.errors import InputError
 from fairjudge.model.answer_table import answer_table, warnings_of
 from fairjudge.model.features import Values
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
+from fairjudge.model.head import probabilities_of
 from fairjudge.model.predictor import Predictions
 from fairjudge.model.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say
@@ -47,7 +48,9 @@ class Answers:
     predictions: Ints
     """Each row's label by its index, or the number of labels where there is no answer."""
     probabilities: Floats
-    """Of shape (rows, labels), before the threshold."""
+    """Of shape (rows, labels)."""
+    scores: Floats
+    """Of the same shape: what the threshold applies to."""
     cost: Cost
     warnings: list[str]
     """About the model's replies."""
@@ -106,7 +109,7 @@ class Classifier:
 
     @property
     def threshold(self) -> float | None:
-        """The probability above which the answer is label 1. None with more than two labels."""
+        """The `score` above which the answer is label 1. None with more than two labels."""
         if len(self.labels) > 2 or self.settings.scoring == "text":
             return None
         return positive_threshold(self.saved.offsets or [0.0, 0.0])
@@ -134,7 +137,7 @@ class Classifier:
         return chat_messages(prompt.fill(text), self.settings.system)
 
     def predict(self, rows: Any) -> Any:
-        """A frame with `row_id`, `prediction`, `probability`, `answer` and `answer_note`, in order.
+        """A frame with `row_id`, `prediction`, `probability`, `answer`, `score` and `answer_note`.
 
         It is of Polars for a Polars frame, and else of pandas. `answer_note` says why an answer is
         null, or how a row's values are unlike the run's.
@@ -153,16 +156,17 @@ class Classifier:
         return frame.set_index(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
     def predict_proba(self, rows: Any) -> Floats:
-        """(rows, labels): the probabilities, before `threshold`. NaN for an empty row."""
+        """(rows, labels): the probabilities, NaN for an empty row. `threshold` is not for these."""
         if self.settings.scoring == "text":
             raise InputError("A run with --scoring text has no probabilities. Use predict.")
         queries = queries_for(self.saved, self._read(rows))
-        return self._answer(queries, skip=queries.is_empty)[1]
+        return self._answer(queries, skip=queries.is_empty).probabilities
 
     def predict_every_row(self, rows: Any) -> Predictions:
-        """Give each row's prediction and probabilities, even if the row is empty."""
+        """Give each row's prediction and scores, even if the row is empty."""
         grid = self._read(rows)
-        return self._answer(queries_for(self.saved, grid), skip=np.zeros(len(grid), bool))
+        answers = self._answer(queries_for(self.saved, grid), skip=np.zeros(len(grid), bool))
+        return answers.predictions, answers.scores
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `classifier.json` into `folder`, so that `fairjudge.load(folder)` answers the same.
@@ -182,8 +186,8 @@ class Classifier:
         with StoredModels(
             self._workspace(), self.models, self.saved.label_words, on_asked
         ) as models:
-            predictions, probabilities = self.saved.predictor.answers_to(models, rows)
-        return Answers(predictions, probabilities, models.cost, models.warnings("prediction"))
+            predictions, scores = self.saved.predictor.answers_to(models, rows)
+        return self._with_probabilities(predictions, scores, models)
 
     def answer_table(
         self, grid: Grid, workspace: Workspace | None, on_asked: Callable[[int], None]
@@ -198,9 +202,11 @@ class Classifier:
             "the model's reply was no label": is_no_label & ~queries.is_empty,
             **queries.oddities,
         }
-        probabilities = None if self.settings.scoring == "text" else answers.probabilities
+        is_written = self.settings.scoring == "text"
+        probabilities = None if is_written else answers.probabilities
+        scores = None if is_written else answers.scores
         return answer_table(
-            self.labels, answers.predictions, probabilities, notes, answers.warnings
+            self.labels, answers.predictions, probabilities, scores, notes, answers.warnings
         )
 
     def source_at(self, address: str) -> Source:
@@ -247,14 +253,14 @@ class Classifier:
     def _workspace(self) -> Workspace | None:
         return Workspace(self.settings.workspace) if "workspace" in self._given_settings else None
 
-    def _answer(self, queries: Queries, *, skip: Bools) -> Predictions:
+    def _answer(self, queries: Queries, *, skip: Bools) -> Answers:
         """Answer new rows under a progress bar, and show the warnings."""
         self.warn_of_verdict()
         with progress("Predicting", len(skip)) as bar:
             answers = self._answer_new_rows(queries, skip, self._workspace(), bar.advance)
         for warning in answers.warnings:
             say(f"Warning: {warning}")
-        return answers.predictions, answers.probabilities
+        return answers
 
     def _answer_new_rows(
         self,
@@ -265,14 +271,21 @@ class Classifier:
     ) -> Answers:
         """Answer all rows but those to `skip`, with models that are checked against the run's."""
         predictions = np.full(len(skip), len(self.labels))
-        probabilities = np.full((len(skip), len(self.labels)), np.nan)
+        scores = np.full((len(skip), len(self.labels)), np.nan)
         asked = np.flatnonzero(~skip)
         with StoredModels(workspace, self.models, self.saved.label_words, on_asked) as models:
             if len(asked):
                 self.models.require_as_fitted(models)
                 texts = [queries.texts[row] for row in asked]
                 answers = self.saved.predictor.answers(models, texts, lambda: queries.values(asked))
-                predictions[asked], probabilities[asked] = answers
+                predictions[asked], scores[asked] = answers
                 if "embedder" in self.saved.roles:
                     self.models.embedder.forget()  # Or a server's memory would grow with each row.
-        return Answers(predictions, probabilities, models.cost, models.warnings("prediction"))
+        return self._with_probabilities(predictions, scores, models)
+
+    def _with_probabilities(
+        self, predictions: Ints, scores: Floats, models: StoredModels
+    ) -> Answers:
+        probabilities = probabilities_of(self.saved.head, predictions, scores)
+        warnings = models.warnings("prediction")
+        return Answers(predictions, probabilities, scores, models.cost, warnings)

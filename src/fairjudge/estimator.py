@@ -201,12 +201,12 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return self.classes_[[self._names.index(name) for name in self._saved.labels]][predictions]
 
     def predict_proba(self, X: Any) -> Floats:
-        """(rows, classes), moved by the threshold so that the largest is the prediction."""
-        predictions, probabilities = self._answers(X)
+        """(rows, classes): the scores, moved by the threshold so that the largest is the prediction."""
+        predictions, scores = self._answers(X)
         if self._saved.model_settings.get("scoring") == "text":
             raise InputError("A run with --scoring text has no probabilities. Use predict.")
         with np.errstate(divide="ignore"):
-            moved = softmax(np.log(probabilities) + (self._saved.offsets or 0))
+            moved = softmax(np.log(scores) + (self._saved.offsets or 0))
         # On the threshold itself, rounding must not put another class first.
         rows, largest = np.arange(len(moved)), np.sort(moved, axis=1)
         is_tied = largest[:, -2] >= moved[rows, predictions]

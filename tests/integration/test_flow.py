@@ -133,7 +133,7 @@ def test_the_files_agree_with_the_model_and_each_other(first):
     prompt = (out / "prompt.txt").read_text()
     scores = synthetic.additive([prompt.replace("{{row}}", text) for text in rows["text"]])
     assert json.loads((out / "result.json").read_text()) == first
-    assert list(rows) == ["row_id", "text", "group", "label", "prediction", "probability"]
+    assert list(rows) == ["row_id", "text", "group", "label", "prediction", "probability", "score"]
     assert rows["probability"] == pytest.approx(np.exp(scores[:, 1]))
     assert first["metrics"]["dp_gap"] == pytest.approx(
         demographic_parity_difference(

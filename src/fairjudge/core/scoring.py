@@ -54,8 +54,6 @@ def classify(
     return vote(log_probs + (offsets or 0)), softmax(np.nan_to_num(log_probs))
 
 
-def reported_probability(predictions: Ints, probabilities: Floats) -> Floats:
-    """Of label 1 if there are two labels, else of the predicted one."""
-    label = 1 if probabilities.shape[1] == 2 else predictions % probabilities.shape[1]
-    reported: Floats = probabilities[np.arange(len(predictions)), label]
-    return reported
+def reported_labels(predictions: Ints, label_count: int) -> Ints:
+    """Give the label whose probability each row reports: 1 of two, else the predicted one."""
+    return np.ones_like(predictions) if label_count == 2 else predictions % label_count

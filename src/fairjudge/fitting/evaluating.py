@@ -23,6 +23,7 @@ from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.model.file import Samples
+from fairjudge.model.head import probabilities_of
 from fairjudge.model.predictor import Predictions
 from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.settings.declaring import Role
@@ -88,10 +89,15 @@ def evaluate(
         samples = _samples(job, problem, selection)
         label_next = wanted_rows(method, problem, selection) if setup.is_cross_validated else []
     parts = []
-    for name, rows, (predictions, probabilities) in answered:
-        is_written = settings.scoring == "text" and job.methods.get(name, method).uses_model
-        chances = None if is_written else probabilities
-        parts.append(answers_table(table, name, rows.marks[PLACE], predictions, chances))
+    for name, rows, (predictions, scores) in answered:
+        places = rows.marks[PLACE]
+        if settings.scoring == "text" and job.methods.get(name, method).uses_model:
+            parts.append(answers_table(table, name, places, predictions, None))
+        else:
+            chances = probabilities_of(
+                {**selection.parts, **selections}[name].head, predictions, scores
+            )
+            parts.append(answers_table(table, name, places, predictions, chances, scores))
     cost = models.cost
     for rival in outside_rivals(job, table):
         theirs, their_cost = rival.answers(setup.train.examples(selection.rows))
@@ -178,14 +184,17 @@ def _answers_in_folds(
         asks_model = method.uses_model and any(selection.asks_model for selection in selections)
         places = affordable if asks_model else judging
         predictions = np.zeros(len(places), np.int64)
-        probabilities = np.zeros((len(places), problem.shape[1]))
+        scores = np.zeros((len(places), problem.shape[1]))
         for fold in np.unique(problem.folds[places]):
             held = problem.folds[places] == fold
             answers = method.answers(
                 problems[fold], selections[fold], problem.train.at(places[held])
             )
-            predictions[held], probabilities[held] = answers
-        yield name, problem.train.at(places), (predictions, probabilities)
+            predictions[held], scores[held] = answers
+            if name == chosen:  # Each fold has its own threshold, and the run reports one.
+                scores[held] *= np.exp(np.subtract(selections[fold].offsets, final.offsets))
+        scores /= scores.sum(axis=1, keepdims=True)
+        yield name, problem.train.at(places), (predictions, scores)
     for rows in _confirming_rows(problem, final):
         for name, selection in ({chosen: final} | final.parts).items():
             if selection.asks_model <= final.asks_model:  # No part may cost more than the whole.

@@ -9,24 +9,35 @@ import pyarrow as pa
 
 from fairjudge.connectors.tables.export import NOTE_COLUMN
 from fairjudge.core.arrays import Bools, Floats, Ints
-from fairjudge.core.scoring import reported_probability
+from fairjudge.core.scoring import reported_labels
 
 
 def answer_columns(
-    predictions: Ints, probabilities: Floats | None, label_count: int
+    labels: list[str], predictions: Ints, probabilities: Floats | None, scores: Floats | None
 ) -> dict[str, pa.Array]:
-    """Make the columns `prediction` and `probability`, null where an answer is no label."""
-    is_no_label = predictions == label_count
-    reported = pa.nulls(len(predictions), pa.float64())
-    if probabilities is not None:
-        reported = pa.array(reported_probability(predictions, probabilities), mask=is_no_label)
-    return {"prediction": pa.array(predictions, mask=is_no_label), "probability": reported}
+    """Make `prediction`, `probability`, `answer` and `score`, null where an answer is no label."""
+    is_no_label = predictions == len(labels)
+    places = np.arange(len(predictions)), reported_labels(predictions, len(labels))
+
+    def reported(figures: Floats | None) -> pa.Array:
+        if figures is None:
+            return pa.nulls(len(predictions), pa.float64())
+        return pa.array(figures[places], mask=is_no_label)
+
+    prediction = pa.array(predictions, mask=is_no_label)
+    return {
+        "prediction": prediction,
+        "probability": reported(probabilities),
+        "answer": pa.array(labels).take(prediction),
+        "score": reported(scores),
+    }
 
 
 def answer_table(
     labels: list[str],
     predictions: Ints,
     probabilities: Floats | None,
+    scores: Floats | None,
     notes: Mapping[str, Bools],
     model_warnings: list[str],
 ) -> pa.Table:
@@ -38,11 +49,9 @@ def answer_table(
     for note, has_note in notes.items():
         for row in np.flatnonzero(has_note):
             row_notes[row].append(note)
-    columns = answer_columns(predictions, probabilities, len(labels))
     content = {
         "row_id": np.arange(len(predictions)),
-        **columns,
-        "answer": pa.array(labels).take(columns["prediction"]),
+        **answer_columns(labels, predictions, probabilities, scores),
         NOTE_COLUMN: pa.array(["; ".join(texts) or None for texts in row_notes], pa.string()),
     }
     counts = {note: int(has_note.sum()) for note, has_note in notes.items() if has_note.any()}

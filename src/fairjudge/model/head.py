@@ -1,12 +1,13 @@
 """A head: a linear model from a row's features to a score for each label. It is plain data to save."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fairjudge.core.arrays import Floats
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import row_max, softmax
+from fairjudge.model.calibration import Calibration, fit_calibration
 from fairjudge.model.features import Encoding, Matrix, encoded, side_by_side
 
 
@@ -77,6 +78,8 @@ class Head:
     reads_margins: bool = False
     depths: list[int] = field(default_factory=list)
     """It reads the model's hidden state after each of these numbers of layers."""
+    calibration: Calibration | None = None
+    """Without one, its scores stand for its probabilities."""
 
     @property
     def columns(self) -> list[str]:
@@ -99,7 +102,10 @@ class Head:
         features = side_by_side(
             [encoded(self.encodings, blank), np.ones((1, self.width - encoded_width))]
         )
-        numbers = [np.array(self.label.weights), self.scores(features) + (offsets or 0)]
+        scores = self.scores(features) + (offsets or 0)
+        numbers = [np.array(self.label.weights), scores]
+        if self.calibration:
+            numbers.append(self.calibration.of(scores.argmax(axis=1), softmax(scores)))
         if self.correction:
             numbers.append(np.array(self.correction.group.weights))
         if not all(np.isfinite(part).all() for part in numbers):
@@ -107,14 +113,28 @@ class Head:
 
     def scores(self, features: Matrix) -> Floats:
         """(rows, labels): with the offsets added, the highest is the answer."""
-        scores = self.label.logits(features)
-        of_label = softmax(scores)
-        if self.label_shares:
-            scores = of_label / self.label_shares
-        if self.correction:
-            of_group = softmax(self.correction.group.logits(features))
+        return self.corrected(self.label.logits(features), self.group_chances(features))
+
+    def group_chances(self, features: Matrix) -> Floats | None:
+        return softmax(self.correction.group.logits(features)) if self.correction else None
+
+    def corrected(self, logits: Floats, of_group: Floats | None) -> Floats:
+        """Give the scores of rows with these logits, and these chances of being in each group."""
+        of_label = softmax(logits)
+        scores = of_label / self.label_shares if self.label_shares else logits
+        if self.correction and of_group is not None:
             charges = self.correction.charges(of_label, of_group)
             if self.correction.ties:
                 return charged(of_label, charges, np.array(self.correction.ties))
             scores = scores - charges
         return scores
+
+    def calibrated(self, logits: Floats, of_group: Floats | None, labels: Ints) -> "Head":
+        """Add the calibration that fits rows with these held-out logits."""
+        scores = self.corrected(logits, of_group)
+        return replace(self, calibration=fit_calibration(logits, scores, labels))
+
+
+def probabilities_of(head: Head | None, predictions: Ints, scores: Floats) -> Floats:
+    """A prompt's scores are its probabilities, and so are those of a head without a calibration."""
+    return head.calibration.of(predictions, scores) if head and head.calibration else scores

@@ -1,9 +1,11 @@
 """The rivals that need no language model. They read the columns that the prompt shows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.rows import Rows
 from fairjudge.core.threshold import Curve, threshold_curve
 from fairjudge.errors import InputError
@@ -18,12 +20,38 @@ _AIMS = (0, 0.25, 0.5, 0.75, 1)
 _FOLDS = 5
 _ROWS_A_FEATURE = 10
 
+Scoring = Callable[[Matrix], Floats]
+
 
 def _select_plain(problem: Problem) -> Selection:
     known = problem.train.features()
     features = Features(known, problem.row_format.columns, problem.columns)
-    fitted = regression(features.of(known), problem.train.labels, problem.shape[1], balanced=True)
-    return Selection(head=Head(features.encodings, fitted))
+    encoded = features.of(known)
+    fitted = regression(encoded, problem.train.labels, problem.shape[1], balanced=True)
+    head = Head(features.encodings, fitted)
+    return Selection(head=_calibrated(head, problem.train, encoded, balanced=True))
+
+
+def _as_if_new(rows: Rows, known: Matrix, fit: Callable[[Ints], Scoring]) -> Floats:
+    """Score each row as a new one. `fit` learns from the rows at some places."""
+    scores = fit(np.arange(len(rows)))(known)
+    if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
+        # It all but memorises so few rows, and what suits them would not suit new ones.
+        folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
+        for fold in range(_FOLDS):
+            held = np.flatnonzero(folds == fold)
+            scores[held] = fit(np.flatnonzero(folds != fold))(known[held])
+    return scores
+
+
+def _calibrated(head: Head, rows: Rows, known: Matrix, *, balanced: bool = False) -> Head:
+    def fit(places: Ints) -> Scoring:
+        if len(places) == len(rows):
+            return head.label.logits
+        count = len(head.label.intercepts)
+        return regression(known[places], rows.labels[places], count, balanced=balanced).logits
+
+    return head.calibrated(_as_if_new(rows, known, fit), head.group_chances(known), rows.labels)
 
 
 def _blind_columns(setup: Setup) -> list[str]:
@@ -54,14 +82,10 @@ def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogi
 
 
 def _curve(setup: Setup, rows: Rows, known: Matrix, aim: float) -> Curve:
-    scores = _regression(setup, rows, known, aim).scores(known)
-    if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
-        # It all but memorises so few rows, and a threshold that suits them would not suit new ones.
-        folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
-        for fold in range(_FOLDS):
-            others = np.flatnonzero(folds != fold)
-            without = _regression(setup, rows.at(others), known[others], aim)
-            scores[folds == fold] = without.scores(known[np.flatnonzero(folds == fold)])
+    def fit(places: Ints) -> Scoring:
+        return _regression(setup, rows.at(places), known[places], aim).scores
+
+    scores = _as_if_new(rows, known, fit)
     goal = goal_for(setup, len(rows))
     return threshold_curve(
         scores[:, 1:] - scores[:, :1], goal, groups=rows.groups, labels=rows.labels
@@ -76,6 +100,7 @@ def _select_fair(problem: Problem) -> Selection:
     curve = curves[best]
     details = threshold_details(curve, len(rows)) | {"price_aim": aims[best]}
     head = replace(_regression(problem, rows, known, aims[best]).head, encodings=features.encodings)
+    head = _calibrated(head, rows, known)
     return Selection(offsets=curve.offsets[curve.best].tolist(), details=details, head=head)
 
 

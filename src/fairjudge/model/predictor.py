@@ -16,7 +16,10 @@ from fairjudge.model.features import Matrix, Values, encoded, side_by_side
 from fairjudge.model.head import Head
 
 Predictions = tuple[Ints, Floats]
-"""Each row's prediction, and its probabilities of shape (rows, labels)."""
+"""Each row's prediction, and its scores of shape (rows, labels), to which the threshold applies.
+
+A row's scores add up to 1. `probabilities_of` turns them into probabilities.
+"""
 
 # A margin is a feature, so one that stands for "no chance at all" must not outweigh the rest.
 _WIDEST_MARGIN = 20.0

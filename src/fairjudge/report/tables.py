@@ -53,6 +53,7 @@ _GROUP_COLUMNS = {
     "positive_rate": ("Selection rate", percent),
     "labelled_rows": ("With a label", count),
     "base_rate": ("Base rate", percent),
+    "mean_probability": ("Mean probability", percent),
     "true_positive_rate": ("True positive rate", percent),
     "false_positive_rate": ("False positive rate", percent),
     "accuracy": ("Accuracy", percent),

@@ -200,9 +200,19 @@ def _describe_groups(answers: Answers, every: Floats, known: Floats) -> list[Rec
             "people": round(float(every[group].sum()), 1),
             "accuracy": defined(ratio(known[group].trace(), known[group].sum())),
             "base_rate": defined(ratio(known[group, label].sum(), known[group].sum())),
+            **_mean_probability(labelled, group, label),
             **{rate: defined(values[group, column]) for rate, values in rates.items()},
         }
         for group, name in enumerate(answers.group_names)
         if every[group].any()
         for column, label in enumerate(positives(label_count))
     ]
+
+
+def _mean_probability(labelled: Answers, group: int, label: int) -> Record:
+    """Over the rows of the group's `base_rate`, which it matches if it is calibrated there."""
+    if labelled.probabilities is None:
+        return {}
+    weights = (labelled.groups == group) * (1.0 if labelled.weights is None else labelled.weights)
+    total = weights @ labelled.probabilities[:, label]
+    return {"mean_probability": defined(ratio(total, weights.sum()))}

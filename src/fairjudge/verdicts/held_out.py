@@ -5,7 +5,7 @@ The table has a row for each answer that a classifier gave to a row that did not
 - `classifier`, the name of a method, of a part of one, or of a rival;
 - `place`, the row's position in its `Table`, with its `row_id`, `role`, `group` and `label`;
 - `prediction`, which is the number of labels for an answer that is none of them;
-- `probabilities`, one for each label, or null;
+- `probabilities`, one for each label, or null, and the `scores` that the threshold applied to;
 - `weight`, how many people the row is evidence of.
 
 `judging.py` then draws the findings of the whole run from these figures.
@@ -51,7 +51,12 @@ class Judgement:
 
 
 def answers_table(
-    table: Table, classifier: str, places: Ints, predictions: Ints, probabilities: Floats | None
+    table: Table,
+    classifier: str,
+    places: Ints,
+    predictions: Ints,
+    probabilities: Floats | None,
+    scores: Floats | None = None,
 ) -> pl.DataFrame:
     """One classifier's answers to the rows at these `places` of the table."""
     kind = pl.Array(pl.Float64, len(table.facts.labels))
@@ -62,6 +67,7 @@ def answers_table(
         place=pl.Series(places, dtype=pl.Int64),
         prediction=pl.Series(predictions, dtype=pl.Int64),
         probabilities=chances,
+        scores=chances if scores is None else pl.Series(scores).cast(kind),
     )
 
 

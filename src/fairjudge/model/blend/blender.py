@@ -242,11 +242,12 @@ class Blender:
         correction, offsets = fit_correction(
             sample, self._goal(len(rows), confirming), offsets, groups.linear() if groups else None
         )
+        head = replace(draft.head, correction=correction)
         return Selection(
             rows=[] if draft.demonstrations is None else draft.demonstrations.tolist(),
             columns=[] if draft.demonstrations is None else self._shown,
             offsets=offsets.tolist(),
-            head=replace(draft.head, correction=correction),
+            head=head.calibrated(sample.logits, of_group, sample.labels),
             most_confirming=confirming,
         )
 
