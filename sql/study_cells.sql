@@ -6,7 +6,12 @@ WITH current AS (
     WHERE study IS NOT NULL AND study_run_id IS NOT NULL
     QUALIFY study_run_id = arg_max(study_run_id, finished) OVER (PARTITION BY study)
 ), figures AS (
-    PIVOT (SELECT run_id, method, metric, value FROM metrics)
+    PIVOT (
+        SELECT run_id, method, replace(metric, 'test/', '') AS metric,
+            arg_max_null(value, starts_with(metric, 'test/')) AS value
+        FROM metrics
+        GROUP BY ALL
+    )
     ON metric IN (
         'accuracy', 'balanced_accuracy', 'f1', 'auc', 'dp_gap', 'eo_gap', 'opportunity_gap',
         'dp_ratio', 'mutual_information'

@@ -79,9 +79,13 @@ def _held_out(table: Table, answers: pl.DataFrame) -> pa.Table:
 
 
 def _metrics(judgement: Judgement) -> pa.Table:
+    """List the report's figures. Where they rest on more than the test rows, those get a prefix."""
+    reported = judgement.compared | judgement.on_all_rows
+    evaluations = [(method, "", evaluation) for method, evaluation in reported.items()]
+    evaluations += [(name, "test/", judgement.compared[name]) for name in judgement.on_all_rows]
     rows = [
-        (method, metric, value, *(evaluation.intervals.get(metric) or (None, None)))
-        for method, evaluation in judgement.compared.items()
+        (method, prefix + metric, value, *(evaluation.intervals.get(metric) or (None, None)))
+        for method, prefix, evaluation in evaluations
         for metric, value in evaluation.metrics.items()
     ]
     schema = {"method": str, "metric": str, "value": float, "low": float, "high": float}

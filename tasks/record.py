@@ -35,6 +35,7 @@ from fairjudge.table.table import Table
 from fairjudge.tasks import evaluate, select
 from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
+from fairjudge.verdicts.judging import as_judged
 
 _SHOWN = ("method", "accuracy", "balanced_accuracy", "dp_gap", "eo_gap", "mutual_information")
 
@@ -86,7 +87,8 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
         deliver(workspace, result, folder, params, entries.mlflow_metrics(result))
     publish(workspace, entries.catalog_entry(result, cell), _tables(job, run))
 
-    methods = {settings.method: result, **result["comparisons"]}
+    judged = as_judged(result)
+    methods = {settings.method: judged, **judged["comparisons"]}
     metrics = [{"method": name, **figures["metrics"]} for name, figures in methods.items()]
     show_table("demonstrations", result["demonstrations"])
     show_table("metrics", metrics, _SHOWN)

@@ -8,6 +8,7 @@ from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_t
 from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.connectors.tracking import registry
 from fairjudge.connectors.tracking.runs import log_run, rename_run
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
 from fairjudge.refreshing.contest import Contest, contest_between
@@ -44,6 +45,7 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
     settings = job.settings
     finding = decide(challenger, champion, settings.omega, settings.min_gain, findings_of(result))
     reason = reason_for(finding, result, champion, contest.is_within_noise)
+    challenger |= {"gap_on_shared_rows": challenger["gap"], **_reported_gap(result)}
     changes = None
     if champion and (rows := challenger["rows"]):
         changes = {"rows": rows, "changed": contest.changed, "share": contest.changed / rows}
@@ -64,6 +66,13 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
     write_into(result_file.parent, "gate.json", json.dumps(outcome, indent=2, ensure_ascii=False))
     _announce(job, run.challenger.run_id, outcome)
     return outcome
+
+
+def _reported_gap(result: Record) -> Record:
+    """Give the gap that the run's report shows, which may rest on other rows than the contest."""
+    if confirmation := result["confirmation"]:
+        return {key: confirmation[key] for key in ("gap", "low", "high", "ratio")}
+    return {"gap": result["metrics"][GAP_OF[result["settings"]["fairness"]]]}
 
 
 def _release(job: Job, run: Ungated, passes: bool, reason: str) -> tuple[str, str]:
@@ -104,7 +113,7 @@ def _announce(job: Job, run_id: str, outcome: Record) -> None:
         for role in ("challenger", "champion")
         if outcome[role]
     ]
-    figures = ("balanced_accuracy", "gap")
+    figures = [name for name in ("balanced_accuracy", "gap", "expected_cost") if name in sides[0]]
     metrics = [(f"gate/{side['role']}_{name}", side[name], 0) for side in sides for name in figures]
     tags = {registry.DECISION: outcome["decision"], registry.REASON: outcome["reason"]}
     log_run(job.workspace, run_id, tags=tags, metrics=metrics)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fairjudge.connectors.tracking.runs import metric_part
 from fairjudge.documents import Audit, Record, Result
+from fairjudge.verdicts.judging import as_judged
 
 Metric = tuple[str, float | None, int]
 """Its name, its value and its step."""
@@ -76,7 +77,9 @@ def mlflow_metrics(result: Result) -> Iterator[Metric]:
     for name, amount in result["cost"].items():
         if isinstance(amount, int | float):
             yield name, amount, 0
-    yield from _figures(result)
+    yield from _figures(as_judged(result))
+    if result["held_out"]:
+        yield from ((f"test/{name}", value, 0) for name, value in result["metrics"].items())
 
 
 def audit_metrics(audit: Audit) -> Iterator[Metric]:

@@ -95,6 +95,12 @@ def test_the_same_holds_in_a_bucket(bucket, source, capsys):
         assert "would overwrite" in capsys.readouterr().err
 
 
+def test_the_answers_begin_with_the_mark_by_which_a_spreadsheet_knows_utf_8():
+    assert main(["predict", "run", "parts/jan.csv", "--out", "answers.csv"]) == 0
+    header = b"\xef\xbb\xbfrow_id,prediction,probability,answer,score,"
+    assert Path("answers.csv").read_bytes().startswith(header)
+
+
 def test_a_second_command_for_one_output_is_refused_and_the_first_ends_well(capsys):
     statuses = []
 

@@ -71,6 +71,24 @@ def test_the_champion_is_the_prompt_that_the_gate_judged(promoted):
     assert outcome["challenger"]["gap"] == pytest.approx(confirmation["gap"])
 
 
+def test_mlflow_and_duckdb_show_the_reports_gap(promoted):
+    task, outcome = promoted
+    result = json.loads(Path(outcome["out"], "result.json").read_text())
+    gap, on_test_rows = result["confirmation"]["gap"], result["metrics"]["dp_gap"]
+    logged = task.client.get_run(result["mlflow_run_id"]).data.metrics
+    stored = dict(
+        query(task.workspace, "SELECT metric, value FROM latest.metrics WHERE method = 'judge'")
+    )
+    assert gap != pytest.approx(on_test_rows)
+    for figures in (logged, stored):
+        assert figures["dp_gap"] == pytest.approx(gap)
+        assert figures["test/dp_gap"] == pytest.approx(on_test_rows)
+    assert logged["gate/challenger_gap"] == pytest.approx(gap)
+    assert logged["interval/dp_gap_high"] == pytest.approx(result["confirmation"]["high"])
+    for group in result["held_out"]["groups"]:
+        assert logged[f"group/{group['group']}/rows"] == group["rows"]
+
+
 def test_another_form_of_the_same_table_is_no_change(task):
     rows = exported_on(1, ROWS[:801])
     task.source.write_bytes(loans.delimited([rows[0], *rows[:0:-1]], ";").encode("utf-16"))
@@ -97,6 +115,8 @@ def test_a_worse_model_on_new_rows_is_refused_and_no_row_changes_its_split(promo
     assert "is not above the champion's" in outcome["reason"]
     assert outcome["champion"]["rows"] == outcome["challenger"]["rows"]
     assert outcome["decisions_changed"]["changed"] > 0
+    result = json.loads(Path(outcome["out"], "result.json").read_text())
+    assert outcome["challenger"]["gap"] == result["confirmation"]["gap"]
     assert task.live() == 1
     tags = task.client.get_run(outcome["challenger"]["run_id"]).data.tags
     assert tags["gate.reason"] == outcome["reason"]
@@ -139,3 +159,13 @@ def test_a_cross_validated_champion_is_judged_by_its_held_out_answers(tmp_path):
     second = task.refresh([rows[0], *rows[:0:-1]], method="blend", budget=200, approval="manual")
     assert second["champion"]["rows"] == second["challenger"]["rows"]
     assert second["live_version"] == 1
+
+
+@pytest.mark.slow
+def test_a_task_that_prices_a_miss_promotes_the_cheaper_classifier(tmp_path):
+    task = Task(tmp_path, defaults="fit", max_gap=0.5, method="blend", model=None)
+    task.refresh(with_column("approved", lambda n, row: row[-1] if n < 400 else "", ROWS))
+    outcome = task.refresh(miss_cost=8)
+    assert outcome["challenger"]["balanced_accuracy"] < outcome["champion"]["balanced_accuracy"]
+    assert outcome["challenger"]["expected_cost"] < outcome["champion"]["expected_cost"]
+    assert outcome["decision"] == "promoted"

@@ -55,7 +55,7 @@ def test_predict_gives_the_runs_own_predictions(result, unlabelled, tmp_path):
     found = pd.read_csv(tmp_path / "out.csv")
     assert_own(result, found)
     assert found["answer"].tolist() == [["no", "yes"][p] for p in found["prediction"]]
-    with (tmp_path / "out.csv").open() as file:
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
         cells = {cell for row in csv.reader(file) for cell in row}
     assert {"'=1+1", "02100"} <= cells
     assert "=1+1" not in cells

@@ -143,7 +143,9 @@ def test_a_prediction_of_the_clients_own_file_is_shared_among_workers(stack):
     stack.client.request("PATCH", "/work_pools/fairjudge-gpu", json={"concurrency_limit": 2})
     where = ["--out", f"{stack.root}/a.csv", "--workspace", stack.root, "--deployed"]
     assert main(["predict", "out", "new.csv", *where]) == 0
-    lines = list(csv.DictReader(place_of(f"{stack.root}/a.csv").read_text().splitlines()))
+    lines = list(
+        csv.DictReader(place_of(f"{stack.root}/a.csv").read_text("utf-8-sig").splitlines())
+    )
     assert [int(line["row_id"]) for line in lines] == list(range(len(ROWS)))
     assert [int(line["prediction"]) for line in lines] == [int(row[3]) > 55000 for row in ROWS]
     assert len(named(stack, "predict new.csv")) == 2

@@ -15,7 +15,7 @@ from fairjudge.fitting.job import Job
 from fairjudge.refreshing.source import require_whole, requiring_quiet, seen_in
 from fairjudge.refreshing.state import refresh_settings
 from fairjudge.table.matching import matched
-from fairjudge.verdicts.gate import decide
+from fairjudge.verdicts.gate import decide, expected_cost
 from fairjudge.verdicts.judging import findings_of
 from tests.support import in_memory, loans
 from tests.support.loans import with_column
@@ -24,6 +24,8 @@ from tests.support.task import Task
 NO_LIMIT = {"balanced_accuracy": 0.7, "gap": 0.05, "collapsed": False}
 WITHIN = NO_LIMIT | {"max_gap": 0.1, "verdict": "met"}
 BETTER = {"balanced_accuracy": 0.71}
+CHEAP = WITHIN | {"expected_cost": 0.3}
+DEAR = WITHIN | BETTER | {"expected_cost": 0.6}
 
 
 @pytest.mark.parametrize(
@@ -41,10 +43,18 @@ BETTER = {"balanced_accuracy": 0.71}
         (WITHIN, WITHIN | BETTER | {"collapsed": True}, 0, "champion_collapsed"),
         (NO_LIMIT | BETTER | {"gap": 0.09}, NO_LIMIT, 0, "no_better"),
         (NO_LIMIT | {"gap": 0.01}, NO_LIMIT | BETTER, 0, "better"),
+        (CHEAP, DEAR, 0, "better"),
+        (CHEAP, DEAR, 0.4, "barely_better"),
+        (DEAR, CHEAP, 0, "no_better"),
     ],
 )
 def test_the_gates_rule(challenger, champion, min_gain, kind):
     assert decide(challenger, champion, 0.7, min_gain)["kind"] == kind
+
+
+def test_a_miss_has_its_price_and_an_answer_that_is_no_label_is_wrong():
+    counts = np.array([[[5, 2, 1], [1, 4, 0]], [[3, 0, 0], [0, 3, 1]]])
+    assert expected_cost(counts, 8) == pytest.approx((3 + 8 * 2) / 20)
 
 
 def guessing(prompts, labels):

@@ -140,7 +140,7 @@ def _save_csv(target: Place, answered: _Answered) -> None:
     with (
         naming_bucket_faults(target),
         replacing(target) as partial,
-        partial.open("w", encoding="utf-8", newline="") as output,
+        partial.open("w", encoding="utf-8-sig", newline="") as output,
     ):
         _write_csv(output, answered)
     row_count = sum(part.row_count for part, _ in answered)

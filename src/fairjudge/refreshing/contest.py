@@ -10,7 +10,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.registry import Version, classifier_of
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import PLACE
-from fairjudge.documents import Confirmation, Figures
+from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.rivals import ask_saved
 from fairjudge.methods import has_limit, limits_to_check
@@ -22,6 +22,7 @@ from fairjudge.report.limits import with_reason
 from fairjudge.table.matching import matched
 from fairjudge.table.storing import rows_of_run, table_of_run
 from fairjudge.table.table import CONFIRM, TEST, TRAIN, Table
+from fairjudge.verdicts.gate import expected_cost
 from fairjudge.verdicts.held_out import answers_table, as_answers, confirm_limits, paired
 from fairjudge.verdicts.limits import measure
 
@@ -30,8 +31,8 @@ from fairjudge.verdicts.limits import measure
 class Contest:
     """The figures of both sides."""
 
-    challenger: Confirmation | Figures
-    champion: Confirmation | Figures | None = None
+    challenger: Record
+    champion: Record | None = None
     changed: int = 0
     """How many rows they answer differently."""
     is_within_noise: bool = False
@@ -70,12 +71,17 @@ def contest_between(
     return Contest(figures[0], figures[1], changed, is_within_noise)
 
 
-def _figures(job: Job, table: Table, setup: Setup, answers: pl.DataFrame) -> Confirmation | Figures:
+def _figures(job: Job, table: Table, setup: Setup, answers: pl.DataFrame) -> Record:
+    given = as_answers(table, answers)
     if not has_limit(setup.settings):
-        return measure(as_answers(table, answers).counts(), setup.gap) | {"rows": len(answers)}
+        return {**measure(given.counts(), setup.gap), "rows": len(answers)}
     limits = limits_to_check(setup)
     has_given_split = job.settings.split_column is not None
-    return with_reason(confirm_limits(table, answers, limits, has_given_split=has_given_split))
+    confirmation = confirm_limits(table, answers, limits, has_given_split=has_given_split)
+    figures: Record = {**with_reason(confirmation)}
+    if miss_cost := setup.settings.miss_cost:
+        figures["expected_cost"] = expected_cost(given.labelled.counts(), miss_cost)
+    return figures
 
 
 def _past_of(workspace: Workspace, table: Table, version: Version) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 from fairjudge.documents import Finding, Result
 from fairjudge.report.limits import limits_in_words
 
-_BETTER = "The challenger's {measure} of {new:.4f} is above the champion's {old:.4f}"
+_BETTER = "The challenger's {measure} of {new:.4f} is {side} the champion's {old:.4f}"
 _REASONS = {
     "cannot_judge": "The held-out rows lack a group or a label, so nothing can be judged.",
     "challenger_collapsed": "The challenger has collapsed: it gives nearly every row one answer.",
@@ -17,7 +17,7 @@ _REASONS = {
     "champion_over_limit": "The champion clearly breaks the limit. {breach}",
     "better": _BETTER + ".",
     "barely_better": _BETTER + ", but by no more than min_gain, {min_gain:g}.",
-    "no_better": "The challenger's {measure} of {new:.4f} is not above the champion's {old:.4f}.",
+    "no_better": "The challenger's {measure} of {new:.4f} is not {side} the champion's {old:.4f}.",
 }
 
 

@@ -34,10 +34,11 @@ _TITLES_UNDER_A_LIMIT = {
 }
 _MODEL_USES = {
     "read": "It reads the model's answer to each row, so predicting needs the model.",
-    "taught": "The language model helped to train it, but is not needed to predict.",
+    "taught": "It needs no model to predict. These labels cannot show that the model helped.",
     "no gain": "The model adds nothing that these labels show, so it needs no model to predict.",
     "none": "No model was given, so it reads only the table.",
 }
+_HELPED = "The language model helped to train it, but is not needed to predict."
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,13 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
             for finding in confirmation.get("findings", [])
             if finding["kind"] == "column_over_limit"
         ],
-        model_use=_MODEL_USES.get(result.get("details", {}).get("model_use")),
+        model_use=_model_use(result.get("details", {})),
     )
+
+
+def _model_use(details: Record) -> str | None:
+    use = details.get("model_use", "")
+    return _HELPED if use == "taught" and details.get("model_helped") else _MODEL_USES.get(use)
 
 
 def is_audit(result: Mapping[str, Any]) -> bool:

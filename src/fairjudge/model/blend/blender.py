@@ -33,6 +33,7 @@ from fairjudge.model.blend.learning import (
     taught,
     telling_words,
 )
+from fairjudge.model.blend.screening import MOST_ROWS_COMPARED, follows_rows, may_know_labels
 from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block, weigh
 from fairjudge.model.confirming import goal_for
@@ -84,16 +85,21 @@ class Blender:
         order = self._problem.order
         known = order[np.isin(order, rows)]
         drafts = {REGRESSION_ALONE: self._from_table(known, self._table.blocks)}
-        best, details = drafts[REGRESSION_ALONE], {"model_use": "none"}
+        best = drafts[REGRESSION_ALONE]
+        details: dict[str, object] = {"model_use": "none"}
         if self._problem.services.has_model:
             demonstrations, scores = self.choose_demonstrations(known)
             asked = self._asked(known, demonstrations, is_final)
             margins, states = self._read(demonstrations, asked)
             drafts[PROMPT_ALONE] = self._from_prompt(known, demonstrations, asked, margins, states)
-            pupil = self._from_table(known, taught(self._table.blocks, asked, margins))
-            live = self._from_all(known, demonstrations, asked, margins, states)
-            best, use = self._worth_its_cost(live, pupil, drafts[REGRESSION_ALONE])
-            details = {"model_use": use}
+            use = "no gain"
+            # Hidden states can tell the labels even where the margins do not.
+            if self._depths or self._may_know_labels(asked, margins):
+                pupil = self._from_table(known, taught(self._table.blocks, asked, margins))
+                live = self._from_all(known, demonstrations, asked, margins, states)
+                best, use = self._worth_its_cost(live, pupil, drafts[REGRESSION_ALONE])
+            gain, doubt = self._gain(best, drafts[REGRESSION_ALONE])
+            details = {"model_use": use, "model_helped": gain > doubt}
         groups = self._group_model(known)
         chosen = self._corrected(best, known, groups)
         parts = {name: self._corrected(draft, known, groups) for name, draft in drafts.items()}
@@ -138,6 +144,15 @@ class Blender:
         affordable = known[np.isin(known, self._problem.order[: self.budget.labelled])]
         spare = self._spare[: self.budget.spare if is_final else self.budget.spare_in_folds]
         return np.concatenate([affordable[~np.isin(affordable, demonstrations)], spare])
+
+    def _may_know_labels(self, asked: Ints, margins: Floats) -> bool:
+        """Rows that the prompt shows alike get one margin, whatever the model knows."""
+        shown = [repr([self._values[row][column] for column in self._shown]) for row in asked]
+        distinct = np.sort(np.unique(shown, return_index=True)[1])[:MOST_ROWS_COMPARED]
+        blocks = [block.at(asked[distinct]) for block in self._table.blocks]
+        has_label = self._labels[asked] != UNLABELLED
+        labels = self._labels[asked[has_label]]
+        return may_know_labels(margins[has_label], labels, follows_rows(blocks, margins[distinct]))
 
     def _learn(self, blocks: list[Block], rows: Ints, known: Ints) -> Learned:
         """`blocks` hold `rows`, of which those among `known` may show their labels."""
