@@ -13,14 +13,14 @@ from tests.support.in_memory import fit, report, run
 
 
 def applicants(count, seed):
-    """Few are hired, more of them men, and the club tells the sex of most."""
+    """Few are hired, more of them men, and the club hints at the sex."""
     rng = np.random.default_rng(seed)
     is_man = rng.random(count) < 0.5
-    skill = rng.normal(is_man - 0.5).round(2)
+    skill = rng.normal(0.5 * is_man - 0.25).round(2)
     return pd.DataFrame(
         {
             "skill": skill,
-            "club": np.where(is_man == (rng.random(count) < 0.8), "chess", "choir"),
+            "club": np.where(is_man == (rng.random(count) < 0.6), "chess", "choir"),
             "sex": np.where(is_man, "M", "F"),
             "hired": np.where(2 * skill + rng.logistic(size=count) > 1.5, "yes", "no"),
         }
@@ -39,7 +39,7 @@ TASK = {"label": "hired", "group": "sex", "max_gap": 0.1}
 @pytest.fixture(scope="module")
 def blend():
     table = applicants(2000, 0)
-    return fit(table.assign(hired=table["hired"][:200]), **TASK)
+    return fit(table.assign(hired=table["hired"][:500]), **TASK)
 
 
 @pytest.mark.parametrize("method", ["blend", "logistic", "fair-logistic"])

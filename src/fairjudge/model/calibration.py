@@ -18,7 +18,9 @@ _HEAD_WEIGHT = 100
 # Standard deviations of the priors on the logarithm of Platt's slope, and on his intercepts.
 _SLOPE_WIDTH = 0.5
 _INTERCEPT_WIDTH = 3.0
-_LEAST = 1e-6
+# Where the regression is flat, the line still rises, so that it keeps the rows' order.
+_LEAST_SLOPE = 0.005
+_LEAST_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _rescaled(logits: Floats, labels: Ints) -> Floats:
     """Give the chances after Platt's scaling, with one slope and an intercept for each label."""
     from scipy.optimize import minimize  # Slow to import, and every command loads this module.
 
-    logits = np.log(softmax(logits) + _LEAST)
+    logits = np.log(softmax(logits) + _LEAST_CHANCE)
     labelled = logits[labels >= 0]
     is_label = np.eye(logits.shape[1])[labels[labels >= 0]]
     widths = np.array([_SLOPE_WIDTH] + [_INTERCEPT_WIDTH] * logits.shape[1])
@@ -86,8 +88,7 @@ def _rising_line(
     _, bins, rows = np.unique(np.digitize(scores, edges), return_inverse=True, return_counts=True)
     shares = np.bincount(bins, expected) / rows
     shares += np.bincount(bins, surprises) / (np.bincount(bins, has_label) + _HEAD_WEIGHT)
-    rising = isotonic_regression(shares, weights=rows)
-    firsts = rising.blocks[:-1]
-    centres = np.add.reduceat(np.bincount(bins, scores), firsts) / rising.weights
-    heights = rising.x[firsts].clip(_LEAST, 1 - _LEAST)
+    centres = np.bincount(bins, scores) / rows
+    levels = isotonic_regression(shares, weights=rows).x.clip(0, 1)
+    heights = levels + _LEAST_SLOPE * (centres - levels)
     return [0.0, *centres.tolist(), 1.0], [0.0, *heights.tolist(), 1.0]
