@@ -7,6 +7,7 @@ from prefect import flow
 from fairjudge.addresses import place_of
 from fairjudge.connectors.store.files import naming_bucket_faults, write_json
 from fairjudge.errors import InputError
+from fairjudge.fitting.defaults import choose_for_machine
 from fairjudge.flows.study import run_cells
 from fairjudge.tasks.embed import embed
 from fairjudge.tasks.evaluate import evaluate
@@ -16,7 +17,16 @@ from fairjudge.tasks.predict import answer_parts
 from fairjudge.tasks.refresh import contest
 from fairjudge.tasks.select import select, tune
 
-_STAGES: list[Any] = [embed, tune, select, evaluate, contest, answer_parts, run_cells]
+_STAGES: list[Any] = [
+    choose_for_machine,
+    embed,
+    tune,
+    select,
+    evaluate,
+    contest,
+    answer_parts,
+    run_cells,
+]
 """A worker runs no function but these."""
 
 

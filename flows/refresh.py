@@ -11,6 +11,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from fairjudge.addresses import Place, place_of
+from fairjudge.connectors.orchestration.faults import disclosed
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.locks import lock_at
@@ -20,8 +21,10 @@ from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.fitting.job import Job
 from fairjudge.flows.select import select_and_record
+from fairjudge.progress import say
 from fairjudge.refreshing.source import require_usable, require_whole, requiring_quiet, seen_in
 from fairjudge.refreshing.state import TaskState, Ungated, refresh_settings
+from fairjudge.report.survey import describe_notices
 from fairjudge.table.storing import read_table
 from fairjudge.tasks.handoff import GpuStages
 from fairjudge.tasks.ingest import ingest, with_defaults_for
@@ -48,7 +51,7 @@ def refresh_flow(
             outcome = _refresh(job, state, pooled)
         except Exception as error:
             with suppress(Exception):  # The first error is the one to report.
-                state.note_outcome("failed", str(error))
+                state.note_outcome("failed", str(disclosed(error)))
             raise
         state.note_outcome(outcome["decision"], outcome["reason"])
     get_run_logger().info("%s: %s", outcome["decision"], outcome["reason"])
@@ -71,9 +74,11 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
 
     with requiring_quiet(job.settings):
         rows = ingest(job, earlier_runs, saved.needed_columns if saved else [])
-        job = with_defaults_for(job, rows)
+        job = with_defaults_for(job, rows, pooled=pooled)
         table = read_table(workspace, rows)
         seen = seen_in(job, table)
+    for line in describe_notices(table.summary()):
+        say(line)
     last = state.last_seen()
     run = None
     if last and last.fingerprint != seen.fingerprint:

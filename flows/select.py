@@ -50,7 +50,7 @@ def select_flow(
     with open_job(settings, module_folders, sent) as job:
         started = time.time()
         rows = ingest(job)  # Stored already, if the command has checked the job.
-        job = with_defaults_for(job, rows)
+        job = with_defaults_for(job, rows, pooled=pooled)
         data = serialize(job, rows)
         return select_and_record(job, data, started, pooled=pooled)
 

@@ -13,7 +13,7 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import StudyCell, read_study
 from fairjudge.connectors.models.opening import model_identity
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
-from fairjudge.connectors.orchestration.faults import is_disk_full
+from fairjudge.connectors.orchestration.faults import disclosed, is_disk_full
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.tracking.entries import CellOfStudy
@@ -26,7 +26,7 @@ from fairjudge.settings import Settings
 from fairjudge.settings.field_types import AbsolutePlace
 from fairjudge.tasks.handoff import call_on_pool
 from fairjudge.tasks.ingest import ingest
-from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.opening import open_job, reading_privately
 from fairjudge.tasks.serialize import serialize
 from fairjudge.tasks.study import summarize
 
@@ -50,6 +50,7 @@ def study_flow(
     with opening_once(sent):
         study = read_study(study_file, overrides)
     with (
+        reading_privately(*(cell.settings for cell in study.cells), sent=sent),
         open_job(study.cells[0].settings, [*module_folders, *study.module_folders], sent) as job,
         tracked_run(job.workspace, f"study {study.name}", flow_run_tags()) as run_id,
     ):
@@ -92,8 +93,10 @@ def run_cells(
         say(f"Cell {number} of {len(cells)}: {cell.title}")
         settings = cell.settings.model_copy(update={"out": cell.folder_in(out)})
         try:
-            cell_flow.with_options(flow_run_name=run_name(cell.title))(settings, cell.title)
-        except Exception as error:
+            with reading_privately(settings):
+                cell_flow.with_options(flow_run_name=run_name(cell.title))(settings, cell.title)
+        except Exception as raised:
+            error = disclosed(raised)
             if is_disk_full(error):
                 raise
             errors[cell.key] = str(error) if isinstance(error, FairjudgeError) else repr(error)

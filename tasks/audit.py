@@ -11,11 +11,10 @@ from fairjudge.addresses import Place
 from fairjudge.auditing.audit import Audited, audit_in_memory, check_audit
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
+from fairjudge.connectors.orchestration.faults import withholding_refusals
 from fairjudge.connectors.orchestration.schedules import require_valid_schedule
-from fairjudge.connectors.sources.snapshots import opening_once
-from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.catalog import publish, repair_paths
-from fairjudge.connectors.store.files import naming_bucket_faults, write_text
+from fairjudge.connectors.store.catalog import publish
+from fairjudge.connectors.store.files import write_text
 from fairjudge.connectors.store.run_folder import AUDIT_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
@@ -26,6 +25,7 @@ from fairjudge.report.page import render_audit
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.declaring import parse
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.tasks.opening import reading_privately, using_workspace
 from fairjudge.tasks.record import deliver
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.findings import first_of
@@ -43,15 +43,15 @@ def audit_settings(task_file: Path | None, overrides: dict[str, Any]) -> AuditSe
 def audit_workspace(settings: AuditSettings, sent: str | None = None) -> Iterator[Workspace]:
     """Check where the audit will write, and hold its workspace. Within, the source is read once."""
     require_valid_schedule(settings.schedule)
-    if settings.out:
-        inputs = [settings.source, settings.prompt, settings.swap]
-        require_safe_to_write(settings.out, inputs, AUDIT_FILES)
-        if (settings.out / "predictions.parquet").exists():
-            raise InputError(f"{settings.out} holds a run, which this would replace. Change --out.")
-    workspace = Workspace(settings.workspace)
-    with naming_bucket_faults(workspace.root), opening_once(sent), holding(workspace):
-        repair_paths(workspace)
-        yield workspace
+    with reading_privately(settings, sent=sent):
+        if out := settings.out:
+            require_safe_to_write(
+                out, [settings.source, settings.prompt, settings.swap], AUDIT_FILES
+            )
+            if (out / "predictions.parquet").exists():
+                raise InputError(f"{out} holds a run, which this would replace. Change --out.")
+        with using_workspace(settings.workspace) as workspace:
+            yield workspace
 
 
 @contextmanager
@@ -65,6 +65,7 @@ def checked_ahead(settings: AuditSettings, module_folders: Sequence[str]) -> Ite
 
 
 @stage
+@withholding_refusals()
 def measure_answers(
     workspace: Workspace, settings: AuditSettings, module_folders: Sequence[str]
 ) -> Audited:

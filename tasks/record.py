@@ -12,7 +12,8 @@ from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.orchestration.artifacts import show_table
 from fairjudge.connectors.store.catalog import publish
 from fairjudge.connectors.store.files import copy_tree, write_json, write_text
-from fairjudge.connectors.store.run_folder import AUDIT_FILES, RUN_FILES, move_into
+from fairjudge.connectors.store.privacy import removed_if_killed
+from fairjudge.connectors.store.run_folder import AUDIT_FILES, LABEL_NEXT_FILE, RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_rows, write_table
 from fairjudge.connectors.tracking import entries
@@ -33,6 +34,7 @@ from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
 from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
 from fairjudge.tasks import evaluate, select
+from fairjudge.tasks.ingest import source_rows
 from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
 from fairjudge.verdicts.judging import as_judged
@@ -69,7 +71,7 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
     prompt = saved.prompt.fill(ROW_SLOT)
 
     # MLflow gets its copies from here, because another run may be writing to `out`.
-    with tempfile.TemporaryDirectory() as temporary:
+    with tempfile.TemporaryDirectory() as temporary, removed_if_killed(Path(temporary)):
         folder = Path(temporary)
         if result["has_prompt"]:
             write_text(folder / "prompt.txt", prompt)
@@ -90,7 +92,7 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
     judged = as_judged(result)
     methods = {settings.method: judged, **judged["comparisons"]}
     metrics = [{"method": name, **figures["metrics"]} for name, figures in methods.items()]
-    show_table("demonstrations", result["demonstrations"])
+    show_table("demonstrations", result["demonstrations"], ["row_id"])
     show_table("metrics", metrics, _SHOWN)
     return out / "result.json"
 
@@ -107,7 +109,8 @@ def deliver(
     is_audit = "impact_ratios" in result
     move_into(place_of(result["out"]), folder, AUDIT_FILES if is_audit else RUN_FILES)
     run_id = result["mlflow_run_id"]
-    files = sorted(folder.iterdir())
+    # That file has the columns that were not read.
+    files = sorted(file for file in folder.iterdir() if file.name != LABEL_NEXT_FILE)
     log_run(workspace, run_id, params=params, metrics=metrics, data=result["data"], files=files)
 
 
@@ -136,13 +139,13 @@ def _write_label_next(
     """Returns how many rows it asks for. None are, if the source has changed during the run."""
     if not wanted:
         return 0
-    grid = read_source(job.settings)
+    grid = source_rows(job.settings) or read_source(job.settings)
     if grid.digest() != table.facts.digest:
         return 0
     rows = pl.DataFrame(wanted, ["row_id", "is_picked"], orient="row")
     remember_request(job.workspace.label_requests, table, rows)
     # With the mark by which a spreadsheet knows UTF-8.
-    with (folder / "label-next.csv").open("w", encoding="utf-8-sig", newline="") as file:
+    with (folder / LABEL_NEXT_FILE).open("w", encoding="utf-8-sig", newline="") as file:
         write_rows(file, grid, rows["row_id"].to_list())
     return len(rows)
 

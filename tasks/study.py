@@ -56,7 +56,7 @@ def summarize(workspace: Workspace, study: Study, errors: dict[str, str], run_id
         counts = [("cells", len(study.cells), 0), ("failed_cells", len(failed), 0)]
         log_run(workspace, run_id, metrics=counts, files=sorted(folder.iterdir()))
     show_table("results", rows, ("dataset", "k", "model", "method", *METRICS))
-    show_table("failed-cells", failed)
+    show_table("failed-cells", failed, ["cell"])
     return study.out / "study.json"
 
 

@@ -44,8 +44,8 @@ def read_swaps(path: Path | None, groups: Collection[str]) -> SwapTable:
     grid = read_table(local_copy(path), sorted(known), decimal="point", fixed=_UNNAMED)
     header = tuple(map(plain, grid.names))
     lines = tuple(zip(*(cells.to_pylist() for cells in grid.cells), strict=True))
-    if len(header) > 1 and set(header) <= known:
-        return SwapTable(lines, header)
+    if len(header) > 1 and set(header) <= known:  # The groups' names are words to swap too.
+        return SwapTable((*lines, tuple(name.strip() for name in grid.names)), header)
     if header != _UNNAMED:
         raise InputError(
             f"{path} should have two words on each line, as in Emily,Greg. For more columns, begin "

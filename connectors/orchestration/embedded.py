@@ -24,6 +24,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.artifacts import started_tasks
+from fairjudge.connectors.orchestration.faults import WithheldError
 from fairjudge.connectors.orchestration.server_start import embedded_server
 from fairjudge.errors import InputError
 from fairjudge.progress import say
@@ -60,8 +61,10 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
             _last_task[:] = started_tasks[-1:]
         started_tasks.clear()
         # A flow may choose a failed state to be noticed in the UI, and still have a result.
-        if isinstance(outcome := getattr(state.data, "result", None), dict):
+        if isinstance(outcome := getattr(state.data, "result", state.data), dict):
             return cast(R, outcome)
+        if isinstance(outcome, WithheldError):
+            raise outcome.refusal
         # In a notebook an event loop is running, where `state.result` would give a coroutine.
         return cast(R, run_coro_as_sync(state.aresult()))
 

@@ -2,12 +2,36 @@
 
 import errno
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fairjudge.errors import InputError
 
 _FULL = ("no space left on device", "disk is full", "disk quota exceeded")
 # By name, because the drivers of buckets are extras.
 _BUCKET_AWAY = ("EndpointConnectionError", "ConnectionClosedError", "ServiceRequestError")
+
+
+class WithheldError(InputError):
+    """Stands in for a refusal of the source, which may quote its cells, while Prefect looks on."""
+
+    refusal: InputError
+
+
+@contextmanager
+def withholding_refusals() -> Iterator[None]:
+    try:
+        yield
+    except InputError as refusal:
+        withheld = WithheldError(
+            "The source was refused. The reason may quote its rows, so it is not kept here. To see "
+            "it, run `fairjudge status` for a refresh, or else the same job from a terminal."
+        )
+        withheld.refusal = refusal
+        raise withheld from None
+
+
+def disclosed(error: Exception) -> Exception:
+    return error.refusal if isinstance(error, WithheldError) else error
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

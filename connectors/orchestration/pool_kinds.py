@@ -13,8 +13,7 @@ _WORKERS = {
 }
 # Every key of this Kubernetes secret, if there is one, is a variable of each job.
 _SECRET = "fairjudge"
-# Downloaded models outlive a Docker job in this volume. The folder is that of our Dockerfile.
-_CACHE_VOLUME = "fairjudge-cache:/home/fairjudge/.cache"
+_CACHE = "/home/fairjudge/.cache"  # Where the image of our Dockerfile keeps downloaded models.
 _KEEP_JOB_SECONDS = 24 * 3600
 
 
@@ -35,11 +34,15 @@ def job_template(kind: str, *, with_gpu: bool) -> dict[str, Any]:
         pod = template["job_configuration"]["job_manifest"]["spec"]["template"]["spec"]
         [container] = pod["containers"]
         container["envFrom"] = [{"secretRef": {"name": _SECRET, "optional": True}}]
+        # Only the operator can name a volume that outlives a job: a missing claim would block it.
+        variables["cache_volume"] = {"type": "object", "default": {"name": "cache", "emptyDir": {}}}
+        pod |= {"volumes": ["{{ cache_volume }}"], "securityContext": {"fsGroup": 1000}}
+        container["volumeMounts"] = [{"name": "cache", "mountPath": _CACHE}]
         if with_gpu:
             container.setdefault("resources", {}).setdefault("limits", {})["nvidia.com/gpu"] = 1
     if kind == "docker":
         variables["auto_remove"]["default"] = True
-        variables["volumes"]["default"] = [_CACHE_VOLUME]
+        variables["volumes"]["default"] = [f"fairjudge-cache:{_CACHE}"]
         if with_gpu:
             one_gpu = {"device_requests": [{"Count": 1, "Capabilities": [["gpu"]]}]}
             variables["container_create_kwargs"]["default"] = one_gpu

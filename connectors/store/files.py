@@ -71,6 +71,8 @@ def replacing(path: Place) -> Iterator[Path]:
     partial = path.with_name(partial_name())
     try:
         yield partial
+        with suppress(OSError):  # A file that is replaced is not opened to more people.
+            partial.chmod(partial.stat().st_mode & (path.stat().st_mode | 0o700))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -10,22 +10,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from platformdirs import user_cache_path
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.loopback import bypass_proxy
+from fairjudge.connectors.orchestration.faults import causes
 from fairjudge.connectors.sources.snapshots import local_copy
 from fairjudge.connectors.store.activity import abandoned, holding
 from fairjudge.connectors.store.files import copy_tree
 from fairjudge.connectors.store.locks import lock_at
+from fairjudge.connectors.store.privacy import close_like_new
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 
 _EXPERIMENT = "fairjudge"
 _LONGEST_PARAM = 6000
 _USUAL_UI = "http://127.0.0.1:5000"
+_LOGIN = re.compile(r"://[^/\s]*@")
 
 
 def _users_store(kind: str) -> str | None:
@@ -51,7 +53,8 @@ def open_client(workspace: Workspace) -> Any:
 
     bypass_proxy()
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # It would show a password.
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
     uri = tracking_uri(workspace)
     if not _users_store("TRACKING"):
         # MLflow's pooled connections would outlive a store that is deleted or moved.
@@ -65,7 +68,26 @@ def open_client(workspace: Workspace) -> Any:
                     f"MLflow's store {store} is damaged. Restore it from a backup, or move it away "
                     "to start with no runs and no champion."
                 )
-    return MlflowClient(uri, _users_store("REGISTRY") or uri)
+    return _WithoutPasswords(MlflowClient(uri, _users_store("REGISTRY") or uri))
+
+
+class _WithoutPasswords:
+    """An MLflow client whose errors leave out the login in a server's address."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
+            try:
+                return getattr(self._client, name)(*arguments, **options)
+            except Exception as error:
+                for cause in causes(error):
+                    if _LOGIN.search(str(cause)):
+                        cause.args = (_LOGIN.sub("://", str(cause)),)
+                raise
+
+        return call
 
 
 def _create_store(store: Path) -> None:
@@ -97,9 +119,8 @@ def _is_whole(store: Path) -> bool:
 
 def run_page(workspace: Workspace, run_id: str) -> str:
     """Return the run's address in MLflow's UI, without any password that the tracking URI holds."""
-    parts = urlsplit(os.environ.get("FAIRJUDGE_MLFLOW_UI") or tracking_uri(workspace))
-    served = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-    root = served if parts.scheme.startswith("http") else _USUAL_UI
+    address = _LOGIN.sub("://", os.environ.get("FAIRJUDGE_MLFLOW_UI") or tracking_uri(workspace))
+    root = address.partition("?")[0].rstrip("/") if address.startswith("http") else _USUAL_UI
     experiment = open_client(workspace).get_run(run_id).info.experiment_id
     return f"{root}/#/experiments/{experiment}/runs/{run_id}"
 
@@ -111,6 +132,8 @@ def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Ite
     A run whose process died without a word is ended by the next one to start.
     """
     client, experiment_id = open_experiment(workspace)
+    if not _users_store("TRACKING"):  # It will hold the prompt, and may be older than this job.
+        close_like_new(workspace.mlflow_store)
     for dead in abandoned(workspace):
         with suppress(Exception):  # It was no run, or one of another store.
             if client.get_run(dead).info.status == "RUNNING":
@@ -142,7 +165,7 @@ def open_experiment(workspace: Workspace) -> tuple[Any, str]:
             client = open_client(workspace)
             experiment = client.get_experiment_by_name(_EXPERIMENT)
             if experiment is None:
-                served = client.tracking_uri.startswith("http")
+                served = tracking_uri(workspace).startswith("http")
                 location = None if served else workspace.mlflow_artifacts.as_uri()
                 return client, client.create_experiment(_EXPERIMENT, artifact_location=location)
         except Exception as error:  # Each kind of store raises its own.

@@ -21,12 +21,13 @@ from fairjudge.connectors.config.task_file import (
 from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.server_start import start_server_soon
+from fairjudge.connectors.store.privacy import removed_if_killed
 from fairjudge.connectors.store.run_folder import STUDY_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError
-from fairjudge.fitting.defaults import spelled_out
+from fairjudge.fitting.defaults import spelled_out, with_fit_defaults
 from fairjudge.fitting.inspection import check_models, inspect_job
 from fairjudge.fitting.job import Job
 from fairjudge.flows.audit import audit_flow
@@ -45,8 +46,8 @@ from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import absolute_source
 from fairjudge.tasks.audit import audit_settings, audit_workspace, checked_ahead
-from fairjudge.tasks.ingest import ingest_ahead
-from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.ingest import ingest_ahead, table_unstored
+from fairjudge.tasks.opening import open_job, reading_privately
 
 
 def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
             start_server_soon()
             tracking_uri(given.workspace)
         # Faults and the cost show before Prefect's server is up.
-        job, table = ingest_ahead(given)
+        job, table = ingest_ahead(given, pooled=deployed)
         inspection = inspect_job(job, table)
         check_models(job, inspection)
         own = job.settings
@@ -122,7 +123,8 @@ def study(
     settings = _named(settings, deployed)
     planned = read_study(path, settings)
     first = planned.cells[0].settings
-    with open_job(first, planned.module_folders) as job:
+    every_run = [cell.settings for cell in planned.cells]
+    with reading_privately(*every_run), open_job(first, planned.module_folders) as job:
         if deployed:
             require_server()
         cost = study_cost(job, planned, opens_models=not deployed)
@@ -132,9 +134,7 @@ def study(
             return cost
         if all(model["error"] for model in cost["models"]):
             raise InputError(cost["models"][0]["error"])
-        require_safe_to_write(
-            planned.out, {cell.settings.source for cell in planned.cells}, STUDY_FILES
-        )
+        require_safe_to_write(planned.out, {run.source for run in every_run}, STUDY_FILES)
         say("\n".join(describe_study_cost(cost)))
         overrides = first.model_dump(mode="json", include={*settings, "workspace"})
         overrides["out"] = str(planned.out)
@@ -225,7 +225,8 @@ def inspect(
         pq.write_table(pa.table(read_frame(source).columns), rows)
         source = rows
     with _job_for(source, _named(settings)) as given:
-        job, table = ingest_ahead(given)
+        table = table_unstored(given)
+        job = with_fit_defaults(given, table.facts)
         inspection = inspect_job(job, table)
         if write_task:
             shown = {} if job.settings.row_format else {"feature": inspection["shown_columns"]}
@@ -258,6 +259,7 @@ def _stored_frame(frame: Any, workspace: Place, until: ExitStack) -> Path:
     grid, frames = read_frame(frame), Workspace(workspace).frames
     frames.mkdir(parents=True, exist_ok=True)
     folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=frames)))
+    until.enter_context(removed_if_killed(folder))
     path = folder / f"frame-{grid.digest()}.parquet"
     pq.write_table(pa.table(grid.columns), path)
     return path

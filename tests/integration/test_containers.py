@@ -56,7 +56,9 @@ def test_kubernetes_jobs_fit_the_schema_and_only_the_gpu_pools_ask_for_a_gpu(cli
         del pod["completions"], pod["parallelism"]
         kubernetes_validate.validate(manifest, "1.33", strict=True)
         assert manifest["spec"]["ttlSecondsAfterFinished"] == 86_400
+        assert pod["volumes"] == [{"name": "cache", "emptyDir": {}}]
         [container] = pod["containers"]
+        assert container["volumeMounts"][0]["mountPath"] == "/home/fairjudge/.cache"
         assert (container["image"], container["resources"]["limits"]) == ("fairjudge:cuda", limits)
 
 

@@ -96,13 +96,28 @@ def test_another_form_of_the_same_table_is_no_change(task):
     assert task.refresh(schedule="0 3 * * *")["decision"] == "unchanged"
 
 
+def test_a_refresh_and_a_study_show_how_the_file_was_read(task, capsys):
+    task.source.write_bytes(loans.delimited(exported_on(1, ROWS[:801]), ",").encode("cp1252"))
+    os.utime(task.source, (0, 0))
+    task.refresh()
+    assert capsys.readouterr().err.count("is not in UTF-8") == 1
+    study = {"datasets": "loans.yaml", "models": loans.SMALL["model"], "methods": "random"}
+    task.file.with_name("study.yaml").write_text(json.dumps(study | {"seeds": [0, 1]}))
+    fairjudge.study(task.file.with_name("study.yaml"), dry_run=True, workspace=task.workspace)
+    assert capsys.readouterr().err.count("is not in UTF-8") == 1
+
+
 def test_a_broken_source_fails_and_leaves_the_champion(task):
     with pytest.raises(InputError, match="down from 800"):
         task.refresh(exported_on(1, ROWS[:200]))
+    with pytest.raises(InputError, match="has no column approved"):
+        task.refresh([[*row[:-2], row[-1]] for row in exported_on(1, ROWS)])
+    assert "has no column approved" in fairjudge.status(task.file)["last_refresh"]["reason"]
     with pytest.raises(InputError, match="now has no column age"):
         task.refresh([row[1:] for row in exported_on(1, ROWS)])
     status = fairjudge.status(task.file)
     assert status["last_refresh"]["decision"] == "failed"
+    assert "now has no column age" in status["last_refresh"]["reason"]
     assert len(status["versions"]) == 1
     assert task.live() == 1
 

@@ -1,6 +1,8 @@
 """MLflow and Prefect as other people run them."""
 
+from base64 import b64encode
 from inspect import signature
+from traceback import format_exception
 
 import mlflow.pyfunc
 import pytest
@@ -13,7 +15,7 @@ from fairjudge import InputError
 from fairjudge.connectors.orchestration.embedded import require_server
 from fairjudge.connectors.orchestration.faults import is_transient
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tracking.runs import open_experiment
+from fairjudge.connectors.tracking.runs import open_client, open_experiment, run_page
 from fairjudge.operations.deploy import deploy
 from tests.support.server import serve
 
@@ -71,3 +73,25 @@ def test_deploying_again_keeps_what_an_operator_set(prefect_url):
         for name in names:  # Other tests share this server.
             client.delete_deployment(client.read_deployment_by_name(name).id)
     assert found == own | {"env": first.job_variables["env"] | own["env"]}
+
+
+def test_the_password_of_an_mlflow_server_is_used_and_never_shown(tmp_path, monkeypatch, capsys):
+    logins = set()
+
+    def answer(path, body, headers):
+        logins.add(headers["Authorization"])
+        if "runs/" not in path:
+            return 503, {}, b""
+        return 200, {}, b'{"run": {"info": {"run_id": "a", "experiment_id": "1"}}}'
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with serve(answer) as url:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url.replace("://", "://ann:hunter2@"))
+        client = open_client(Workspace(tmp_path))
+        client.set_terminated("a")
+        with pytest.raises(MlflowException) as caught:
+            client.get_experiment("0")
+        assert run_page(Workspace(tmp_path), "a") == f"{url}/#/experiments/1/runs/a"
+    assert logins == {f"Basic {b64encode(b'ann:hunter2').decode()}"}
+    assert url in str(caught.value)
+    assert "hunter2" not in "".join([*format_exception(caught.value), *capsys.readouterr()])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fairjudge import InputError
+from fairjudge.connectors.config.swap_file import read_swaps
 from tests.support import in_memory
 from tests.support.audits import audited
 from tests.support.people import TASK, against_women, people
@@ -60,6 +61,13 @@ def test_a_prompt_and_the_users_own_pairs(tmp_path):
     (tmp_path / "pairs.csv").write_text("a,b,c\nd,e,f\n")
     with pytest.raises(InputError, match="two words on each line"):
         audited(frame, **settings, swap=tmp_path / "pairs.csv")
+
+
+def test_a_first_line_that_names_the_groups_is_swapped_too(tmp_path):
+    (tmp_path / "pairs.csv").write_text("Christian,Muslim\nchurch,mosque\n")
+    words = read_swaps(tmp_path / "pairs.csv", ["christian", "muslim"]).words("christian", "muslim")
+    assert words["christian"] == "Muslim"
+    assert words["church"] == "mosque"
 
 
 @pytest.fixture

@@ -23,8 +23,16 @@ def execute(command: str, as_json: bool, options: Record) -> int:
     """Run a command, print what it found, and return its exit status."""
     if command == "predict":
         from fairjudge.cli.predict import predict
+        from fairjudge.connectors.sources.snapshots import opening_once
+        from fairjudge.connectors.store.privacy import as_closed_as, removed_if_killed
 
-        predict(as_json, **options)
+        places = [options["out"], options.get("workspace")]
+        with (
+            opening_once() as opened,
+            removed_if_killed(opened.folder),
+            as_closed_as([options["file"]], [place_of(place) for place in places if place]),
+        ):
+            predict(as_json, **options)
         return 0
     if command == "audit":
         parse(AuditOptions, {name: value for name, value in options.items() if name != "source"})
@@ -83,9 +91,12 @@ def _describe(command: str, document: Any) -> list[str]:
 
 
 def _report(options: Record) -> tuple[Record, list[str]]:
+    from fairjudge.connectors.store.privacy import as_closed_as
     from fairjudge.report.files import write_report_again
 
-    file = write_report_again(place_of(options["run_dir"]), redact=options["redact"])
+    folder = place_of(options["run_dir"])
+    with as_closed_as([folder / "result.json"], [folder]):
+        file = write_report_again(folder, redact=options["redact"])
     return {"report": str(file)}, [f"Wrote {file}"]
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -28,27 +29,34 @@ _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 def pick_device(wanted: str = "auto") -> str:
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
+    checks = {"cuda": _cuda_works, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
     if wanted == "auto":
-        return next(name for name, found in present.items() if found)
-    if not present[wanted]:
+        return next(name for name, works in checks.items() if works())
+    if not checks[wanted]():
         raise InputError(
-            f"--device {wanted} was asked for, but torch {torch.__version__} finds no such device. "
+            f"--device {wanted} was asked for, but torch {torch.__version__} can use no such device. "
             "Install a build of torch that supports it, or use --device auto."
         )
     return wanted
 
 
+def _cuda_works() -> bool:
+    """Run a kernel, since torch also calls a GPU available that it has no kernels for."""
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda"))
+    except RuntimeError as error:
+        return is_out_of_memory(error)
+
+
 def why_the_gpu_is_unused() -> str | None:
     """A warning, if this machine has an NVIDIA GPU that torch cannot use."""
     hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if torch.cuda.is_available() or hidden_on_purpose or not _NVIDIA_DRIVER.exists():
+    has_gpu = _NVIDIA_DRIVER.exists() or shutil.which("nvidia-smi")  # Windows has only the second.
+    if hidden_on_purpose or not has_gpu or _cuda_works():
         return None
-    if torch.version.cuda is None:
+    if torch.cuda.is_available():
+        cause = f"torch {torch.__version__} has no kernels for it. Older GPUs need its cu126 build"
+    elif torch.version.cuda is None:
         cause = f"torch {torch.__version__} was built without CUDA. Install a CUDA build of torch"
     else:
         cause = (

@@ -4,6 +4,7 @@
 label and the columns to leave out.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from fairjudge.fitting.job import Job
@@ -14,13 +15,33 @@ from fairjudge.table.table import TableFacts
 
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 _LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
-_BYTES_FOR_THE_LARGE_MODEL = 12 * 2**30
+_BYTES_FOR_THE_LARGE_MODEL = 12 * 10**9  # A card of 12 GB reports less than 12 GiB.
 _GPU_BUDGET = 20_000
 # A table's head seldom keeps the model, and a few hundred rows teach it what the model knows.
 _TABLE_BUDGET = 800
 
 
-def with_fit_defaults(job: Job, facts: TableFacts) -> Job:
+def choose_for_machine(job: Job) -> dict[str, Any]:
+    """Choose the model, its precision and, on a GPU, the budget. Call it where the model will run."""
+    from fairjudge.engine.devices import gpu_memory, pick_device, pick_dtype
+
+    device = pick_device(job.settings.device)
+    chosen: dict[str, Any] = {"model": _SMALL_MODEL, "dtype": pick_dtype(device, "fastest")}
+    if device == "cuda":
+        chosen["budget"] = _GPU_BUDGET
+        if gpu_memory() >= _BYTES_FOR_THE_LARGE_MODEL:
+            chosen["model"] = _LARGE_MODEL
+    return chosen
+
+
+def for_any_machine(job: Job) -> dict[str, Any]:
+    """Choose enough to check a job whose machine is not known yet."""
+    return {"model": _SMALL_MODEL}
+
+
+def with_fit_defaults(
+    job: Job, facts: TableFacts, for_machine: Callable[[Job], dict[str, Any]] = choose_for_machine
+) -> Job:
     """Fill in what the user did not give. The job of a `run` stays as it is."""
     settings = job.settings
     if settings.defaults != "fit":
@@ -32,7 +53,8 @@ def with_fit_defaults(job: Job, facts: TableFacts) -> Job:
     if job.method.uses_model:
         has_prose = any(facts.columns[name].is_prose for name in facts.shown)
         chosen["budget"] = USUAL_BUDGET if has_prose else _TABLE_BUDGET
-        chosen |= _for_this_machine(settings)
+        if _depends_on_machine(settings):
+            chosen |= for_machine(job.changed(prompt=None))  # A worker may not see that file.
     given = settings.model_fields_set
     return job.changed(**{name: value for name, value in chosen.items() if name not in given})
 
@@ -49,18 +71,9 @@ def spelled_out(settings: Settings, facts: TableFacts) -> Settings:
     return settings.model_copy(update=chosen)
 
 
-def _for_this_machine(settings: Settings) -> dict[str, Any]:
-    """Choose the model and its precision, unless it runs elsewhere or `model=None` asks for none."""
-    if "model" in settings.model_fields_set and settings.model is None:
-        return {}
-    if settings.base_url or (settings.model or "").startswith("python:"):
-        return {}
-    from fairjudge.engine.devices import gpu_memory, pick_device, pick_dtype
-
-    device = pick_device(settings.device)
-    chosen: dict[str, Any] = {"model": _SMALL_MODEL, "dtype": pick_dtype(device, "fastest")}
-    if device == "cuda":
-        chosen["budget"] = _GPU_BUDGET
-        if gpu_memory() >= _BYTES_FOR_THE_LARGE_MODEL:
-            chosen["model"] = _LARGE_MODEL
-    return chosen
+def _depends_on_machine(settings: Settings) -> bool:
+    """Nothing does if all is given, if the model runs elsewhere, or if `model=None` asks for none."""
+    given = settings.model_fields_set
+    if {"model", "dtype", "budget"} <= given or ("model" in given and settings.model is None):
+        return False
+    return not (settings.base_url or (settings.model or "").startswith("python:"))

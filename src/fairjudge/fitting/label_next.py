@@ -3,15 +3,19 @@
 Rows that were picked for being hard are no random sample, so their labels may teach but not judge.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import digest, read_json_if_whole, write_json
+from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.rows import Rows, round_robin
 from fairjudge.model.blend.budget import budget_of
@@ -21,6 +25,7 @@ from fairjudge.table.table import FOLD, TEACH, Records, Table
 
 _FEWEST = 16
 _MOST = 200
+_ESCAPED = r"^'+([=+@-])"
 
 
 class Request(BaseModel):
@@ -53,6 +58,13 @@ def remember_request(folder: Place, table: Table, wanted: pl.DataFrame) -> None:
     ).model_dump()
     subfolder = digest(facts.label_column, sorted(facts.column_names))
     write_json(folder / subfolder / f"{digest(request)}.json", request)
+
+
+def unescaped(grid: Grid) -> Grid:
+    """Take off the apostrophes that keep a spreadsheet from running the cells of a request."""
+    names = [re.sub(_ESCAPED, r"\1", name) for name in grid.names]
+    cells = [pc.replace_substring_regex(column, _ESCAPED, r"\1") for column in grid.cells]
+    return replace(grid, names=names, cells=cells)
 
 
 def with_contents(records: Records) -> Records:

@@ -8,9 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fairjudge.connectors.store.activity import holding
-from fairjudge.connectors.store.catalog import repair_paths
-from fairjudge.connectors.store.files import naming_bucket_faults, read_json_if_whole
+from fairjudge.connectors.store.files import read_json_if_whole
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.registry import (
@@ -34,6 +32,7 @@ from fairjudge.errors import InputError
 from fairjudge.fitting.job import name_of
 from fairjudge.progress import say
 from fairjudge.refreshing.state import TaskState, refresh_settings
+from fairjudge.tasks.opening import using_workspace
 from fairjudge.verdicts.limits import MET
 
 
@@ -65,9 +64,7 @@ def _locked(task_file: Path, overrides: dict[str, Any]) -> Iterator[_Task]:
     root = settings.workspace
     if not (os.environ.get("MLFLOW_TRACKING_URI") or WorkspacePaths(root).format_file.exists()):
         raise InputError(f"{root} is not a workspace yet. Refresh the task, or give --workspace.")
-    workspace = Workspace(root)
-    with naming_bucket_faults(root), holding(workspace), release_lock(workspace):
-        repair_paths(workspace)
+    with using_workspace(root) as workspace, release_lock(workspace):
         yield _Task(name, workspace, versions_of(workspace, name))
 
 

@@ -11,6 +11,7 @@ from fairjudge.auditing.audit import check_audit
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
+from fairjudge.fitting.defaults import for_any_machine, with_fit_defaults
 from fairjudge.fitting.inspection import inspect_job
 from fairjudge.fitting.job import name_of
 from fairjudge.operations.sending import Parcel
@@ -19,7 +20,7 @@ from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings, is_audit
 from fairjudge.tasks.audit import audit_settings, audit_workspace
-from fairjudge.tasks.ingest import ingest_ahead
+from fairjudge.tasks.ingest import table_unstored
 from fairjudge.tasks.opening import open_job
 
 
@@ -42,7 +43,8 @@ def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
             return _sent("audit", file, audit, workspace)
     task = refresh_settings(file, overrides)
     with open_job(task, [str(file.parent)]) as job:
-        inspect_job(*ingest_ahead(job), with_model=False)
+        table = table_unstored(job)
+        inspect_job(with_fit_defaults(job, table.facts, for_any_machine), table, with_model=False)
         return _sent("refresh", file, task, job.workspace)
 
 

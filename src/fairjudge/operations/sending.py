@@ -13,6 +13,7 @@ from fairjudge.connectors.sources.snapshots import CODE, copy_in, opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.store.files import copy_tree, remove, write_text
 from fairjudge.connectors.store.paths import WorkspacePaths
+from fairjudge.connectors.store.privacy import removed_if_killed
 from fairjudge.errors import InputError
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.audit import AuditSettings
@@ -86,18 +87,16 @@ class Parcel:
         self._packed.add(thing)
         return is_new
 
-    def discard(self) -> None:
-        with suppress(Exception):  # The job's own error is the one to report.
-            remove(self._folder)
-
 
 @contextmanager
 def parcel_for_one_job(workspace: WorkspacePaths) -> Iterator[Parcel]:
-    parcel = Parcel(workspace, uuid.uuid4().hex)
-    try:
-        yield parcel
-    finally:
-        parcel.discard()
+    name = uuid.uuid4().hex
+    with removed_if_killed(workspace.sent / name):
+        try:
+            yield Parcel(workspace, name)
+        finally:
+            with suppress(Exception):  # The job's own error is the one to report.
+                remove(workspace.sent / name)
 
 
 def workers_out(workspace: WorkspacePaths, out: Place | None, usual: Place) -> Place:

@@ -8,7 +8,8 @@ from fairjudge.documents import Estimate, Record
 from fairjudge.errors import FairjudgeError
 from fairjudge.fitting.inspection import inspect_job
 from fairjudge.fitting.job import Job
-from fairjudge.progress import progress
+from fairjudge.progress import progress, say
+from fairjudge.report.survey import describe_notices
 from fairjudge.tasks.ingest import ingest_ahead
 
 _SUMMED: Final = ("prompts", "prompts_at_most", "tokens", "plain_loop_tokens")
@@ -19,6 +20,7 @@ def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
     estimates: dict[str, Estimate | str] = {}
     models: dict[str, Record] = {}
     problems: Counter[str] = Counter()
+    notices: set[str] = set()
     with progress("Planning", len(study.cells)) as bar:
         for cell in study.cells:
             cell_job = job.with_settings(cell.settings)
@@ -29,7 +31,7 @@ def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
             # Of the model's name, only its kind changes an estimate.
             key = cell.settings.model_dump_json(exclude={"seed", "omega", "model"})
             key += str(cell.settings.model).partition(":")[1]
-            estimate = estimates[key] = estimates.get(key) or _estimate_or_fault(cell_job)
+            estimate = estimates[key] = estimates.get(key) or _estimate_or_fault(cell_job, notices)
             if isinstance(estimate, str):
                 problems[estimate] += 1
             else:
@@ -37,6 +39,8 @@ def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
                 for name in _SUMMED:
                     models[cell.model][name] += estimate[name]
             bar.advance(1)
+    for notice in sorted(notices):
+        say(notice)
     return {
         "name": study.name,
         "cells": len(study.cells),
@@ -46,9 +50,11 @@ def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
     }
 
 
-def _estimate_or_fault(job: Job) -> Estimate | str:
+def _estimate_or_fault(job: Job, notices: set[str]) -> Estimate | str:
     try:
-        return inspect_job(*ingest_ahead(job), with_model=False)["estimate"]
+        inspection = inspect_job(*ingest_ahead(job), with_model=False)
+        notices.update(describe_notices(inspection))
+        return inspection["estimate"]
     except FairjudgeError as error:
         return str(error)
 
