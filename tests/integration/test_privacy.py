@@ -23,7 +23,7 @@ SECRET = "Pemphigus"
 ROWS = with_few_labels(loans.table(300), range(80))
 ROWS = loans.with_column("diagnosis", lambda n, row: f"{SECRET} {n % 3}", ROWS)
 ROWS = loans.with_column("branch", lambda n, row: f"Zwickau{n % 2}", ROWS)
-TASK = FIT | {"drop": "diagnosis"}
+TASK = FIT | {"drop": "diagnosis", "model": "python:tests.support.messy:clueless", "budget": 100}
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -81,7 +81,7 @@ def test_the_password_of_an_mlflow_server_is_used_and_never_shown(tmp_path, monk
     def answer(path, body, headers):
         logins.add(headers["Authorization"])
         if "runs/" not in path:
-            return 503, {}, b""
+            raise ConnectionAbortedError
         return 200, {}, b'{"run": {"info": {"run_id": "a", "experiment_id": "1"}}}'
 
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
