@@ -21,9 +21,9 @@ from fairjudge.connectors.config.task_file import (
 from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.server_start import start_server_soon
+from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.privacy import removed_if_killed
 from fairjudge.connectors.store.run_folder import STUDY_FILES, require_safe_to_write
-from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError
@@ -42,7 +42,6 @@ from fairjudge.refreshing.state import refresh_settings
 from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_job, describe_study_cost
 from fairjudge.settings import Settings
-from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import absolute_source
 from fairjudge.tasks.audit import audit_settings, audit_workspace, checked_ahead
@@ -57,7 +56,7 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
     `settings` are the fields of `fairjudge.Settings`. Unusable input raises `InputError` before any
     model is loaded. Progress goes to standard error. With `deployed`, the work pools do the work.
     """
-    with _job_for(source, _named(settings, deployed)) as given:
+    with _job_for(source, _named(settings, deployed), deployed) as given:
         if deployed:
             require_server()
         else:
@@ -97,7 +96,7 @@ def audit(source: Any, **settings: Any) -> dict[str, Any]:
     settings, folders = _named(settings), [str(Path.cwd())]
     with ExitStack() as stack:
         if not isinstance(source, str | os.PathLike):
-            source = _stored_frame(source, parse(AuditOptions, settings).workspace, stack)
+            source = _stored_frame(source, stack)
         if is_task_file(source):
             own = audit_settings(Path(source).expanduser(), settings)
             folders.insert(0, str(Path(source).expanduser().resolve().parent))
@@ -238,12 +237,14 @@ def inspect(
 
 
 @contextmanager
-def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
+def _job_for(source: Any, settings: dict[str, Any], deployed: bool = False) -> Iterator[Job]:
     """`source` is a built-in data set's name, a data file, a task file or a frame."""
     with ExitStack() as stack:
         if not isinstance(source, str | os.PathLike):
             workspace = parse(Settings, {"source": "frame", **settings}).workspace
-            source = _stored_frame(source, workspace, stack)
+            source = _stored_frame(
+                source, stack, WorkspacePaths(workspace).frames if deployed else None
+            )
         values, folders = {"source": os.fspath(source)}, []
         if is_task_file(source):
             task_file = Path(source).expanduser()
@@ -251,14 +252,12 @@ def _job_for(source: Any, settings: dict[str, Any]) -> Iterator[Job]:
         yield stack.enter_context(open_job(parse(Settings, values | settings), folders))
 
 
-def _stored_frame(frame: Any, workspace: Place, until: ExitStack) -> Path:
-    """Stages pass references, so a frame becomes a file in the workspace.
-
-    It lasts only `until` the job ends, since it has the columns that the workspace must not keep.
-    """
-    grid, frames = read_frame(frame), Workspace(workspace).frames
-    frames.mkdir(parents=True, exist_ok=True)
-    folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=frames)))
+def _stored_frame(frame: Any, until: ExitStack, where_workers_see: Path | None = None) -> Path:
+    """Stages pass references, so a frame becomes a private file, which lasts `until` the job ends."""
+    grid = read_frame(frame)
+    if where_workers_see:
+        where_workers_see.mkdir(0o700, parents=True, exist_ok=True)
+    folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=where_workers_see)))
     until.enter_context(removed_if_killed(folder))
     path = folder / f"frame-{grid.digest()}.parquet"
     pq.write_table(pa.table(grid.columns), path)

@@ -80,11 +80,12 @@ def test_all_that_is_made_from_a_private_source_is_private(fitted):
 
 
 def test_no_row_reaches_prefect(fitted, tmp_path):
-    rows = loans.with_column("approved", lambda n, row: f"{SECRET}{n}", loans.table(300))
-    os.utime(loans.write_csv(tmp_path / "loans.csv", rows), (0, 0))
+    os.utime(loans.write_csv(tmp_path / "loans.csv", ROWS), (0, 0))
     task = tmp_path / "task.yaml"
-    task.write_text(json.dumps({"source": "loans.csv", "workspace": "w", **FIT}))
-    with pytest.raises(fairjudge.InputError, match=f"(?i){SECRET}") as refusal:
+    task.write_text(
+        json.dumps({"source": "loans.csv", "workspace": "w", "split_column": "diagnosis", **FIT})
+    )
+    with pytest.raises(fairjudge.InputError, match=SECRET) as refusal:
         fairjudge.refresh(task)
     assert fairjudge.status(task)["last_refresh"]["reason"] == str(refusal.value)
 
@@ -114,7 +115,7 @@ fairjudge.inspect(pandas.read_csv("t.csv"), label="approved", group="sex", works
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, check=False
     )
     assert killed.returncode == -9
-    assert eventually(lambda: not [*tmp_path.glob("w/frames/*"), *tmp_path.glob("tmp/fairjudge-*")])
+    assert eventually(lambda: not list(tmp_path.rglob("*.parquet")))
 
 
 @pytest.mark.parametrize(

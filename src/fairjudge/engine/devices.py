@@ -29,15 +29,16 @@ _NVIDIA_DRIVER = Path("/dev/nvidiactl")
 
 
 def pick_device(wanted: str = "auto") -> str:
-    checks = {"cuda": _cuda_works, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
-    if wanted == "auto":
-        return next(name for name, works in checks.items() if works())
-    if not checks[wanted]():
+    if wanted in ("auto", "cuda") and _cuda_works():
+        return "cuda"
+    if wanted in ("auto", "mps") and torch.backends.mps.is_available():
+        return "mps"
+    if wanted not in ("auto", "cpu"):
         raise InputError(
             f"--device {wanted} was asked for, but torch {torch.__version__} can use no such device. "
             "Install a build of torch that supports it, or use --device auto."
         )
-    return wanted
+    return "cpu"
 
 
 def _cuda_works() -> bool:

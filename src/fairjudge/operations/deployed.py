@@ -13,7 +13,7 @@ from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.config.study_file import Study
 from fairjudge.connectors.orchestration import pools
 from fairjudge.connectors.orchestration.embedded import require_server
-from fairjudge.connectors.store.files import copy_tree, write_json
+from fairjudge.connectors.store.files import copy_tree, remove, write_json
 from fairjudge.connectors.store.run_folder import LABEL_NEXT_FILE, RUN_FILES, STUDY_FILES, move_into
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import FairjudgeError, InputError
@@ -99,9 +99,9 @@ def _run_flow(job: Job, deployment: str, name: str, **parameters: Any) -> None:
         raise fault
 
 
-def _fetch(made: Place, folder: Place, document: str, out: Place) -> None:
+def _fetch(made: Place, folder: Path, document: str, out: Place) -> None:
     """Copy the workers' files into `folder`. Their `document` then names `out` as its place."""
     copy_tree(made, folder)
-    for request in list(made.rglob(LABEL_NEXT_FILE)):  # It has the columns that were not read.
-        request.unlink()
+    for request in folder.rglob(LABEL_NEXT_FILE):  # It has the columns that were not read.
+        remove(made.joinpath(*request.relative_to(folder).parts))
     write_json(folder / document, json.loads((made / document).read_bytes()) | {"out": str(out)})
