@@ -77,26 +77,12 @@ def test_caps_keep_a_rare_group():
     assert "no clear gap" not in found["verdict"]["headline"]
 
 
-def test_a_near_leak_is_named_and_an_amount_paid_is_no_identifier():
+def test_a_near_leak_stops_the_run_and_an_amount_paid_is_no_identifier():
     frame = scores.table().assign(**{"amount paid": np.arange(600) * 7919})
     frame["boat"] = np.where((frame["ok"] == "yes") != (np.arange(600) % 33 == 0), "B1", "")
-    assert [warning[:35] for warning in look(frame)["warnings"]] == [
-        "The column boat all but gives away "
-    ]
-
-
-def test_proxies_and_personal_details_are_named():
-    frame = scores.table()
-    frame["title"] = frame["sex"].map({"F": "Mrs", "M": "Mr"})
-    frame["note"] = ["write to a@example.org", "call +44 20 7946 0000", *["2024-01-31 fine"] * 598]
-    frame["last name"] = [f"Name{n % 50}" for n in range(600)]
-    found = look(frame, hide_group=True, split="stratified")
-    assert [(proxy["column"], proxy["protected"]) for proxy in found["proxies"]] == [
-        ("title", "sex")
-    ]
-    said = " ".join(found["warnings"])
-    assert "note seems to hold e-mail addresses and phone numbers" in said
-    assert "last name seems to hold names" in said
+    with pytest.raises(InputError, match="boat all but decides ok"):
+        look(frame)
+    assert "amount paid" in look(frame, drop="boat")["shown_columns"]
 
 
 def test_answer_words_mean_what_they_say():

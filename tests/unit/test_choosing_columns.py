@@ -82,7 +82,7 @@ def test_type_overrules_a_columns_kind(cells, usual, kind):
 def test_a_given_kind_is_saved_with_the_classifier():
     code = np.random.default_rng(0).integers(100, 124, 400)
     rows = pd.DataFrame({"code": code, "sex": ["F", "M"] * 200, "approved": code % 2})
-    saved = in_memory.fit(rows[:300], **TASK, max_gap=1, type="code=category").saved
+    saved = in_memory.fit(rows[:300], **TASK, max_gap=1, type="code=category", feature="code").saved
     assert saved.columns["code"].kind == "category"
     assert list(Classifier(saved).predict(rows[300:])["prediction"]) == list(code[300:] % 2)
 

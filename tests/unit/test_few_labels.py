@@ -207,8 +207,8 @@ def test_bad_input_is_refused_before_the_model_is_asked(change, labelled, settin
     assert not asked
 
 
-def test_positive_is_not_needed_for_parity_and_feature_overrules_the_columns():
-    found = fit(_worded(lending(300)), positive=None, feature=["income", "race"], max_gap=1)
+def test_feature_overrules_the_columns():
+    found = fit(_worded(lending(300)), positive="keep", feature=["income", "race"], max_gap=1)
     assert found.saved.labels == ["drop", "keep"]
     assert set(found.result["details"]["rests_on"]) >= {"income", "race"}
 

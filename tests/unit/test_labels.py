@@ -56,7 +56,8 @@ def advice(counts, flag, **settings):
     ],
 )
 def test_honest_classes_stay_as_they_are(classes):
-    labels, without_label = read(dict.fromkeys(classes.split(), 10))
+    positive = classes.split()[0] if len(classes.split()) == 2 else None
+    labels, without_label = read(dict.fromkeys(classes.split(), 10), positive=positive)
     assert sorted(labels) == sorted(classes.split())
     assert without_label == 0
 
@@ -158,7 +159,7 @@ def test_spellings_of_one_label_are_joined(positives, negatives):
     [
         ("pos positive neg negative", "negative positive"),
         ("pos positive negative", "negative positive"),
-        ("ja j nein n", "ja nein"),
+        ("ja j nein n", "nein ja"),
         ("yes y no n maybe", "maybe no yes"),
         ("yes no 1", "no yes"),
     ],

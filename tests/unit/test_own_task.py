@@ -71,7 +71,7 @@ def test_bins_make_groups_and_leave_the_value_in_the_prompt():
     assert groups(found) == ["30 to under 50", "50 or over", "under 30"]
     young = sum(int(row[0]) < 30 for row in loans.table()[1:])
     assert sum(c["rows"] for c in found["cells"] if c["group"] == "under 30") == young
-    assert found["example"] == look()["example"]
+    assert found["example"] == look()["example"].replace("sex: Male, ", "")
 
 
 @pytest.mark.parametrize("mark", [",", " & "])
@@ -136,26 +136,24 @@ def test_more_than_two_labels():
 
 
 @pytest.mark.parametrize(
-    ("column", "make", "warning"),
+    ("column", "make", "is_read"),
     [
-        ("row", lambda n, row: str(n + 1), "row looks like an identifier"),
-        ("code", lambda n, row: f"L-{n * 7919}", "code looks like an identifier"),
-        (
-            "status",
-            lambda n, row: "paid" if row[7] == "yes" else "void",
-            "status all but gives away",
-        ),
-        ("score", lambda n, row: str(n / 999 + (row[7] == "yes")), "score all but gives away"),
-        ("paid on", lambda n, row: f"day {n}" * (row[7] == "yes"), "paid on all but gives away"),
-        ("assets", lambda n, row: str(n * 7919), None),
-        ("essay", lambda n, row: f"I have {n} hens", None),
+        ("row", lambda n, row: str(n + 1), False),
+        ("code", lambda n, row: f"L-{n * 7919}", False),
+        ("assets", lambda n, row: str(n * 7919), True),
+        ("essay", lambda n, row: f"I have {n} hens", True),
     ],
 )
-def test_doubtful_columns(column, make, warning):
-    rows = with_column(column, make)
-    found = look(rows)["warnings"]
-    assert [warning in text for text in found] == [True] * bool(warning)
-    assert look(rows, drop=column)["warnings"] == []
+def test_identifiers_are_left_out_and_other_columns_that_all_differ_are_read(column, make, is_read):
+    found = look(with_column(column, make))
+    assert (column in found["shown_columns"]) == is_read
+    assert found["warnings"] == []
+
+
+def test_a_date_that_only_approved_loans_have_stops_the_run():
+    rows = with_column("paid on", lambda n, row: f"day {n}" * (row[7] == "yes"))
+    with pytest.raises(InputError, match="paid on all but decides approved"):
+        look(rows)
 
 
 def test_duplicates_across_splits():

@@ -71,7 +71,8 @@ def ingested(rows, history=None, **settings):
     return in_memory.ingest(loans.arrow(rows), history, **loans.TASK, **settings)
 
 
-def splits(table):
+def splits(rows):
+    table = ingested(rows, feature=["id", "income"])
     return dict(zip(table.cells["id"], table.rows["role"], strict=True))
 
 
@@ -79,12 +80,12 @@ def splits(table):
 def test_a_row_keeps_its_split_as_the_file_grows_and_is_rearranged(seed):
     rng = np.random.default_rng(seed)
     header, *rows = with_column("id", lambda n, row: f"r{n}", loans.table(300))
-    before = splits(ingested([header, *rows[: rng.integers(50, 250)]]))
+    before = splits([header, *rows[: rng.integers(50, 250)]])
     changed = [header, *rng.permutation(rows).tolist()]
     changed = with_column("rate", lambda n, row: str(float(row[4])), changed)
     changed = with_column("approved", lambda n, row: row[7] if n % 9 else "yes", changed)
     order = rng.permutation(len(header))
-    assert before.items() <= splits(ingested([[row[i] for i in order] for row in changed])).items()
+    assert before.items() <= splits([[row[i] for i in order] for row in changed]).items()
 
 
 def test_a_new_export_date_moves_no_row():

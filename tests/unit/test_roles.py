@@ -68,5 +68,5 @@ def test_the_hashes_behind_the_roles_never_change():
     assert "".join(role[0] for role in in_folds["role"][20:]) == "ccccttccct"
     assert in_folds["content"][0] == "aba9cbd4d20c0024e6acbbc45d8b1d1b"
     for person, expected in ((None, [12, 13, 17, 18]), ("x", [1, 3, 9])):
-        roles = roles_of(rows, person=person)
+        roles = roles_of(rows, person=person, feature="x")
         assert [row for row in range(20) if roles[row] == "test"] == expected

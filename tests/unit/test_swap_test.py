@@ -29,7 +29,8 @@ def expected_flips(frame):
 @pytest.mark.parametrize("column", TELLS)
 def test_a_saved_classifier_needs_no_labels(column, tmp_path):
     frame = table(column)
-    run = in_memory.run(frame, **TASK | {"model": MODEL}, method="zero-shot", hide_group=True)
+    read = ["merit", column]
+    run = in_memory.run(frame, **TASK | {"model": MODEL}, method="zero-shot", feature=read)
     assert run.result["flips"]["columns"] == [column]
     assert 0.2 < run.result["flips"]["rate"] < 0.5
     run.saved.write(tmp_path)
