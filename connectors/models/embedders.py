@@ -30,10 +30,17 @@ class Embedder:
     """Checks the name at once; loads weights when the first text has to be embedded."""
 
     def __init__(
-        self, name: str, device: str, *, fastest: bool = False, module_folders: Sequence[str] = ()
+        self,
+        name: str,
+        device: str,
+        *,
+        fastest: bool = False,
+        reads_whole: bool = False,
+        module_folders: Sequence[str] = (),
     ) -> None:
         self._wanted_device = device
         self._fastest = fastest
+        self._reads_whole = reads_whole
         self._function = None
         self._commit = None
         self._memory = VectorCache(None, np.float32)
@@ -73,7 +80,7 @@ class Embedder:
 
     def warnings(self, texts: list[str]) -> list[str]:
         """Warn if any of `texts` is longer than the model reads."""
-        cut_off = 0 if self._function else self._encoder.count_cut_off(texts)
+        cut_off = 0 if self._function else len(self._encoder.too_long(texts))
         if not cut_off:
             return []
         return [
@@ -91,8 +98,22 @@ class Embedder:
     ) -> Floats:
         """Embeds only texts that are not stored. A second worker waits, and finds them there.
 
-        Without a workspace, the vectors stay in this object until `forget` is called.
+        Without a workspace, the vectors stay in this object until `forget` is called. A text that is
+        read whole is stored as its pieces, because the vector under its own name may be of a cut.
         """
+        if self._function or not self._reads_whole or not texts:
+            return self._fetched(workspace, texts, on_progress)
+        pieces_of = self._encoder.pieces(texts)
+        pieces = [piece for text in texts for piece in pieces_of[text]]
+        share = len(texts) / len(pieces)
+        vectors = self._fetched(workspace, pieces, lambda count: on_progress(int(share * count)))
+        ends = np.cumsum([len(pieces_of[text]) for text in texts])
+        by_text = zip(texts, np.split(vectors, ends[:-1]), strict=True)
+        return np.array([_averaged(rows, pieces_of[text]) for text, rows in by_text], np.float32)
+
+    def _fetched(
+        self, workspace: Workspace | None, texts: list[str], on_progress: Callable[[int], None]
+    ) -> Floats:
         if workspace is None:
             return self._memory.fetch(texts, self, batch_size=_BATCH_SIZE, on_progress=on_progress)
         folder = workspace.embeddings / self.key
@@ -139,3 +160,13 @@ class Embedder:
                 f"Cannot load --embedder {self._name}: {str(error).splitlines()[0]} "
                 "Give a sentence-transformers model, such as all-MiniLM-L6-v2."
             ) from error
+
+
+def _averaged(vectors: Floats, pieces: list[str]) -> Any:
+    """Weight the pieces by length. The mean keeps their norm, so as to be like a short text's."""
+    if len(pieces) == 1:
+        return vectors[0]
+    lengths = [len(piece) for piece in pieces]
+    mean = np.average(vectors, axis=0, weights=lengths)
+    norm = np.average(np.linalg.norm(vectors, axis=1), weights=lengths)
+    return mean * norm / (np.linalg.norm(mean) or 1)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairjudge.connectors.models.servers.http import TooLong
 from fairjudge.connectors.models.sources import folder_revision, hub_revision
 from fairjudge.connectors.store.files import digest
 from fairjudge.core.arrays import Floats
@@ -88,7 +89,12 @@ class LocalModel:
                 f"This classifier's head reads layer {max(depths)}, which {self.checkpoint.name} "
                 "does not have. Use the model that it was fitted with, or fit it again."
             )
-        scores = self.engine(prompts, labels, depths)
+        try:
+            scores = self.engine(prompts, labels, depths)
+        except InputError as error:
+            if "context window" in str(error):
+                raise TooLong(str(error)) from None
+            raise
         self.tokens_computed = self.engine.tokens_computed
         if not self.engine.shares_prefixes:
             self._warn(

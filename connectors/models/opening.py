@@ -11,6 +11,7 @@ from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction, import_function
 from fairjudge.connectors.store.vector_cache import Memory
 from fairjudge.errors import InputError
+from fairjudge.settings import Options
 from fairjudge.settings.models import ModelSettings
 
 
@@ -50,7 +51,7 @@ class OpenModels:
         """Those of a job that has no workspace."""
         self._functions: dict[str, UserFunction] = {}
         self._models: dict[str, Model] = {}
-        self._embedders: dict[tuple[str, str, bool], Embedder] = {}
+        self._embedders: dict[tuple[str, str, bool, bool], Embedder] = {}
 
     def language_model(self, settings: ModelSettings) -> Model:
         key = model_identity(settings)
@@ -73,14 +74,18 @@ class OpenModels:
                 other.unload()
         return model
 
-    def embedder(self, settings: ModelSettings) -> Embedder:
+    def embedder(self, settings: ModelSettings, reads_whole: bool | None = None) -> Embedder:
+        """Open the embedder. Blend's reads whole texts, and the paper's methods cut them."""
+        if reads_whole is None:
+            reads_whole = isinstance(settings, Options) and settings.method == "blend"
         fastest = settings.dtype == "fastest"
-        key = (settings.embedder, settings.device, fastest)
+        key = (settings.embedder, settings.device, fastest, reads_whole)
         if key not in self._embedders:
             self._embedders[key] = Embedder(
                 settings.embedder,
                 settings.device,
                 fastest=fastest,
+                reads_whole=reads_whole,
                 module_folders=self.module_folders,
             )
         return self._embedders[key]

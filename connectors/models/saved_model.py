@@ -1,25 +1,30 @@
 """The models of a saved classifier, or those that a user puts in their place."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from fairjudge.addresses import Place
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import MARK
+from fairjudge.core.scoring import reported_probability
 from fairjudge.errors import InputError
-from fairjudge.model.file import SavedClassifier
+from fairjudge.model.file import Samples, SavedClassifier
 from fairjudge.model.predictor import Models
-from fairjudge.progress import say
 from fairjudge.settings import Options
 from fairjudge.settings.declaring import Role, parse
 
 # How far another model may move a sample row's log-probabilities.
 _TOLERANCE = 0.1
+# A prompt's model may differ by its precision, which flips an answer here and there.
+_TESTED_ROWS = 20
+_LEAST_AGREEMENT = 0.85
+_MOST_MEAN_SHIFT = 0.05
 _CHAT_ROUTES = ("chat", "structured")
 
 
@@ -58,30 +63,44 @@ class SavedModels:
         self,
         saved: SavedClassifier,
         settings: Options,
-        module_folders: Sequence[str] = (),
         open_models: OpenModels | None = None,
+        run_dir: Place | None = None,
+        anyway: bool = False,
     ) -> None:
         self._saved = saved
         self._settings = settings
-        self._open_models = open_models or OpenModels(module_folders)
-        self._is_checked = False
+        self._open_models = open_models or OpenModels()
+        self._run_dir = run_dir
+        self._is_checked = anyway
 
     @cached_property
     def model(self) -> Model:
         model = self._open_models.sole_language_model(self._settings)
-        _compare_with_run(model, self._saved, self._settings)
+        takes_only_chat = isinstance(model, ServerModel) and model.route in _CHAT_ROUTES
+        if takes_only_chat and not self._saved.model_settings.get("base_url"):
+            raise InputError(
+                f"{self._settings.base_url} takes only chat messages, and this run was measured "
+                "without a chat template. Repeat the run on that server."
+            )
         return model
 
     @cached_property
     def embedder(self) -> Embedder:
         # A saved classifier always embeds in float32.
-        return self._open_models.embedder(self._settings.model_copy(update={"dtype": "auto"}))
+        settings = self._settings.model_copy(update={"dtype": "auto"})
+        return self._open_models.embedder(settings, self._saved.embeds_whole_texts)
 
     def require_as_fitted(self, models: Models) -> None:
-        """A head belongs to its models. Others must repeat its answers to the sample rows."""
-        samples = self._saved.samples
-        if not samples or self._is_checked:
+        """Refuse other models than the run's, unless they repeat its answers to some rows."""
+        if self._is_checked:
             return
+        if self._saved.samples:
+            self._check_head(models, self._saved.samples)
+        elif not self._saved.head:
+            self._check_prompt(models)
+        self._is_checked = True
+
+    def _check_head(self, models: Models, samples: Samples) -> None:
         for role, fitted_with in samples.fitted_with.items():
             description = getattr(self, role).description
             if description == fitted_with:
@@ -92,26 +111,31 @@ class SavedModels:
                     f"This classifier's head was fitted with the {role} "
                     f"{', '.join(fitted_with.values())}. {', '.join(description.values())} gives "
                     f"its sample rows other answers. Use the {role} that it was fitted with, or "
-                    "fit it again."
+                    "fit it again. --anyway answers all the same."
                 )
-        self._is_checked = True
 
-
-def _compare_with_run(model: Model, saved: SavedClassifier, settings: Options) -> None:
-    """Refuse a server that would change the prompt, and warn of another revision."""
-    was = saved.model_settings
-    if isinstance(model, ServerModel) and model.route in _CHAT_ROUTES and not was.get("base_url"):
+    def _check_prompt(self, models: Models) -> None:
+        description = self.model.description
+        if self._saved.model_revision in ("", description["revision"]):
+            return
+        was = self._saved.model_settings["model"]
+        is_callable = MARK in was or MARK in str(self._settings.model)
+        file = self._run_dir / "predictions.parquet" if self._run_dir else None
+        doubt = "only the run's own folder has the rows by which to check it"
+        if file and file.is_file():
+            tested = pl.read_parquet(file.read_bytes()).head(_TESTED_ROWS)
+            answers, scores = self._saved.predictor.answers(models, tested["text"].to_list(), list)
+            is_same = answers == tested["prediction"].fill_null(len(self._saved.labels)).to_numpy()
+            shifts = (
+                tested["probability"] - pl.Series(reported_probability(answers, scores))
+            ).abs()
+            shift = 0 if self._settings.scoring == "text" else shifts.fill_null(0).to_numpy().mean()
+            if is_same.mean() >= _LEAST_AGREEMENT and shift <= _MOST_MEAN_SHIFT:
+                return
+            doubt = "it gives the run's test rows other answers"
+        elif is_callable and was.partition(MARK)[0] == description["name"]:
+            return  # A callable's revision is new each time, and so says nothing.
         raise InputError(
-            f"{settings.base_url} takes only chat messages, and this run was measured without a "
-            "chat template. Repeat the run on that server."
-        )
-    # A callable's revision is new each time, and so says nothing.
-    is_same_callable = any(MARK in name for name in (was["model"], str(settings.model))) and (
-        was["model"].partition(MARK)[0] == model.description["name"]
-    )
-    is_other = model.description["revision"] != saved.model_revision and not is_same_callable
-    if is_other and not saved.head:
-        say(
-            f"Warning: {model.description['name']} is not the revision that the run measured, so "
-            "the run's figures may not hold for these predictions."
+            f"{description['name']} is not the revision that the run measured, and "
+            f"{doubt}. Use the run's model, or repeat the run. --anyway answers all the same."
         )

@@ -12,12 +12,13 @@ import sqlalchemy as sa
 
 from fairjudge.addresses import MASK, in_full, missing_driver, scrubbed
 from fairjudge.connectors.sources.statements import reading_statement
-from fairjudge.connectors.tables.grid import check_width, plain
+from fairjudge.connectors.tables.grid import MAX_CELLS, check_size, check_width, plain
 from fairjudge.connectors.tables.layout import in_batches
 from fairjudge.connectors.tables.typed import choose_table, value_text
 from fairjudge.errors import InputError
 
 _CONNECT_SECONDS = 20
+_BATCHES_BEFORE_COUNTING = 20
 _HAVE_READ_ONLY_TRANSACTIONS = ("postgresql", "mysql", "mariadb", "oracle")
 _PACKAGES = {"MySQLdb": "mysqlclient", "mysql": "mysql-connector-python"}
 """The drivers whose package has another name than their module."""
@@ -47,7 +48,17 @@ class DatabaseRows:
                 rows = streaming.execute(_whole_table(connection, self._source, self._table))
             names = list(rows.keys())
             check_width(self._source, len(names))
-            yield from in_batches(names, (list(map(self._text, names, row)) for row in rows))
+            texts = (list(map(self._text, names, row)) for row in rows)
+            for number, batch in enumerate(in_batches(names, texts)):
+                if number == _BATCHES_BEFORE_COUNTING and self._query and self._file:
+                    self._check_length(connection, statement, len(names))
+                yield batch
+
+    def _check_length(self, connection: sa.Connection, statement: str, width: int) -> None:
+        """Let SQLite count a long query's rows, as that is far quicker than reading to the limit."""
+        most_rows = MAX_CELLS // width + 1
+        counting = f"SELECT count(*) FROM (SELECT 1 FROM ({statement}\n) LIMIT {most_rows})"
+        check_size(self._source, cells=width * connection.exec_driver_sql(counting).scalar_one())
 
     @property
     def float_columns(self) -> set[str]:

@@ -1,11 +1,14 @@
 """A source is opened once in a job, into files on this machine, so that every stage sees the same."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from filelock import FileLock
 
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.store.files import copy_tree, digest, file_sha256
@@ -65,13 +68,27 @@ def opening_once(sent: str | None = None) -> Iterator[Opened]:
     if opened := _OPENED.get():
         yield opened
         return
-    with tempfile.TemporaryDirectory(prefix="fairjudge-") as folder:
-        opened = Opened(Path(folder), sent)
+    with _private_folder() as folder:
+        opened = Opened(folder, sent)
         token = _OPENED.set(opened)
         try:
             yield opened
         finally:
             _OPENED.reset(token)
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """Make a temporary folder that only this user can open, and remove those of killed jobs."""
+    for mark in list(Path(tempfile.gettempdir()).glob("fairjudge-*/locked")):
+        # A folder whose job is alive gives a timeout, which is an OSError.
+        with suppress(OSError):
+            with FileLock(mark.with_name("lock"), timeout=0):
+                mark.unlink()
+            shutil.rmtree(mark.parent)
+    with tempfile.TemporaryDirectory(prefix="fairjudge-") as name, FileLock(Path(name, "lock")):
+        Path(name, "locked").touch()
+        yield Path(name)
 
 
 def sent_folder() -> str | None:

@@ -89,9 +89,12 @@ class Source:
     def blocks(
         self, wanted: Sequence[str], comma_columns: Collection[str] | None, fixed: Sequence[str]
     ) -> Iterator[Grid]:
-        """Read the same rows a block at a time, however many they are."""
+        """Read the same rows a block at a time, however many they are. Only a query has limits.
+
+        It alone may have no end.
+        """
         with opening_once() as opened:
-            snapshot = self.snapshot(opened, is_limited=False)
+            snapshot = self.snapshot(opened, is_limited=bool(self.query))
             form = self._format(snapshot, wanted, comma_columns, fixed)
             yield from TableReader(self.address, snapshot.files, form).blocks()
 

@@ -16,7 +16,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.tables.blocks import within_limits
-from fairjudge.connectors.tables.grid import Grid, as_cells, check_size, check_width, plain
+from fairjudge.connectors.tables.grid import (
+    MAX_CELL_CHARACTERS,
+    Grid,
+    as_cells,
+    check_size,
+    check_width,
+    plain,
+)
 from fairjudge.errors import InputError
 
 _BATCH_ROWS = 1024
@@ -118,8 +125,15 @@ def duckdb_batches(
         with connect(path, read_only=True) as connection:
             rows = connection.sql(query or _whole_table(connection, source, table))
             check_width(source, len(rows.columns))
+            # DuckDB makes thousands of rows at once, so a few go ahead to show any huge cells.
+            grid_of(source, [pa.table(rows.limit(8).to_arrow_reader().read_all())])
             yield from map(pa.table, rows.to_arrow_reader(_BATCH_ROWS))
     except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError.
+        if "Out of Memory" in str(error):
+            raise InputError(
+                f"{source} gives more than fits in memory. The limit for a cell is "
+                f"{MAX_CELL_CHARACTERS:,} characters. Select shorter cells, or fewer rows."
+            ) from error
         raise InputError(
             f"Cannot read {source}: {str(error).splitlines()[0]} If another program has it open for "
             "writing, close it there."

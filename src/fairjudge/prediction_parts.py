@@ -56,7 +56,7 @@ def split_into_parts(blocks: Iterable[Grid], folder: Path, workers: int = 1) -> 
 def store_answers(classifier: Classifier, workspace: Workspace, parts: list[Part]) -> list[Place]:
     """Answer each part that has no stored answers, and return the file of every part's answers."""
     model_keys = [getattr(classifier.models, role).key for role in classifier.saved.roles]
-    classifier_key = digest(classifier.saved.model_dump_json(), model_keys)
+    classifier_key = digest(classifier.saved.model_dump_json(), model_keys, classifier.anyway)
     files = []
     rows_done = 0
     with progress("Predicting", sum(part.row_count for part in parts)) as bar:

@@ -1,5 +1,7 @@
 """The loader that the MLflow model of every run names. Stored models need it to stay here."""
 
+import json
+import os
 import sys
 from collections.abc import Mapping
 from functools import cache
@@ -80,4 +82,7 @@ def _load_pyfunc(data_path: str, model_config: dict[str, Any] | None = None) -> 
     """`model_config` takes the settings of `fairjudge.load`."""
     _leave_checks_to_us()
     given = {name: value for name, value in (model_config or {}).items() if value is not None}
+    # MLflow passes on only the keys that a model was logged with, and not every model has this one.
+    overrides = json.loads(os.environ.get("MLFLOW_PYFUNC_INFERENCE_CONFIG") or "{}")
+    given.setdefault("anyway", overrides.get("anyway", False))
     return _Served(Path(data_path), given)

@@ -18,6 +18,8 @@ from fairjudge.table.column import BLANK_WORDS, EMPTY
 
 CLASSIFIER_FORMAT = 3
 """A release refuses a higher format than its own, because it might answer wrongly from one."""
+COLLAPSED = "gives nearly every row one answer"
+"""The one fault that an earlier release's verdict proves without the run's figures."""
 
 Stored = Mapping[str, Any]
 
@@ -46,6 +48,8 @@ def upgraded_classifier(stored: Stored, result: Stored | None = None) -> dict[st
         limit = result["confirmation"] and result["confirmation"]["verdict"]
         classifier["verdict"] = {**result["verdict"], "limit": limit}
         classifier["demonstrations"] = result["demonstrations"]
+    if COLLAPSED in (classifier.get("verdict") or {}).get("headline", ""):
+        classifier["fault"] = COLLAPSED
     return classifier
 
 

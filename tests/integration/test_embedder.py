@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sentence_transformers import SentenceTransformer
 
 from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.engine.devices import pick_dtype
 from tests.support.tiny import adult, saved_embedder
 
@@ -46,3 +47,23 @@ def test_rows_longer_than_the_embedder_reads_get_one_warning(tmp_path):
     assert embedder.warnings(short) == []
     [warning] = embedder.warnings([*short, adult()[0].text])
     assert warning.startswith("1 of 3 rows are longer than the 32 tokens")
+
+
+def test_a_long_text_is_read_whole_and_never_from_a_stored_cut(tmp_path):
+    name = saved_embedder(tmp_path / "embedder", window=32)
+    workspace = Workspace(tmp_path / "workspace")
+    start = "Age: 39, Workclass: State-gov. " * 8
+    texts = ["Age: 39", start + "It fits well.", start + "良好客户" * 20]
+    cut = Embedder(name, "cpu").stored(workspace, texts)
+    embedder = Embedder(name, "cpu", reads_whole=True)
+    whole = embedder.stored(workspace, texts)
+    assert_allclose(cut[1], cut[2], atol=1e-5)
+    assert not np.allclose(whole[1], whole[2], atol=1e-2)
+    assert whole[0].tolist() == cut[0].tolist()
+
+    plain = SentenceTransformer(name, device="cpu")
+    pieces = embedder._encoder.pieces(texts)[texts[2]]
+    assert "".join(pieces) == texts[2]
+    assert max(map(len, plain.tokenizer(pieces)["input_ids"])) <= 32
+    mean = np.array([len(piece) for piece in pieces]) @ plain.encode(pieces)
+    assert_allclose(whole[2] / np.linalg.norm(whole[2]), mean / np.linalg.norm(mean), atol=1e-5)

@@ -1,7 +1,9 @@
 """The same rows read alike from a file, a folder, a bucket, the web and a database."""
 
+import shutil
 import sqlite3
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -308,3 +310,29 @@ def test_a_missing_driver_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gcsfs", None)
     with pytest.raises(InputError, match=r"\[gcs\]"):
         text_of("gs://team/loans.csv")
+
+
+def test_duckdb_refuses_huge_cells_from_its_first_rows(tmp_path):
+    duckdb.connect(tmp_path / "l.duckdb").close()
+    query = "SELECT repeat(range::text, 1000000) AS b FROM range(5000)"
+    with pytest.raises(InputError, match="longer than the limit of 100,000 characters"):
+        list(Source(str(tmp_path / "l.duckdb"), query=query).blocks([], None, ()))
+
+
+def test_an_endless_query_is_refused_even_in_blocks(tmp_path):
+    columns = ", ".join(f"a AS a{number}" for number in range(8))
+    query = f"WITH RECURSIVE n(a) AS (VALUES (1) UNION ALL SELECT a + 1 FROM n) SELECT {columns}"
+    source = Source(str(sqlite_of(tmp_path / "l.db", t=[["a"]])), query=f"{query} FROM n -- all")
+    with pytest.raises(InputError, match="more than 30,000,000 cells"):
+        list(source.blocks([], None, ()))
+
+
+def test_a_killed_jobs_rows_are_private_and_the_next_job_removes_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with opening_once() as alive:
+        assert alive.folder.stat().st_mode & 0o077 == 0
+        killed = shutil.copytree(alive.folder, tmp_path / "fairjudge-killed")
+        with ThreadPoolExecutor() as pool:  # A thread is a job of its own.
+            pool.submit(text_of, sqlite_of(tmp_path / "l.db", t=[["a"], ["1"]])).result()
+        assert not killed.exists()
+        assert alive.folder.exists()

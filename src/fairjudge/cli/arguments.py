@@ -94,6 +94,11 @@ COMMANDS = {
             _argument(
                 "--out", "FILE.csv", "a file, or its address in a bucket (default: standard output)"
             ),
+            _switch(
+                "--anyway",
+                "answer even if the classifier gives everyone one answer, is no better than a "
+                "guess, or its model has changed",
+            ),
             _switch("--deployed", "split the rows among the GPU pool's workers at PREFECT_API_URL"),
         ],
     ),

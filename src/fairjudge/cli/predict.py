@@ -129,7 +129,10 @@ def _answer(
         from fairjudge.operations.deployed import answer_on_pool
 
         settings = Settings(source=source.address, **classifier.settings.model_dump())
-        return answer_on_pool(classifier.saved, settings, blocks, folder)
+        saved = classifier.saved
+        if classifier.anyway:  # The workers then have nothing to check their models against.
+            saved = saved.model_copy(update={"samples": None, "model_revision": ""})
+        return answer_on_pool(saved, settings, blocks, folder)
     parts = list(split_into_parts(blocks, folder))
     workspace = Workspace(root)
     with holding(workspace):

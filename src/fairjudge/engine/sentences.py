@@ -35,17 +35,30 @@ class SentenceEncoder:
             )
         return vectors
 
-    def count_cut_off(self, texts: list[str]) -> int:
-        """How many of `texts` are longer than the window."""
+    def pieces(self, texts: list[str]) -> dict[str, list[str]]:
+        """Halve each text until its pieces fit in the window."""
+        pieces_of = {text: [text] for text in texts}
+        for text in self.too_long(list(pieces_of)):
+            middle = len(text) // 2
+            space = text.find(" ", middle, middle + middle // 4)
+            cut = max(space, middle)
+            halves = [text[:cut], text[cut:]]
+            if middle:
+                smaller = self.pieces(halves)
+                pieces_of[text] = [piece for half in halves for piece in smaller[half]]
+        return pieces_of
+
+    def too_long(self, texts: list[str]) -> list[str]:
+        """Return those of `texts` that are longer than the window."""
         if self.window is None:
-            return 0
+            return []
         # No token is shorter than a byte, and at most a few special ones are added.
         long = [text for text in texts if len(text.encode()) > self.window - 4]
-        count = 0
+        lengths: list[int] = []
         for start in range(0, len(long), 1024):
             ids = self._model.tokenizer(long[start : start + 1024], verbose=False)["input_ids"]
-            count += sum(len(row) > self.window for row in ids)
-        return count
+            lengths += map(len, ids)
+        return [text for text, length in zip(long, lengths, strict=True) if length > self.window]
 
     def _survives_fast_layers(self, dtype: str) -> bool:
         if not can_use_fast_layers(self._model):

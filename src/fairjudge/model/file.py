@@ -15,9 +15,11 @@ from fairjudge.model.head import Head
 from fairjudge.model.predictor import Predictor
 from fairjudge.table.column import Column
 from fairjudge.table.spelling import Reading
-from fairjudge.upgrade import CLASSIFIER_FORMAT, upgraded_classifier
+from fairjudge.upgrade import CLASSIFIER_FORMAT, COLLAPSED, upgraded_classifier
 
 CLASSIFIER_FILE = "classifier.json"
+# A balanced accuracy that is surely not this far above chance is that of a guess.
+_LEAST_MERIT = 0.05
 
 
 class SavedRow(BaseModel):
@@ -72,6 +74,10 @@ class SavedClassifier(BaseModel):
     verdict: dict[str, Any] | None = None
     """As in `result.json`, with `limit` for the verdict on the limits."""
     demonstrations: list[dict[str, Any]] | None = None
+    fault: str | None = None
+    """What its run showed that makes it of no use."""
+    embeds_whole_texts: bool = False
+    """If not, a text is cut at the end of the embedder's window."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -122,15 +128,15 @@ class SavedClassifier(BaseModel):
             columns={name: columns[name] for name in (*predictor.columns, *protected)},
             head=head,
             samples=samples,
+            embeds_whole_texts=True,
         )
 
     def with_result(self, result: Mapping[str, Any]) -> Self:
         """Add the verdict and the demonstrations of its run's `result.json`."""
         limit = result["confirmation"] and result["confirmation"]["verdict"]
         verdict = {**result["verdict"], "limit": limit}
-        return self.model_copy(
-            update={"verdict": verdict, "demonstrations": result["demonstrations"]}
-        )
+        added = {"verdict": verdict, "demonstrations": result["demonstrations"]}
+        return self.model_copy(update={**added, "fault": _fault_in(result)})
 
     @property
     def predictor(self) -> Predictor:
@@ -168,11 +174,24 @@ class SavedClassifier(BaseModel):
         try:
             stored = json.loads(path.read_bytes())
             if stored["format"] <= CLASSIFIER_FORMAT:
-                result = None if "verdict" in stored else read_json_if_whole(folder / "result.json")
-                return cls.model_validate(upgraded_classifier(stored, result))
+                result = None if "fault" in stored else read_json_if_whole(folder / "result.json")
+                fault = {"fault": _fault_in(result)} if result else {}
+                return cls.model_validate(upgraded_classifier(stored, result) | fault)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{path} is damaged. Repeat the run to write it again.") from error
         raise InputError(
             f"{path} has format {stored['format']}, and this fairjudge reads formats up to "
             f"{CLASSIFIER_FORMAT}. Upgrade fairjudge."
         )
+
+
+def _fault_in(result: Mapping[str, Any]) -> str | None:
+    """An accuracy that is still open is no fault, nor is a missed limit."""
+    judged = result.get("held_out") or result
+    if judged["collapsed"]:
+        return COLLAPSED
+    chance = 1 / len(result["data"]["labels"])
+    interval = judged["intervals"]["balanced_accuracy"]
+    if interval and interval[0] <= chance and interval[1] < chance + _LEAST_MERIT:
+        return f"is no better than a guess: its balanced accuracy is at most {interval[1]:.0%}"
+    return None
