@@ -12,7 +12,7 @@ from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import MARK
-from fairjudge.core.scoring import reported_probability
+from fairjudge.core.scoring import reported_labels
 from fairjudge.errors import InputError
 from fairjudge.model.file import Samples, SavedClassifier
 from fairjudge.model.predictor import Models
@@ -126,11 +126,11 @@ class SavedModels:
             tested = pl.read_parquet(file.read_bytes()).head(_TESTED_ROWS)
             answers, scores = self._saved.predictor.answers(models, tested["text"].to_list(), list)
             is_same = answers == tested["prediction"].fill_null(len(self._saved.labels)).to_numpy()
-            shifts = (
-                tested["probability"] - pl.Series(reported_probability(answers, scores))
-            ).abs()
-            shift = 0 if self._settings.scoring == "text" else shifts.fill_null(0).to_numpy().mean()
-            if is_same.mean() >= _LEAST_AGREEMENT and shift <= _MOST_MEAN_SHIFT:
+            labels = reported_labels(answers, scores.shape[1])
+            shifts = tested["probability"] - pl.Series(scores[np.arange(len(tested)), labels])
+            shift = shifts.abs().fill_null(0).to_numpy().mean()
+            is_close = shift <= _MOST_MEAN_SHIFT or self._settings.scoring == "text"
+            if is_close and is_same.mean() >= _LEAST_AGREEMENT:
                 return
             doubt = "it gives the run's test rows other answers"
         elif is_callable and was.partition(MARK)[0] == description["name"]:

@@ -48,7 +48,7 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
             str(model),
             loader_module="fairjudge.pyfunc",
             data_path=str(data),
-            model_config=dict.fromkeys(Settings.names(Role.AT_LOAD)),
+            model_config=dict.fromkeys([*Settings.names(Role.AT_LOAD), "anyway"]),
             pip_requirements=_requirements(),
             signature=_signature(saved),
             input_example=_example(saved),

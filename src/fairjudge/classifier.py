@@ -1,9 +1,9 @@
 """The fitted classifier: rows in, answers out."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from fairjudge.addresses import is_address, place_of
+from fairjudge.addresses import Place, is_address, place_of
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.saved_model import SavedModels, settings_for
 from fairjudge.connectors.models.servers.dialects import chat_messages
+from fairjudge.connectors.models.servers.http import TooLong
 from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.models.stored_models import StoredModels
 from fairjudge.connectors.sources.source import Source
@@ -32,7 +33,6 @@ from fairjudge.model.answer_table import answer_table, warnings_of
 from fairjudge.model.features import Values
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.model.head import probabilities_of
-from fairjudge.model.predictor import Predictions
 from fairjudge.model.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
@@ -54,17 +54,22 @@ class Answers:
     cost: Cost
     warnings: list[str]
     """About the model's replies."""
+    too_long: Sequence[int] = ()
+    """The rows that did not fit in the model's window."""
 
 
-def load(run_dir: str | os.PathLike[str], **settings: Any) -> "Classifier":
+def load(run_dir: str | os.PathLike[str], *, anyway: bool = False, **settings: Any) -> "Classifier":
     """Open the classifier in a run's folder. Its model loads on the first prediction.
+
+    One that gives everyone one answer or is no better than a guess is refused, and so is one whose
+    model has changed, on its first prediction. With `anyway`, they answer.
 
     `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`, `scoring`,
     `concurrency`, `max_calls` and `embedder`; give `table`, `query`, `encoding` and `decimal` for
     reading rows; and name a `workspace` in which to store scores.
     A run that names a `python:` model imports that module.
     """
-    return Classifier(run_dir, **settings)
+    return Classifier(run_dir, anyway=anyway, **settings)
 
 
 class Classifier:
@@ -73,13 +78,20 @@ class Classifier:
     Rows are a pandas or Polars frame, a path or an address, a dictionary or a list of them. They
     need no label. Nothing is stored unless `settings` name a `workspace`. A run passes its
     `open_models`, so that no model is loaded twice.
+
+    `anyway` is as for `load`. It is the default for a `SavedClassifier`, which audits and runs
+    pass in order to measure it, however bad it is.
     """
+
+    anyway = False
+    _run_dir: Place | None = None
 
     def __init__(
         self,
         run_dir: str | os.PathLike[str] | SavedClassifier,
         *,
         open_models: OpenModels | None = None,
+        anyway: bool | None = None,
         **settings: Any,
     ) -> None:
         allowed = Settings.names(Role.AT_LOAD)
@@ -87,10 +99,20 @@ class Classifier:
             raise InputError(f"{min(unknown)} cannot be set here. These can: {', '.join(allowed)}.")
         if isinstance(run_dir, SavedClassifier):
             self.saved = run_dir
+            self.anyway = anyway is not False
         else:
-            self.saved = SavedClassifier.read(place_of(run_dir))
+            self._run_dir = place_of(run_dir)
+            self.saved = SavedClassifier.read(self._run_dir)
+            self.anyway = bool(anyway)
+            if self.saved.fault and not anyway:
+                raise InputError(
+                    f"This classifier {self.saved.fault}. Fit it again with more labels or better "
+                    "columns. --anyway (in Python, anyway=True) answers all the same."
+                )
         self.settings = settings_for(self.saved, with_callables_named(settings))
-        self.models = SavedModels(self.saved, self.settings, open_models=open_models)
+        self.models = SavedModels(
+            self.saved, self.settings, open_models, self._run_dir, self.anyway
+        )
         self._given_settings = set(settings)
         self._has_warned = False
 
@@ -100,7 +122,7 @@ class Classifier:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.models = SavedModels(self.saved, self.settings)
+        self.models = SavedModels(self.saved, self.settings, None, self._run_dir, self.anyway)
 
     @property
     def labels(self) -> list[str]:
@@ -156,17 +178,16 @@ class Classifier:
         return frame.set_index(rows.index) if isinstance(rows, pd.DataFrame) else frame
 
     def predict_proba(self, rows: Any) -> Floats:
-        """(rows, labels): the probabilities, NaN for an empty row. `threshold` is not for these."""
+        """(rows, labels): the probabilities, NaN without an answer. `threshold` is not for these."""
         if self.settings.scoring == "text":
             raise InputError("A run with --scoring text has no probabilities. Use predict.")
         queries = queries_for(self.saved, self._read(rows))
-        return self._answer(queries, skip=queries.is_empty).probabilities
+        return self._answer(queries, skip=queries.is_unanswerable).probabilities
 
-    def predict_every_row(self, rows: Any) -> Predictions:
-        """Give each row's prediction and scores, even if the row is empty."""
-        grid = self._read(rows)
-        answers = self._answer(queries_for(self.saved, grid), skip=np.zeros(len(grid), bool))
-        return answers.predictions, answers.scores
+    def predict_every_row(self, rows: Any) -> tuple[Answers, Queries]:
+        """Answer even the rows that `predict` would not. The queries say which those are."""
+        queries = queries_for(self.saved, self._read(rows))
+        return self._answer(queries, skip=np.zeros(len(queries.texts), bool)), queries
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `classifier.json` into `folder`, so that `fairjudge.load(folder)` answers the same.
@@ -178,6 +199,11 @@ class Classifier:
             names = replaced | saved.model_settings.keys()
             model_settings = self.settings.model_dump(mode="json", include=names)
             saved = saved.model_copy(update={"model_settings": model_settings})
+            if not saved.head and not self.anyway:
+                with StoredModels(self._workspace(), self.models, saved.label_words) as models:
+                    self.models.require_as_fitted(models)
+                revision = self.models.model.description["revision"]
+                saved = saved.model_copy(update={"model_revision": revision})
         require_writable(place_of(folder), "save(folder)")
         write_into(place_of(folder), CLASSIFIER_FILE, saved.model_dump_json(indent=2))
 
@@ -194,12 +220,14 @@ class Classifier:
     ) -> pa.Table:
         """Make the table that `predict` gives, and store the scores in `workspace`."""
         queries = queries_for(self.saved, grid)
-        answers = self._answer_new_rows(queries, queries.is_empty, workspace, on_asked)
+        answers = self._answer_new_rows(queries, queries.is_unanswerable, workspace, on_asked)
         is_no_label = answers.predictions == len(self.labels)
+        is_too_long = np.isin(np.arange(len(grid)), answers.too_long)
         needed = "the classifier reads" if self.saved.head else "the prompt shows"
         notes = {
             f"every column that {needed} is empty, so there is no answer": queries.is_empty,
-            "the model's reply was no label": is_no_label & ~queries.is_empty,
+            "the model's reply was no label": is_no_label & ~queries.is_unanswerable & ~is_too_long,
+            "the text is too long for the model's window": is_too_long,
             **queries.oddities,
         }
         is_written = self.settings.scoring == "text"
@@ -273,15 +301,29 @@ class Classifier:
         predictions = np.full(len(skip), len(self.labels))
         scores = np.full((len(skip), len(self.labels)), np.nan)
         asked = np.flatnonzero(~skip)
+        too_long = []
+
+        def ask(rows: Ints) -> list[int]:
+            """Answer these rows, and return those that are too long, which halving singles out."""
+            texts = [queries.texts[row] for row in rows]
+            try:
+                answers = self.saved.predictor.answers(models, texts, lambda: queries.values(rows))
+            except TooLong:
+                models.score([self.saved.prompt.fill("")])  # It raises if no row at all could fit.
+                if len(rows) == 1:
+                    return [int(rows[0])]
+                by_length = rows[np.argsort([len(text) for text in texts])]
+                return [row for half in np.array_split(by_length, 2) for row in ask(half)]
+            predictions[rows], scores[rows] = answers
+            return []
+
         with StoredModels(workspace, self.models, self.saved.label_words, on_asked) as models:
             if len(asked):
                 self.models.require_as_fitted(models)
-                texts = [queries.texts[row] for row in asked]
-                answers = self.saved.predictor.answers(models, texts, lambda: queries.values(asked))
-                predictions[asked], scores[asked] = answers
+                too_long = ask(asked)
                 if "embedder" in self.saved.roles:
                     self.models.embedder.forget()  # Or a server's memory would grow with each row.
-        return self._with_probabilities(predictions, scores, models)
+        return replace(self._with_probabilities(predictions, scores, models), too_long=too_long)
 
     def _with_probabilities(
         self, predictions: Ints, scores: Floats, models: StoredModels

@@ -45,6 +45,8 @@ from fairjudge.verdicts.judging import advises_against
 
 accept_earlier_pickles()
 
+_MOST_STRAY_ROWS = 0.02
+
 
 class _BadData(InputError, ValueError):
     """scikit-learn expects a ValueError."""
@@ -188,7 +190,7 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         given = {role: model for role, model in models.items() if callable(model)}
         if self.workspace:
             given["workspace"] = self.workspace
-        return Classifier(self._saved, **given)
+        return Classifier(self._saved, anyway=False, **given)
 
     def predict(self, X: Any) -> Any:
         """One of `classes_` for each row."""
@@ -218,7 +220,10 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.classifier_.save(folder)
 
     def _answers(self, X: Any) -> Predictions:
-        """Every row is answered, even an empty one: scikit-learn has no null."""
+        """scikit-learn has no null, so rows that `fairjudge.load` would not answer are an error.
+
+        A stray one in a large table is only warned of, or it would end a cross-validation.
+        """
         classifier, table = self.classifier_, _frame(_two_dimensional(X))
         if not hasattr(X, "columns"):
             if table.shape[1] != self.n_features_in_:
@@ -228,7 +233,19 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 )
             table.columns = self.feature_names_in_
         with quiet():
-            return classifier.predict_every_row(table)
+            answers, queries = classifier.predict_every_row(table)
+        rows = np.union1d(np.flatnonzero(queries.is_unanswerable), answers.too_long).astype(int)
+        if len(rows):
+            notes = [note for note, has_note in queries.oddities.items() if has_note[rows[0]]]
+            message = (
+                f"{len(rows):,} of {len(table):,} rows have no sound answer. In the first, at "
+                f"position {rows[0]}, {'; '.join(notes) or 'the text is empty or too long'}. Mend "
+                "them, or use `classifier_.predict`, which gives each a null and the reason."
+            )
+            if answers.too_long or len(rows) > _MOST_STRAY_ROWS * len(table):
+                raise _BadData(message)
+            warnings.warn(message, stacklevel=3)
+        return answers.predictions, answers.scores
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the open model."""

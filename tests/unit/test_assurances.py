@@ -152,7 +152,7 @@ def test_an_empty_row_gets_no_answer_and_odd_values_are_flagged(with_gaps, capsy
     usual = {"x": 1.5, "age": 30, "sex": "f", "kids": 1}
     rows = [usual, dict.fromkeys(usual), usual | {"age": "old"}, usual | {"sex": "X"}]
     found = Classifier(with_gaps.saved).predict(rows)
-    assert found["answer"].isna().tolist() == [False, True, False, False]
+    assert found["answer"].isna().tolist() == [False, True, True, False]
     notes = [
         "^$",
         "every column .* is empty",
@@ -170,7 +170,7 @@ def test_an_empty_cell_is_flagged_only_where_the_run_had_none(with_gaps, capsys)
     note = "age is empty, which it never was in the run"
     assert found["answer_note"].fillna("").tolist()[:3] == ["", note, note]
     assert "never was" not in found["answer_note"][3]
-    assert found["answer"].isna().tolist() == [False, False, False, True]
+    assert found["answer"].isna().tolist() == [False, True, True, True]
     assert note in capsys.readouterr().err
 
 
