@@ -48,9 +48,9 @@ def read(path):
 
 
 def load(run):
-    """The tiny model's folder has moved with the archive."""
+    """The tiny model's folder has moved with the archive. One of its runs collapsed."""
     moved = {"model": "tiny"} if run in ("local", "hidden-states") else {}
-    return fairjudge.load(f"runs/{run}", **moved)
+    return fairjudge.load(f"runs/{run}", anyway=run == "local", **moved)
 
 
 def assert_same_answers(answers, expected):

@@ -56,9 +56,9 @@ def test_an_empty_row_is_answered_only_if_every_row_must_be(folder, capsys):
     assert answers["prediction"].isna().tolist() == [False, True]
     assert "is empty, so there is no answer" in answers["answer_note"][1]
     assert "in 1 of 2 rows, every column" in capsys.readouterr().err
-    predictions, probabilities = classifier.predict_every_row(pd.DataFrame([ROWS[0], EMPTY_ROW]))
-    assert predictions.max() < 2
-    assert_allclose(probabilities.sum(axis=1), 1)
+    forced, _ = classifier.predict_every_row(pd.DataFrame([ROWS[0], EMPTY_ROW]))
+    assert forced.predictions.max() < 2
+    assert_allclose(forced.probabilities.sum(axis=1), 1)
 
 
 @pytest.mark.parametrize("settings", [{}, {"model": "python:tests.support.loans:hasty"}])
