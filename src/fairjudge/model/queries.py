@@ -66,7 +66,8 @@ def queries_for(saved: SavedClassifier, grid: Grid) -> Queries:
 def _says_total(grid: Grid) -> Bools:
     """Mark the rows with such a cell. That alone proves nothing, as a loss can be total too."""
     columns = (pl.Series(cells, dtype=pl.String) for cells in grid.cells)
-    return np.any([cells.str.contains(_TOTALS).fill_null(False) for cells in columns], axis=0)
+    marks = [cells.str.contains(_TOTALS).fill_null(False) for cells in columns]
+    return np.asarray(np.any(marks, axis=0))
 
 
 def _as_written(name: str) -> Column:
