@@ -84,7 +84,7 @@ def test_the_mlflow_model(result, unlabelled, folder, monkeypatch):
     assert model.input_example.to_dict("records")[0]["note"] == "example"
     assert model.predict(frame)["version"][0] == result["registry"]["version"]
     other = mlflow.pyfunc.load_model(
-        uri, model_config={"model": "python:tests.support.models:always_zero"}
+        uri, model_config={"model": "python:tests.support.models:always_zero", "anyway": True}
     )
     assert other.predict(frame)["prediction"].sum() == 0
     assert "report.html" in [
@@ -140,9 +140,8 @@ def test_three_labels_and_intersecting_groups(run, fairness):
     assert len(found["jury"]) == 4 * 3 * 5
     assert len(found["groups"]) == 4 * 3
     assert set(own_predictions(found)["label"]) == {0, 1, 2}
-    assert_own(
-        found, fairjudge.load(found["out"]).predict(loans.arrow(rows).drop_columns("region"))
-    )
+    classifier = fairjudge.load(found["out"], anyway=True)  # The toy model only guesses these.
+    assert_own(found, classifier.predict(loans.arrow(rows).drop_columns("region")))
 
 
 class Tags(HTMLParser):

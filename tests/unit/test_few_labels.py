@@ -146,12 +146,12 @@ def test_a_local_models_hidden_state_is_read_and_saved(with_states, tmp_path):
 def test_a_head_refuses_another_model_but_not_a_copy(with_states, tiny_folder, tmp_path):
     found, new = with_states
     copy = shutil.copytree(tiny_folder, tmp_path / "copy")
-    assert len(Classifier(found.saved, model=str(copy)).predict(new)) == 80
+    assert len(Classifier(found.saved, model=str(copy), anyway=False).predict(new)) == 80
     make_model("llama", initializer_range=0.1).save_pretrained(tmp_path / "other")
     make_tokenizer("digits").save_pretrained(tmp_path / "other")
     for other in (str(tmp_path / "other"), READER):
         with pytest.raises(InputError, match=r"fitted with|hidden state"):
-            Classifier(found.saved, model=other).predict(new)
+            Classifier(found.saved, model=other, anyway=False).predict(new)
 
 
 @pytest.mark.parametrize(
