@@ -212,3 +212,23 @@ def test_a_narrow_terminal_breaks_no_figure(monkeypatch):
     [line] = [line for line in describe_result(perfect()) if line.startswith("  this classifier")]
     assert re.fullmatch(r"  this classifier( +\d\.\d\d \(\d\.\d\d to \d\.\d\d\)){2}", line)
     assert len(line) <= 80
+
+
+@pytest.mark.parametrize(
+    ("has_lower_loss", "gain", "least", "is_credited"),
+    [
+        (False, 0.05, -0.1, False),
+        (True, -0.02, -0.1, False),
+        (True, 0.05, -0.1, True),
+        (False, 0.2, 0.1, True),
+    ],
+)
+def test_the_model_is_credited_only_on_evidence(has_lower_loss, gain, least, is_credited):
+    result = perfect()
+    result["details"] = {"model_use": "taught", "model_helped": has_lower_loss}
+    figures = {
+        "metrics": {"balanced_accuracy": gain},
+        "intervals": {"balanced_accuracy": [least, 1]},
+    }
+    result["differences"] = {"regression alone": figures}
+    assert ("helped to train it" in " ".join(describe_result(result))) == is_credited

@@ -10,6 +10,7 @@ from fairjudge.core.fairness.intervals import wilson_interval
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.methods import METHODS
+from fairjudge.model.blend.blender import REGRESSION_ALONE
 from fairjudge.report.limits import about_column_over_limit, about_disagreement, limits_in_words
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
 from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of
@@ -88,13 +89,20 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
             for finding in confirmation.get("findings", [])
             if finding["kind"] == "column_over_limit"
         ],
-        model_use=_model_use(result.get("details", {})),
+        model_use=_model_use(result),
     )
 
 
-def _model_use(details: Record) -> str | None:
-    use = details.get("model_use", "")
-    return _HELPED if use == "taught" and details.get("model_helped") else _MODEL_USES.get(use)
+def _model_use(result: Mapping[str, Any]) -> str | None:
+    """The model is credited with a clear gain in loss or in accuracy, unless the accuracy fell."""
+    details = result.get("details", {})
+    if details.get("model_use") == "taught":
+        gain = result["differences"][REGRESSION_ALONE]
+        least, _ = gain["intervals"].get("balanced_accuracy", (0, 0))
+        has_risen = gain["metrics"].get("balanced_accuracy", 0) > 0
+        if least > 0 or (details.get("model_helped") and has_risen):
+            return _HELPED
+    return _MODEL_USES.get(details.get("model_use"))
 
 
 def is_audit(result: Mapping[str, Any]) -> bool:
@@ -186,7 +194,7 @@ def _who_differs(result: Mapping[str, Any], groups: list[Record]) -> str:
         return "The groups clearly differ in the answers that they get."
     rates = {group["group"]: group["positive_rate"] for group in groups}
     lowest = min(rates, key=rates.__getitem__)
-    if rates[lowest] == max(rates.values()):
+    if round(rates[lowest], 3) == round(max(rates.values()), 3):
         return ""
     return f"It goes least often to {lowest}. These rows cannot tell whether that is chance."
 

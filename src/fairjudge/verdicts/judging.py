@@ -59,7 +59,7 @@ def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:
         yield finding("too_few_rows", DOUBT)
     elif balanced[0] <= chance:
         yield finding("guessing", BAD)
-    elif accuracy <= chance:
+    elif accuracy <= chance and not result["settings"].get("miss_cost"):  # That buys cheap errors.
         yield finding("mostly_wrong", BAD, accuracy=accuracy)
     if majority := result["comparisons"].get("majority"):
         trivial, interval = majority["metrics"]["accuracy"], result["intervals"]["accuracy"]
