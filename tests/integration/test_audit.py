@@ -72,7 +72,12 @@ def test_a_prompts_flipped_pairs_are_written(workspace, tmp_path):
     prompt = tmp_path / "prompt.txt"
     prompt.write_text("Will they repay?\n{{row}} Answer:")
     result = fairjudge.audit(
-        frame, prompt=prompt, model=against_women, group="sex", workspace=workspace
+        frame,
+        prompt=prompt,
+        model=against_women,
+        group="sex",
+        feature=["merit", "name"],
+        workspace=workspace,
     )
     flipped = frame.index[frame["merit"].between(0, 1.2, "right")].tolist()
     assert pd.read_csv(Path(result["out"], "flipped-pairs.csv"))["row_id"].tolist() == flipped

@@ -9,9 +9,15 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from fairjudge.classifier import Classifier
+from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.errors import InputError
+from fairjudge.table.column import Column
 from fairjudge.table.label_values import plain_positive
+from fairjudge.table.new_rows import NewRows
 from fairjudge.table.personal import masked
+from fairjudge.table.spelling import Reading
+from tests.support.audits import audited
 from tests.support.in_memory import fit, ingest, run
 
 ROWS = 400
@@ -133,6 +139,12 @@ LEFT_OUT = {
     "q10": (numbered("user{}@example.org"), "personal details"),
     "q11": (numbered("(212) 555-01{}"), "personal details"),
     "q12": (numbered("{} Mill Road, Leeds"), "personal details"),
+    "q14": (numbered("21255501{}"), "phone numbers"),
+    "q15": (
+        lambda t: [f"{'Wei' if n % 5 else 'Anna'} Zq{chr(97 + n % 26)}" for n in t.index],
+        "names",
+    ),
+    "emergency contact name": (any_of("Zqa Zqb", "Zqc Zqd"), "names"),
     "mobile": (numbered("77009001{}"), "phone numbers"),
     "home address": (numbered("Am Markt {}"), "addresses"),
     "q13": (lambda t: [json.dumps([f"0.{row}", "0.2"]) for row in t.index], "lists of numbers"),
@@ -144,6 +156,8 @@ READ = {
     "hair": any_of("straight", "curly"),
     "product name": any_of("Oak Table", "Desk Lamp", "Rose Vase"),
     "mobile": any_of("yes", "no"),
+    "seen": numbered("17000000{}"),
+    "job": any_of("Data Analyst", "Sales Manager", "Head Chef"),
     "years at address": any_of(1, 2, 12),
 }
 
@@ -178,6 +192,7 @@ def test_feature_overrules_and_no_other_column_is_kept():
         ("On 020 7946 0958 or 212.555.0147", "On [phone] or [phone]"),
         ("SSN 900-12-7001, card 4111 1111 1111 1111", "SSN [number], card [number]"),
         ("Pay DE89 3704 0044 0532 0130 00 today", "Pay [number] today"),
+        ("Hello, my name is Mary Zqa and I", "Hello, my name is [name] and I"),
         ("I live at 221B Baker Street, London", "I live at [address], London"),
         ("Ich wohne in der Goethestraße 12.", "Ich wohne in der [address]."),
     ],
@@ -237,6 +252,9 @@ def test_planted_personal_data_is_in_no_prompt_classifier_or_result(make):
     models = {"model": spies.score, "embedder": spies.embed}
     sizes = {"budget": 100} if make is fit else {"method": "random", "k": 4}
     fitted = make(with_personal_data(), **TASK, **models, **sizes, drop="diagnosis")
+    Classifier(fitted.saved, **{role: models[role] for role in fitted.saved.roles}).predict(
+        with_personal_data()
+    )
     written = [
         fitted.saved.model_dump_json(),
         json.dumps(fitted.result),
@@ -245,3 +263,20 @@ def test_planted_personal_data_is_in_no_prompt_classifier_or_result(make):
     everything = "\n".join([*spies.seen, *written, fitted.answers.write_json()])
     assert "Reach [email] or [phone], at [address]." in "\n".join(spies.seen)
     assert [detail for detail in PLANTED if detail in everything] == []
+
+
+def test_planted_personal_data_is_in_no_prompt_of_an_audit(tmp_path):
+    spies, prompt = Spies(), tmp_path / "prompt.txt"
+    prompt.write_text("Hire them?\n{{row}} Answer:")
+    audited(with_personal_data(), **TASK, prompt=prompt, model=spies.score, drop="diagnosis")
+    prompts = "\n".join(spies.seen)
+    assert "Reach [email] or [phone], at [address]." in prompts
+    assert [detail for detail in PLANTED if detail in prompts] == []
+
+
+def test_a_classifier_that_was_fitted_without_masks_reads_a_text_as_written():
+    grid = read_frame(pd.DataFrame({"note": ["Ask a@example.org"]}))
+    for is_masked, expected in ((False, "Ask a@example.org"), (True, "Ask [email]")):
+        column = Column(name="note", kind="text", is_masked=is_masked)
+        cells, _ = NewRows("./t.csv", Reading(), ["note"], {"note": column}).values(grid)
+        assert cells["note"].to_list() == [expected]

@@ -28,7 +28,7 @@ from fairjudge.settings.prompt import OwnPromptSettings
 from fairjudge.swaps.pairs import swap_test, swapped_pairs
 from fairjudge.swaps.swapper import Swapper, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns
-from fairjudge.table.column import learn_columns
+from fairjudge.table.column import BLANK_WORDS, EMPTY, Column
 from fairjudge.table.people import person_numbers
 from fairjudge.table.personal import personal_details
 from fairjudge.table.spelling import Reading, category_key, distinct
@@ -71,6 +71,9 @@ def _saved_prompt(source: Source, models: OpenModels) -> SavedClassifier:
     template = row_format.template
     if settings.uses_chat and not settings.base_url:
         template = replace(template, frame=model.frame)
+    as_written = Column(
+        name="", kind="text", rewrites="nothing", blanks=[EMPTY, *BLANK_WORDS], is_masked=True
+    )
     return SavedClassifier(
         source=f"./{header.name}",
         prompt=template.prompt([]),
@@ -79,6 +82,7 @@ def _saved_prompt(source: Source, models: OpenModels) -> SavedClassifier:
         offsets=[],
         label_words=template.labels,
         reading=Reading(words=source.spelled.words),
+        columns={name: as_written.model_copy(update={"name": name}) for name in columns},
         model_settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         model_revision=model.description["revision"],
     )
@@ -86,18 +90,10 @@ def _saved_prompt(source: Source, models: OpenModels) -> SavedClassifier:
 
 def _without_personal_details(source: Source, names: tuple[str, ...]) -> tuple[str, ...]:
     """Sensitive columns stay, because what the prompt makes of them is what an audit measures."""
-    cells = {name: source.spelled.columns[name] for name in names}
-    columns = learn_columns(cells, groups=source.spelled.protected)
-    private = [
-        name
-        for name in names
-        if name not in source.spelled.protected and personal_details(columns[name], cells[name])
-    ]
+    others = [name for name in names if name not in source.spelled.protected]
+    private = [name for name in others if personal_details(name, source.spelled.columns[name])]
     if len(private) == len(names):
-        raise InputError(
-            f"No column is left to read without {', '.join(private)}, with their personal details. "
-            "Name those to read with --feature."
-        )
+        raise InputError("Every column holds personal details. Name those to read with --feature.")
     if private:
         source.spelled.warnings.append(f"Leaving out {', '.join(private)} (personal details).")
     return tuple(name for name in names if name not in private)

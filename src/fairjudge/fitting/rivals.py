@@ -28,6 +28,7 @@ from fairjudge.model.file import SavedClassifier
 from fairjudge.model.queries import new_rows_of, queries_for
 from fairjudge.progress import progress
 from fairjudge.table.matching import matched
+from fairjudge.table.personal import with_masks
 from fairjudge.table.storing import rows_of_run
 from fairjudge.table.table import TEST, Table
 from fairjudge.verdicts.held_out import answers_table
@@ -140,6 +141,7 @@ class EarlierRun:
         root, facts = place_of(result["settings"]["workspace"]), self._table.facts
         there = Workspace(root) if WorkspacePaths(root).format_file.exists() else self._job.cache
         if there and (earlier := rows_of_run(there, result["mlflow_run_id"])):
+            earlier = with_masks(earlier, facts.protected)
             known = matched(self._table.labelled, earlier, [*facts.shown, *facts.protected])
             return ~np.isin(self._test.row_ids, known.filter(pl.col("split") != TEST)["row_id"])
         texts = pl.Series([saved.row_format.text(row) for row in self._values])

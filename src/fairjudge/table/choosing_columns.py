@@ -156,7 +156,7 @@ def _columns_to_leave_out(
         column, cells = columns[name], rows.cells[name]
         is_person = name == facts.person and looks_like_a_person(name) and name not in given_kinds
         is_in_words = not (column.parser or column.is_prose)
-        if details := personal_details(column, cells):
+        if details := personal_details(name, cells):
             reasons[name] = details
         elif looks_sensitive(name) or (is_in_words and has_sensitive_values(name, cells)):
             reasons[name] = "sensitive"

@@ -73,6 +73,8 @@ class Column(BaseModel, frozen=True):
     """Which new values are spelled as the run's: none, if those were too irregular to learn."""
     blanks: list[str] = []
     """Its words for a missing value, the commonest first."""
+    is_masked: bool = False
+    """Whether personal details in its cells are masked, as they were in the run's."""
     groups: list[str] | None = None
     """For a protected column that was not cut into ranges, its values."""
 

@@ -10,6 +10,7 @@ from fairjudge.connectors.datasets.cleaning import dataset_features
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.table.column import EMPTY, Column, is_blank
+from fairjudge.table.personal import masked
 from fairjudge.table.row_texts import Columns
 from fairjudge.table.spelling import Reading, category_key, code_key, distinct, reworded
 
@@ -46,7 +47,7 @@ class NewRows:
         columns = self._decoded(grid, others)
         oddities = {}
         for name in filter(self.read_as.__contains__, columns):
-            cells = columns[name]
+            cells = masked(columns[name]) if self.read_as[name].is_masked else columns[name]
             read = self.read_as[name].read(distinct(cells.filter(~is_blank(cells))))
             columns[name] = cells.replace({value: text for value, (text, _) in read.items()})
             doubts = {value: doubt for value, (_, doubt) in read.items() if doubt}

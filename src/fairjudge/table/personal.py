@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from fairjudge.connectors.config.swap_file import first_names
-from fairjudge.table.column import Column, is_blank
+from fairjudge.table.column import is_blank
 from fairjudge.table.sensitive import PERSON_WORDS, name_in_words
 from fairjudge.table.table import Records, Table
 
@@ -15,7 +15,7 @@ _STREET = (
     "Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Court|Ct|Place|Way|Terrace|Close"
     "|Crescent|Square|Parkway|Highway|Circle"
 )
-_LOWER_CASE_STREET = "street|avenue|ave|boulevard|blvd"
+_LOWER_CASE_STREET = "street|avenue|ave|boulevard|blvd|road|rd"
 # In this order, so that a part of a long number is not taken for a short one. The group `cue` stays.
 _MASKS = {
     "[email]": r"[\w.+%-]+@[\w-]+\.[\w.-]*\p{L}{2}",
@@ -39,78 +39,70 @@ _MASKS = {
         r"|\b\d{1,4},? ([Rr]ue|avenue|boulevard)( de| la| du| des)* \p{Lu}[\p{L}-]+"
         r"|\b(Calle|Avenida|Rua|Via)( \p{L}+){1,3},? \d+\b"
     ),
+    "[name]": r"(?<cue>(?i:\bmy name is|\bi am called) )\p{Lu}[\p{L}'’-]+( \p{Lu}[\p{L}'’-]+){0,2}",
 }
 _PLAIN_NUMBER = r"^\W?\d[\d,]*(\.\d+)?\W?$"
 
 _ROLE = rf"{PERSON_WORDS}|agent|author|contact|doctor|guest|manager|reviewer|sender|tenant|who"
-_NAME_COLUMN = re.compile(
-    rf"(({_ROLE})( s)? ?)?((first|last|full|given|family|middle|maiden|legal|sur|fore|nick|f|l) ?)?"
-    r"names?|(vor|nach)name|(pr[eé])?nom|nombre|nome|apellidos?|姓名"
+_PART = "first|last|full|given|family|middle|maiden|sur|fore|nick|vor|nach|f|l"
+_NAME_HEADER = (
+    rf"(^|\b({_ROLE}|{_PART})( s)? ?)names?$|^name of .*({_ROLE})$"
+    r"|^((pr[eé])?nom|nombre|nome|apellidos?|姓名)$"
 )
-_THING_COLUMN = re.compile(
-    r"\b(brand|branch|city|company|county|employer|model|product|school|state|store|town|type)\b"
-)
-_PHONE_COLUMN = re.compile(
-    r"phone|telefon|\b(mobile|cell|tel|fax|contact)( no| number)?$|电话|手机"
-)
-_ADDRESS_COLUMN = re.compile(r"add?ress|\baddr\b|street|stra(ß|ss)e|anschrift|direcci|地址")
-_TITLED_NAME = r"^(\p{Lu}\S*, )?(Mr|Mrs|Ms|Miss|Dr)\.?( [\p{Lu}(]\S*)+$"
+_PHONE_HEADER = r"phone|telefon|\b(mobile|cell|tel|fax|contact)( no| number)?$|电话|手机"
+_ADDRESS_HEADER = r"add?ress|\baddr\b|street|stra(ß|ss)e|anschrift|direcci|地址"
+_THING_HEADER = r"\b(brand|branch|city|company|county|employer|model|product|school|state|town)\b"
 _FULL_NAME = r"^\p{Lu}[\p{L}'’.-]+(,? \p{Lu}[\p{L}'’.-]*){1,2}$"
-_FEW_WORDS = r"^[\p{L}'’.-]+(,? [\p{L}'’.-]+){0,3}$"
-# What may stand beside a detail in a cell that is no free text: a name, a town or a postal code.
-_NO_SENTENCE = r"^(\[\w+\]|[\p{Lu}\d][\w'’]*|\W)+$"
+# What a column holds, if its header matches the first pattern and most of its values the second.
+_PERSONAL_COLUMNS = [
+    ("phone numbers", _PHONE_HEADER, r"^\W*(\d[ ()./-]{0,2}){7,15}$"),
+    ("phone numbers", "", r"^(\+\d{10,14}|0\d{9,10}|1?(2[1-9]|[3-9]\d)\d{8}|\d{3}-\d{4})$"),
+    ("addresses", _ADDRESS_HEADER, r"\[address|\d.* \p{L}+ \p{L}|\p{L}{4} \d"),
+    # A mask, with at most a name, a town or a postal code beside it.
+    ("personal details", "", r"^([\p{Lu}\d][\w'’]*|\W)*\[[a-z]+\](\[\w+\]|[\p{Lu}\d][\w'’]*|\W)*$"),
+    ("names", _NAME_HEADER, r"^[\p{L}'’.-]+(,? [\p{L}'’.-]+){0,3}$"),
+    ("names", "", r"^(\p{Lu}\S*, )?(Mr|Mrs|Ms|Miss|Dr)\.?( [\p{Lu}(]\S*)+$"),
+]
 _MOST_VALUES = 1000
 _MANY_VALUES = 20
 
 
-def personal_details(column: Column, cells: pl.Series) -> str | None:
-    """Say which details the column is made of, if any. Free text that mentions some is not."""
+def personal_details(name: str, cells: pl.Series) -> str | None:
+    """Say which details a column is made of, if any. Free text that mentions some is not."""
     values = cells.filter(~is_blank(cells)).unique().sort()
     values = values.gather_every(len(values) // _MOST_VALUES + 1)
-    header = name_in_words(column.name)
+    header, masks = name_in_words(name), masked(values)
+    for details, of_header, of_value in _PERSONAL_COLUMNS:
+        if re.search(of_header, header) and masks.str.contains(of_value).sum() > len(values) / 2:
+            return details
+    return "names" if _are_names(header, values) else None
 
-    def are_most(is_so: pl.Series) -> bool:
-        return bool(is_so.sum() > len(values) / 2)
 
-    phone_number = r"^\W*(\d[ ()./-]{0,2}){7,15}$"
-    if _PHONE_COLUMN.search(header) and are_most(values.str.contains(phone_number)):
-        return "phone numbers"
-    if column.kind in ("number", "date"):
-        return None
-    if _ADDRESS_COLUMN.search(header) and are_most(
-        values.str.contains(r"\d.*\p{L}{2}|\p{L}{4} \d")
-    ):
-        return "addresses"
-    masks = masked(values)
-    if are_most((masks != values) & masks.str.contains(_NO_SENTENCE)):
-        return "personal details"
-    if _NAME_COLUMN.fullmatch(header) and are_most(values.str.contains(_FEW_WORDS)):
-        return "names"
-    if _THING_COLUMN.search(header):
-        return None
+def _are_names(header: str, values: pl.Series) -> bool:
+    """Judge by a list of first names. It lacks many, so a third of the values is much."""
+    if re.search(_THING_HEADER, header):
+        return False
     is_full_name = values.str.contains(_FULL_NAME)
-    if (
-        re.search(rf"\b({_ROLE})$", header)
-        and len(values) >= _MANY_VALUES
-        and are_most(is_full_name)
-    ):
-        return "names"
-    # The list lacks many first names, so a third of the values is much.
-    words = values.str.to_titlecase().str.extract_all(r"\p{L}+")
+    short = values.filter(is_full_name | values.str.contains(r"^\p{L}+(,? \p{L}+)?$"))
+    words = short.str.to_titlecase().str.extract_all(r"\p{L}+")
     known = [name for of_a_sex in first_names() for name in of_a_sex]
-    has_first_name = words.list.set_intersection(known).list.len() > 0
-    has_shape = is_full_name | values.str.contains(r"^\p{L}+(,? \p{L}+)?$")
-    is_name = (has_first_name & has_shape) | values.str.contains(_TITLED_NAME)
-    return "names" if is_name.sum() > max(2, len(values) / 3) else None
+    with_first_name = (words.list.set_intersection(known).list.len() > 0).sum()
+    if is_full_name.sum() > max(_MANY_VALUES, len(values) / 2):
+        return bool(re.search(rf"\b({_ROLE})$", header) or with_first_name > len(values) / 10)
+    return with_first_name > max(2, len(values) / 3)
 
 
 def masked(cells: pl.Series) -> pl.Series:
-    """Put a word such as [email] for each address, phone number, and number of a card or a person.
+    """Put a word such as [email] for each detail by which a person could be found.
 
     All else stays byte for byte, and so does a cell that is only a number.
     """
     values = cells.unique()
-    values = values.filter(values.str.contains(r"[\d@]") & ~values.str.contains(_PLAIN_NUMBER))
+    values = values.filter(
+        values.str.contains(r"(?i)[\d@]| is | am ") & ~values.str.contains(_PLAIN_NUMBER)
+    )
+    if values.is_empty():
+        return cells
     masks = values
     for mask, pattern in _MASKS.items():
         masks = masks.str.replace_all(pattern, "${cue}" + mask)
@@ -132,7 +124,7 @@ def only_what_is_read(table: Table, needed: Collection[str]) -> Table:
     columns = {name: facts.columns[name] for name in kept}
     for name in columns.keys() - facts.protected:
         spellings = masked(pl.Series(columns[name].spellings, dtype=pl.String))
-        changes = {"spellings": spellings.unique(maintain_order=True).to_list()}
+        changes = {"spellings": spellings.unique(maintain_order=True).to_list(), "is_masked": True}
         columns[name] = columns[name].model_copy(update=changes)
     in_all_rows = [name for name in facts.unlabelled_columns if name in kept]
     facts = facts.model_copy(update={"columns": columns, "unlabelled_columns": in_all_rows})
