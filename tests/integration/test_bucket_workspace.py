@@ -18,7 +18,7 @@ from fairjudge.connectors.store.disk import free
 from fairjudge.connectors.store.files import on_disk
 from fairjudge.connectors.store.locks import lock_at, slots_among_hosts
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tracking.runs import open_client
+from fairjudge.connectors.tracking.runs import open_client, tracking_uri
 from tests.support import loans
 
 
@@ -118,8 +118,8 @@ def test_a_flow_takes_its_locks_on_the_shared_server_and_gives_them_back(
     bucket, shared_server, tmp_path, monkeypatch
 ):
     file = loans.write_csv(tmp_path / "a.csv", loans.table())
-    client = open_client(Workspace(tmp_path / "w"))
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    open_client(Workspace(tmp_path / "w"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri(Workspace(tmp_path / "w")))
     monkeypatch.chdir(tmp_path)
     audit = fairjudge.audit(file, prediction="approved", group="sex", workspace=f"{bucket}/team")
     assert place_of(f"{audit['out']}/report.html").is_file()

@@ -13,8 +13,10 @@ import pandas as pd
 import pytest
 
 import fairjudge
+from fairjudge.addresses import place_of
 from fairjudge.cli import main
 from fairjudge.connectors.store.privacy import as_closed_as
+from fairjudge.operations.deployed import _fetch
 from tests.support import loans
 from tests.support.few_labels import FIT, with_few_labels
 from tests.support.server import eventually
@@ -116,6 +118,23 @@ fairjudge.inspect(pandas.read_csv("t.csv"), label="approved", group="sex", works
     )
     assert killed.returncode == -9
     assert eventually(lambda: not list(tmp_path.rglob("*.parquet")))
+
+
+def test_a_bucket_keeps_neither_the_rows_to_label_nor_a_killed_jobs_copies(bucket, tmp_path):
+    made = place_of(bucket) / "runs/a"
+    for name in ("result.json", "label-next.csv", "sent/rows.csv"):
+        (made / name).write_text("{}")
+    code = f"""
+import os
+from fairjudge.connectors.store.privacy import removed_if_killed
+with removed_if_killed("{made}/sent"):
+    os.kill(os.getpid(), 9)
+"""
+    subprocess.run([sys.executable, "-c", code], check=False)
+    assert eventually(lambda: not (made / "sent/rows.csv").exists(), 60)
+    _fetch(made, tmp_path, "result.json", tmp_path)
+    assert (tmp_path / "label-next.csv").exists()
+    assert [file.name for file in made.iterdir()] == ["result.json"]
 
 
 @pytest.mark.parametrize(
