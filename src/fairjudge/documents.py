@@ -130,6 +130,8 @@ class DataSummary(TypedDict):
     cells: list[Record]
     columns: list[str]
     read_as: NotRequired[list[ColumnReading]]
+    unlike_labelled: NotRequired[list[str]]
+    """The columns in which the rows without a label clearly differ from the labelled ones."""
     notices: NotRequired[list[str]]
     """About the form of the file, such as its encoding or a closing note that was skipped."""
     warnings: list[str]
@@ -231,6 +233,8 @@ class Audit(Recorded):
     """An audit's `result.json`."""
 
     limit_broken: bool
+    uncovered: NotRequired[list[Finding]]
+    """Findings that rows of no known group, or without a label, clearly differ from the rest."""
     data: Record
     comparisons: dict[str, MethodFigures]
     segments: list[Segment]

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +17,6 @@ from fairjudge.connectors.models.opening import make_model
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.judge.search.greedy import search_in_effect
 from fairjudge.report.command import command_for
-from fairjudge.table.people import copies_of_a_case
 from tests.support import in_memory, loans, scores
 from tests.support.scores import TASK
 
@@ -51,15 +49,7 @@ def test_a_few_people_repeated_confirm_nothing():
     found = run(repeated, max_gap=0.2)
     assert found["confirmation"]["verdict"] == "too few rows to tell"
     assert "which repeat about" in found["confirmation"]["reason"]
-    assert any("there 40 times" in warning for warning in found["warnings"])
-
-
-@pytest.mark.parametrize("noise", [0, 1])
-def test_different_people_who_read_alike_are_not_copies(noise):
-    rng = np.random.default_rng(0)
-    grade, sex = rng.integers(0, 5, 9000), rng.integers(0, 2, 9000)
-    labels = pl.Series(grade + rng.normal(0, noise, 9000) > 2)
-    assert copies_of_a_case([pl.Series(grade), pl.Series(sex)], labels) == 1
+    assert any("near copies of 150 cases" in warning for warning in found["warnings"])
 
 
 def test_repeated_unlabelled_rows_count_once(folder):

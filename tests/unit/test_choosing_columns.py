@@ -34,7 +34,7 @@ def test_a_column_that_is_filled_in_with_the_label_is_left_out_and_named(cells):
     facts = facts_of(ROWS.assign(extra=cells))
     assert facts.left_out == {"extra": "filled in with the label"}
     assert "extra" not in facts.columns
-    assert facts.unlabelled_copies == 1
+    assert not any("The rows repeat" in warning for warning in facts.warnings)
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,17 @@ from fairjudge.report.verdict import verdict_of
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.table.grouping import listed
 from fairjudge.verdicts.answers import Answers
+from fairjudge.verdicts.coverage import (
+    about_each_column,
+    about_unknown_groups,
+    answers_in,
+    groupings,
+    groups_in,
+)
 from fairjudge.verdicts.evaluation import evaluate
-from fairjudge.verdicts.findings import BAD, finding
+from fairjudge.verdicts.findings import DOUBT, finding
 from fairjudge.verdicts.judging import is_limit_broken
-from fairjudge.verdicts.limits import confirm, evidence_of, is_clearly_over, limits_in_effect
+from fairjudge.verdicts.limits import confirm, evidence_of, limits_in_effect
 from fairjudge.verdicts.shift import Part, disagreements, shifted_columns
 
 
@@ -110,8 +117,8 @@ def _with_answers(rows: AuditedRows) -> pl.DataFrame:
 def _compared_groups(source: Source, frame: pl.DataFrame) -> list[str]:
     """List the groups that the verdict compares, and warn if those are not all."""
     min_share = source.settings.min_share
-    groups = impact.groups_in(frame)
-    compared = impact.groups_in(frame, min_share)
+    groups = groups_in(frame)
+    compared = groups_in(frame, min_share)
     if len(groups) < 2:
         raise InputError(
             f"Fewer than two groups of {source.grid.source} have answers, so there is no gap to "
@@ -155,23 +162,25 @@ def _measure(source: Source, rows: AuditedRows) -> Record:
     settings = source.settings
     frame = _with_answers(rows)
     groups = _compared_groups(source, frame)
-    answers = impact.answers_in(frame, rows.labels, groups)
-    groupings = impact.groupings(frame, source.spelled.protected)
+    answers = answers_in(frame, rows.labels, groups)
+    by_columns = groupings(frame, source.spelled.protected)
     labelled = answers.labelled
     label_counts = np.bincount(labelled.labels, labelled.weights, len(rows.labels))
+
+    uncovered = list(about_unknown_groups(by_columns, rows.labels, GAP_OF[settings.fairness]))
+    if shifted_from_labels := _unlike_labelled(source, rows):
+        uncovered.append(finding("labels_unlike", DOUBT, columns=shifted_from_labels))
 
     limits = confirmation = None
     if given_limits := _limits(settings, label_counts):
         limits = limits_in_effect(evidence_of(answers), given_limits)
-        # A column alone has larger groups than the intersections, and rows that those lack.
         findings = [
-            finding("column_over_limit", BAD, column=column)
-            for column, grouped in list(groupings.items())[:-1]
-            if is_clearly_over(evidence_of(_compared(source, rows, grouped)), limits)
+            *uncovered,
+            *about_each_column(by_columns, rows.labels, limits, settings.min_share),
         ]
         if rows.newest_period:
             is_newest = frame.filter(pl.col("group").is_in(groups))["segment"] == rows.newest_period
-            shifted = partial(_shifted_in_newest_period, source, rows)
+            shifted = partial(_shifted, source, rows, pl.col("segment") == rows.newest_period)
             period = Part("period", is_newest.to_numpy(), rows.newest_period, shifted)
             findings += disagreements(answers, [period], limits)
         confirmation = _confirm(answers, given_limits, findings)
@@ -184,12 +193,13 @@ def _measure(source: Source, rows: AuditedRows) -> Record:
     confidence = limits.confidence if limits and limits.min_ratio else None
     impact_ratios = [
         dict.fromkeys(impact.IMPACT_COLUMNS) | line | {"column": column}
-        for column, grouped in groupings.items()
+        for column, grouped in by_columns.items()
         for line in impact.impact_ratios(grouped, rows.labels, settings.min_share, confidence)
     ]
-    other_cutoffs = list(_at_other_cutoffs(source, rows, groupings, confidence))
+    other_cutoffs = list(_at_other_cutoffs(source, rows, by_columns, confidence))
     return {
         "confirmation": confirmation,
+        "uncovered": uncovered,
         **evaluation.figures(),
         "comparisons": comparisons,
         "segments": list(_segments(frame, rows, groups, limits)),
@@ -200,8 +210,8 @@ def _measure(source: Source, rows: AuditedRows) -> Record:
 
 
 def _compared(source: Source, rows: AuditedRows, grouped: pl.DataFrame) -> Answers:
-    groups = impact.groups_in(grouped, source.settings.min_share)
-    return impact.answers_in(grouped, rows.labels, groups)
+    groups = groups_in(grouped, source.settings.min_share)
+    return answers_in(grouped, rows.labels, groups)
 
 
 def _limits(settings: AuditSettings, label_counts: np.ndarray) -> Limits | None:
@@ -229,22 +239,33 @@ def _confirm(answers: Answers, limits: Limits, findings: Sequence[Finding] = ())
     return with_reason(confirm(evidence, limits, sources, findings))
 
 
-def _shifted_in_newest_period(source: Source, rows: AuditedRows) -> list[str]:
+def _unlike_labelled(source: Source, rows: AuditedRows) -> list[str]:
+    """Name the columns in which the rows without a label clearly differ from the others."""
+    has_some = 0 < rows.frame["label"].count() < len(rows.frame)
+    return _shifted(source, rows, pl.col("label").is_not_null()) if has_some else []
+
+
+def _shifted(source: Source, rows: AuditedRows, is_inside: pl.Expr) -> list[str]:
+    """Name the columns in which some rows clearly differ from the others."""
     if source.count:
         return []
-    taken = {*source.roles, *source.spelled.protected, source.by, rows.person}
-    columns = {name: cells for name, cells in source.spelled.columns.items() if name not in taken}
-    is_newest = rows.frame["segment"] == rows.newest_period
-    return shifted_columns(columns, is_newest.to_numpy(), rows.frame["group"].hash().to_numpy())
+    # Each row is drawn by its weight, so that a person counts about once.
+    is_drawn = rows.frame["weight"] > pl.Series(np.random.default_rng(0).random(len(rows.frame)))
+    frame = rows.frame.filter(is_drawn).select("group", is_inside=is_inside)
+    taken = {source.label, *source.spelled.protected, source.by, rows.person}
+    columns = {
+        name: cells.filter(is_drawn)
+        for name, cells in source.spelled.columns.items()
+        if name not in taken
+    }
+    return shifted_columns(columns, frame["is_inside"].to_numpy(), frame["group"].hash().to_numpy())
 
 
 def _segments(
     frame: pl.DataFrame, rows: AuditedRows, groups: list[str], limits: Limits | None
 ) -> Iterator[Segment]:
     for name in rows.segments:
-        part = impact.answers_in(
-            frame.filter(segment=name), rows.labels, groups, "weight_in_segment"
-        )
+        part = answers_in(frame.filter(segment=name), rows.labels, groups, "weight_in_segment")
         if len(part):
             yield {
                 "segment": name,
@@ -255,13 +276,13 @@ def _segments(
 
 
 def _at_other_cutoffs(
-    source: Source, rows: AuditedRows, groupings: dict[str, pl.DataFrame], confidence: float | None
+    source: Source, rows: AuditedRows, by_columns: dict[str, pl.DataFrame], confidence: float | None
 ) -> Iterator[Record]:
     """Give the lowest impact ratio for each other cut-off and each grouping."""
     is_blank = pl.col("prediction") == len(rows.labels)
     for band, cutoff in enumerate(rows.cutoff["others"] if rows.cutoff else ()):
         selection = pl.when(is_blank).then("prediction").otherwise(pl.col("band") > band)
-        for column, grouped in groupings.items():
+        for column, grouped in by_columns.items():
             cut = grouped.with_columns(prediction=selection.cast(pl.Int32))
             share = float(np.average(cut["prediction"] == 1, weights=cut["weight"]))
             ratio = impact.lowest_ratio(_compared(source, rows, cut), confidence)

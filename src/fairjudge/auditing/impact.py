@@ -1,7 +1,6 @@
 """Impact ratios: each category's rate of an answer, as a share of the highest category's."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -10,8 +9,8 @@ from fairjudge.core.fairness.bounds import impact_bounds, ratio_bounds
 from fairjudge.core.fairness.intervals import share_interval
 from fairjudge.core.fairness.metrics import defined, gap_ratios, positives
 from fairjudge.documents import Record
-from fairjudge.table.grouping import joined_names
-from fairjudge.verdicts.answers import UNLABELLED, Answers
+from fairjudge.verdicts.answers import Answers
+from fairjudge.verdicts.coverage import answers_in, groups_in
 
 IMPACT_COLUMNS = pl.Schema(
     dict.fromkeys(["column", "category", "answer"], pl.String)
@@ -19,42 +18,6 @@ IMPACT_COLUMNS = pl.Schema(
     | dict.fromkeys(["impact_ratio", "low", "high"], pl.Float64)
     | {"is_compared": pl.Boolean}
 )
-_MOST_COLUMNS_PAIRED = 4
-
-
-def answers_in(
-    rows: pl.DataFrame, labels: list[str], groups: list[str], weight: str = "weight"
-) -> Answers:
-    """Give the rows of these `groups` as the arrays that the statistics take."""
-    rows = rows.filter(pl.col("group").is_in(groups))
-    return Answers(
-        rows["group"].cast(pl.Enum(groups)).to_physical().to_numpy().astype(np.int64),
-        rows["label"].fill_null(UNLABELLED).to_numpy(),
-        rows["prediction"].to_numpy(),
-        groups,
-        labels,
-        rows[weight].to_numpy(),
-        rows["rows"].to_numpy(),
-    )
-
-
-def groups_in(rows: pl.DataFrame, min_share: float | None = None) -> list[str]:
-    """List the groups that have at least this share of the people whose group is known."""
-    people = rows.drop_nulls("group").group_by("group").agg(pl.sum("weight"))
-    is_large = pl.col("weight") >= (min_share or 0) * pl.sum("weight") - 1e-9
-    return sorted(people.filter(is_large)["group"])
-
-
-def groupings(rows: pl.DataFrame, protected: list[str]) -> dict[str, pl.DataFrame]:
-    """Group the rows by each protected column alone, and then by their intersections."""
-    count = len(protected)
-    grouped = {}
-    for size in range(1, count + 1) if count <= _MOST_COLUMNS_PAIRED else (1, count):
-        for places in combinations(range(count), size):
-            groups = joined_names([rows[f"category_{place}"] for place in places])
-            title = " & ".join(protected[place] for place in places)
-            grouped[title] = rows.with_columns(group=groups)
-    return grouped
 
 
 def impact_ratios(

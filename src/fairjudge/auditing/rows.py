@@ -7,15 +7,15 @@ import polars as pl
 
 from fairjudge.auditing.answers import find_cutoff, matched_to_labels, own_classes
 from fairjudge.auditing.source import Source
-from fairjudge.core.arrays import Floats
+from fairjudge.core.arrays import Ints
 from fairjudge.core.fairness.bounds import gap_interval
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.table.column import learn_columns
-from fairjudge.table.disclosures import about_copies
+from fairjudge.table.copies import find_copies
 from fairjudge.table.formats import Written
-from fairjudge.table.grouping import categories_of, listed, place_of
-from fairjudge.table.people import copies_of_a_case, find_person, person_numbers
+from fairjudge.table.grouping import category_columns, listed, place_of
+from fairjudge.table.people import find_person, person_numbers
 from fairjudge.table.periods import moments_of, numbered, without_times
 from fairjudge.table.spelling import commonest_spellings, distinct, in_words
 from fairjudge.verdicts.answers import weights_of
@@ -43,16 +43,19 @@ def audited_rows(source: Source, answers: pl.Series, classes: list[str]) -> Audi
     spelled = source.spelled
     labels = source.labels
     person = None
+    outcomes = source.cells(source.label) if source.label else answers
     if not source.count:
-        outcomes = source.cells(source.label) if source.label else answers
         person = find_person(source.grid, spelled, outcomes, settings, source.roles)
     counts = source.row_counts()
-    weights = _weights(source, counts, person, answers.is_not_null())
+    weights = counts.to_numpy().astype(float)
+    people = _people(source, person, outcomes)
+    if people is not None:
+        has_answer = answers.is_not_null().to_numpy()
+        weights[has_answer] = weights_of(people[has_answer])
     protected = {name: spelled.columns[name] for name in spelled.protected}
-    categories = categories_of(source.grid, protected, settings)
     frame = pl.DataFrame({"group": spelled.groups, "rows": counts, "weight": weights}).with_columns(
         label=labels.codes if labels else pl.lit(None, pl.Int32),
-        **{f"category_{place}": cells for place, cells in enumerate(categories)},
+        **category_columns(source.grid, protected, settings),
     )
 
     cutoff = None
@@ -79,30 +82,24 @@ def audited_rows(source: Source, answers: pl.Series, classes: list[str]) -> Audi
 
     cells, segments, newest_period = _segments(source, source.by)
     frame = frame.with_columns(segment=cells, weight_in_segment=pl.col("weight"))
-    if person:  # In each segment, a person is one whole person again.
-        people = pl.lit(person_numbers(source.cells(person)))
-        answers_of_person = pl.col("prediction").count().over(people, "segment")
+    if people is not None:  # In each segment, a person is one whole person again.
+        answers_of_person = pl.col("prediction").count().over(pl.lit(people), "segment")
         frame = frame.with_columns(weight_in_segment=1 / answers_of_person.clip(1))
     return AuditedRows(frame, names, person, cutoff, segments, newest_period)
 
 
-def _weights(
-    source: Source, counts: pl.Series, person: str | None, has_answer: pl.Series
-) -> Floats:
-    """Let a person's rows share one vote, and so the copies of a case."""
-    weights = counts.to_numpy().astype(float)
+def _people(source: Source, person: str | None, outcomes: pl.Series) -> Ints | None:
+    """Number the people by their id, or else by their copies. None if each row is its own."""
+    spelled = source.spelled
     if person:
-        answered = has_answer.to_numpy()
-        weights[answered] = weights_of(person_numbers(source.cells(person))[answered])
-    elif source.labels and not (source.count or source.settings.person):
-        has_label = source.labels.codes.is_not_null()
-        columns = source.spelled.columns
-        cases = [columns[name].filter(has_label) for name in columns if name not in source.roles]
-        copies = copies_of_a_case(cases, source.labels.codes.drop_nulls())
-        if copies > 1:
-            source.spelled.warnings.append(about_copies(copies))
-            weights /= copies
-    return weights
+        return person_numbers(source.cells(person))
+    if source.count or source.settings.person:
+        return None
+    facts = {name: cells for name, cells in spelled.columns.items() if name not in source.roles}
+    people = find_copies(facts, spelled.protected, spelled.groups, outcomes, spelled.warnings)
+    if not people.count():
+        return None
+    return np.where(people.is_null(), -1 - np.arange(len(people)), people.fill_null(0))
 
 
 def _allow_for_unread(frame: pl.DataFrame, no_label: int, warnings: list[str]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from fairjudge.fitting.job import Job
 from fairjudge.fitting.label_next import wanted_rows
 from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.selecting import problem_for, texts_to_embed
-from fairjudge.fitting.serializing import held_back_rows
+from fairjudge.fitting.serializing import held_back_rows, ungrouped_rows
 from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
@@ -33,6 +33,7 @@ from fairjudge.table.table import Table
 from fairjudge.verdicts.held_out import Judgement, answers_table, judge
 
 _SAMPLE_ROWS = 6
+_FEWEST_COMPARED = 200
 
 Answered = tuple[str, Rows, Predictions]
 """A classifier's name, some rows, and its answers to them."""
@@ -74,6 +75,11 @@ def evaluate(
     settings, method = job.settings, job.method
     selection = selections[settings.method]
     test = held_back_rows(table)
+    ungrouped = ungrouped_rows(table)
+    if most := selection.most_confirming:  # Under a budget, they take the place of other rows.
+        ungrouped = ungrouped.at(np.arange(min(len(ungrouped), most // 3)))
+        selection = replace(selection, most_confirming=most - len(ungrouped))
+        selections = {**selections, settings.method: selection}
     prompts = evaluation_prompts(job, setup, len(test))
     prompts += len(test) * sum(map(job.asks_model, list(job.methods.values())[1:]))
     with problem_for(job, method, setup, "Evaluating", prompts) as (problem, models):
@@ -86,6 +92,7 @@ def evaluate(
         else:
             answered = list(_answers_on_split(problem, test, selections))
             flips, flipped_pairs = _swap_test(problem, test, selection)
+        answered += _answers_without_group(problem, table, ungrouped, selection, answered)
         samples = _samples(job, problem, selection)
         label_next = wanted_rows(method, problem, selection) if setup.is_cross_validated else []
     parts = []
@@ -215,6 +222,20 @@ def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:
     if setup.unlabelled:
         sets.append(setup.unlabelled.at(np.arange(wanted.unlabelled)))
     return [rows for rows in sets if len(rows)]
+
+
+def _answers_without_group(
+    problem: Problem, table: Table, rows: Rows, selection: Selection, answered: list[Answered]
+) -> list[Answered]:
+    """Answer as large a share of the rows of no known group as was answered of the others."""
+    chosen = problem.settings.method
+    if not (len(rows) and has_limit(problem.settings)):
+        return []
+    judged = sum(len(part) for name, part, _ in answered if name == chosen)
+    unknown = table.rows["group"].null_count()
+    count = max(unknown * judged // (len(table) - unknown), _FEWEST_COMPARED)
+    rows = rows.at(np.arange(min(len(rows), count)))
+    return [(chosen, rows, METHODS[chosen].answers(problem, selection, rows))]
 
 
 def _swap_test(

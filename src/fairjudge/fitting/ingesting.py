@@ -26,18 +26,17 @@ from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
-from fairjudge.table.disclosures import about_copies, find_leaks, find_proxies
+from fairjudge.table.disclosures import find_leaks, find_proxies
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
-from fairjudge.table.people import copies_of_a_case
 from fairjudge.table.personal import only_what_is_read, with_masks
 from fairjudge.table.roles import require_enough_labels, with_folds
 from fairjudge.table.row_texts import EMPTY, feature_columns
 from fairjudge.table.table import (
+    TEACH,
     TEST,
     TRAIN,
     VALIDATION,
-    ColumnChoice,
     Records,
     SourceFacts,
     Table,
@@ -45,6 +44,7 @@ from fairjudge.table.table import (
     stacked,
 )
 from fairjudge.table.unlabelled import rows_of_file, with_roles
+from fairjudge.verdicts.shift import shifted_columns
 
 _SETTINGS_READ = {
     *DataSettings.model_fields,
@@ -82,26 +82,24 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         without_label = with_contents(without_label)
         require_enough_labels(labelled, facts, all_are_classes=not settings.missing)
     labelled = labelled.only(choice.columns)
-    copies = _copies_among(labelled, settings, facts, choice)
-    labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0, copies)
+    labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0)
     warnings = find_leaks(labelled, choice) if facts.is_own_table else []
 
     # Give the others theirs. In folds, a limit holds for a group even if it has no label yet.
     own_rows = stacked([labelled, without_label])
     groups = sorted((own_rows if in_folds else labelled).rows["group"].unique())
     from_file = rows_of_file(settings, facts, choice, own_rows, warnings)
-    unlabelled = stacked([without_label.only(choice.columns), from_file])
-    unlabelled, more_copies = with_roles(
+    without_group = source.without_group or labelled.at([])
+    others = stacked([without_label.only(choice.columns), from_file, without_group])
+    unlabelled = with_roles(
         settings,
-        unlabelled,
+        others,
         labelled,
         groups,
         choice.shown,
         warnings,
         may_teach=METHODS[settings.method].is_blend,
     )
-    if copies * more_copies > 1:
-        warnings.insert(0, about_copies(copies * more_copies))
 
     # No test row may show what the columns give away. A few labelled rows would hide it.
     examined = own_rows if in_folds else labelled.where(pl.col("role") == TRAIN)
@@ -114,8 +112,7 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         dropped=dropped,
         without_label=len(without_label),
         unlabelled_columns=list(unlabelled.cells),
-        copies=copies,
-        unlabelled_copies=copies * more_copies,
+        unlike_labelled=_unlike_labelled(labelled, others, choice.shown) if len(others) else [],
         proxies=find_proxies(examined, facts.protected, choice),
         personal_details={},
         doubts=warnings,
@@ -230,11 +227,7 @@ def split_labelled(
         )
     if not is_capped:  # These rows are stored without becoming a `Table`.
         labelled = with_masks(labelled, facts.protected)
-    labelled = labelled.with_columns(is_requested=False)
-    if source.marks is None:
-        return labelled.with_columns(person=pl.lit(None, pl.Int64), is_newest=False), dropped
-    rows = labelled.rows.join(source.marks, on="row_id", maintain_order="left")
-    return Records(rows, labelled.cells), dropped
+    return labelled.with_columns(is_requested=False), dropped
 
 
 def _draw_splits(
@@ -256,21 +249,21 @@ def _draw_splits(
             kept=kept,
         )
     known = pl.DataFrame(rows.drop_columns("features")).rename({"split": "role"})
+    if source.marks is None:
+        known = known.with_columns(person=pl.lit(None, pl.Int64), is_newest=False)
+    else:
+        known = known.join(source.marks, on="row_id", maintain_order="left")
     return Records(known, feature_columns(rows)), dropped
 
 
-def _copies_among(
-    labelled: Records, settings: Settings, facts: SourceFacts, choice: ColumnChoice
-) -> float:
-    """Count how often a typical case repeats, in the kept, the allowed or the shown columns."""
-    if not facts.is_own_table or facts.person or settings.person:
-        return 1.0
-    allowed = set(allowed_columns(settings, facts)) - choice.left_out.keys()
-    views = {frozenset([*n, *facts.protected]) for n in (choice.columns, allowed, choice.shown)}
-    return max(
-        copies_of_a_case([labelled.cells[name] for name in sorted(view)], labelled.rows["label"])
-        for view in views
-    )
+def _unlike_labelled(labelled: Records, unlabelled: Records, columns: Sequence[str]) -> list[str]:
+    """Name the columns in which the labelled rows that judge clearly differ from all other rows."""
+    rows = stacked([labelled, unlabelled])
+    is_first = pl.col("person").is_null() | pl.col("person").is_first_distinct()
+    people = rows.where(is_first & pl.col("group").is_not_null())
+    is_judging = people.rows["label"].is_not_null() & people.rows["role"].ne_missing(TEACH)
+    cells = {name: people.cells[name] for name in columns if name in people.cells}
+    return shifted_columns(cells, is_judging.to_numpy(), people.rows["group"].hash().to_numpy())
 
 
 def _seed_of_folds(settings: Settings) -> int | None:

@@ -27,7 +27,7 @@ from fairjudge.model.features import Values
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.queries import new_rows_of, queries_for
 from fairjudge.progress import progress
-from fairjudge.table.matching import matched
+from fairjudge.table.matching import matched, with_their_copies
 from fairjudge.table.personal import with_masks
 from fairjudge.table.storing import rows_of_run
 from fairjudge.table.table import TEST, Table
@@ -143,7 +143,9 @@ class EarlierRun:
         if there and (earlier := rows_of_run(there, result["mlflow_run_id"])):
             earlier = with_masks(earlier, facts.protected)
             known = matched(self._table.labelled, earlier, [*facts.shown, *facts.protected])
-            return ~np.isin(self._test.row_ids, known.filter(pl.col("split") != TEST)["row_id"])
+            chose = known.filter(pl.col("split") != TEST)["row_id"].implode()
+            has_chosen = with_their_copies(self._table, self._table.rows["row_id"].is_in(chose))
+            return has_chosen.not_().gather(self._test.marks[PLACE]).to_numpy()
         texts = pl.Series([saved.row_format.text(row) for row in self._values])
         return texts.is_in(self._tested["text"].implode()).to_numpy()
 

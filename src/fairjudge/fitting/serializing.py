@@ -30,6 +30,7 @@ from fairjudge.table.spelling import category_key
 from fairjudge.table.table import (
     CONFIRM,
     FOLD,
+    NO_GROUP,
     TEACH,
     TEST,
     TRAIN,
@@ -80,8 +81,6 @@ def setup_for(job: Job, table: Table) -> Setup:
         paper_jury_size=dataset.jury_size if dataset else None,
         usual_proxies=dataset.proxies if dataset else (),
         is_cross_validated=facts.is_cross_validated,
-        copies=facts.copies,
-        unlabelled_copies=facts.unlabelled_copies,
         label_names=facts.labels,
     )
 
@@ -89,6 +88,11 @@ def setup_for(job: Job, table: Table) -> Setup:
 def held_back_rows(table: Table) -> Rows:
     """Return the test rows, which no method sees. Under cross-validation there are none."""
     return _rows_where(table, pl.col("role") == TEST)
+
+
+def ungrouped_rows(table: Table) -> Rows:
+    """Return the rows of no known group, in random order. Their `groups` mean nothing."""
+    return _rows_where(table, pl.col("role") == NO_GROUP)
 
 
 def _rows_where(table: Table, condition: pl.Expr) -> Rows:
@@ -104,7 +108,7 @@ def _rows_where(table: Table, condition: pl.Expr) -> Rows:
     if rows["person"].count():
         strangers = pl.Series(np.iinfo(np.int64).min + places)
         marks[PERSON] = rows["person"].fill_null(strangers).to_numpy()
-    groups = rows["group"].cast(pl.Enum(table.facts.groups)).to_physical()
+    groups = rows["group"].cast(pl.Enum(table.facts.groups)).to_physical().fill_null(0)
     return Rows(
         row_ids=rows["row_id"].to_numpy(),
         texts=rows["text"].to_list(),

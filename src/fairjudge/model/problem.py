@@ -51,9 +51,6 @@ class Setup:
     """The rows without a label whose role is to teach, in random order."""
     is_cross_validated: bool = False
     """If so, every labelled row is a training row."""
-    copies: float = 1.0
-    """How many labelled rows count as one, because the table repeats its cases."""
-    unlabelled_copies: float = 1.0
     label_names: Sequence[str] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How each of the table's columns is read, by name."""

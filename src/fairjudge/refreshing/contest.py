@@ -19,9 +19,9 @@ from fairjudge.model.confirming import available_rows
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.problem import Setup
 from fairjudge.report.limits import with_reason
-from fairjudge.table.matching import matched
+from fairjudge.table.matching import matched, with_their_copies
 from fairjudge.table.storing import rows_of_run, table_of_run
-from fairjudge.table.table import CONFIRM, TEST, TRAIN, Table
+from fairjudge.table.table import CONFIRM, NO_GROUP, TEST, TRAIN, Table
 from fairjudge.verdicts.gate import expected_cost
 from fairjudge.verdicts.held_out import answers_table, as_answers, confirm_limits, paired
 from fairjudge.verdicts.limits import measure
@@ -48,7 +48,8 @@ def contest_between(
     pasts = [_past_of(job.workspace, table, version) for version in versions]
     labelled = _labelled_places(job, table, setup, pasts)
     unlabelled = _unlabelled_places(job.workspace, table, setup, challenger, classifiers)
-    places = np.concatenate([labelled, unlabelled])
+    ungrouped = _ungrouped_places(job.workspace, table, challenger)
+    places = np.concatenate([labelled, unlabelled, ungrouped])
 
     sides = []
     for version, classifier, past in zip(versions, classifiers, pasts, strict=True):
@@ -87,13 +88,13 @@ def _figures(job: Job, table: Table, setup: Setup, answers: pl.DataFrame) -> Rec
 def _past_of(workspace: Workspace, table: Table, version: Version) -> pl.DataFrame:
     """Say of each labelled row whether it `has_taught` the version, and its `answer` in that run.
 
-    If the workspace has lost the run's tables, any row may have taught it.
+    If the workspace has lost the run's tables, that `is_known` of no row, and any may have taught it.
     """
     rows = table.labelled.rows.select("row_id")
     earlier = rows_of_run(workspace, version.run_id)
     predictions = table_of_run(workspace, version.run_id, "predictions")
     if earlier is None or predictions is None:
-        return rows.with_columns(has_taught=True, answer=pl.lit(None, pl.Int64))
+        return rows.with_columns(has_taught=True, is_known=False, answer=pl.lit(None, pl.Int64))
     held_out = table_of_run(workspace, version.run_id, "held_out")
     confirming = [] if held_out is None else held_out["row_id"].drop_nulls().to_list()
     pairs = matched(table.labelled, earlier, [*table.facts.shown, *table.facts.protected])
@@ -101,17 +102,31 @@ def _past_of(workspace: Workspace, table: Table, version: Version) -> pl.DataFra
     answers = predictions.select(old_id="row_id", answer="prediction")
     rows = rows.join(answers, on="old_id", how="left", maintain_order="left")
     is_training = pl.col("split").eq_missing(TRAIN)
-    return rows.with_columns(has_taught=is_training & ~pl.col("old_id").is_in(confirming))
+    has_taught = rows.select(is_training & ~pl.col("old_id").is_in(confirming)).to_series()
+    return rows.with_columns(
+        has_taught=with_their_copies(table.labelled, has_taught), is_known=True
+    )
 
 
 def _labelled_places(job: Job, table: Table, setup: Setup, pasts: list[pl.DataFrame]) -> Ints:
+    """Take those that taught neither side, or that the side answered while they were held out."""
+    is_spoilt = [past["has_taught"] & past["is_known"] for past in pasts]
     if setup.is_cross_validated:
-        return np.flatnonzero(pasts[0]["answer"].is_not_null())
+        unanswered = is_spoilt[-1] & pasts[-1]["answer"].is_null()
+        return np.flatnonzero(pasts[0]["answer"].is_not_null() & ~unanswered)
     roles = table.labelled.rows["role"]
     has_taught = np.any([past["has_taught"] for past in pasts], axis=0)
     validation = setup.validation.marks[PLACE][: available_rows(setup, job.method).validation]
+    held_out = np.concatenate([np.flatnonzero(roles == TEST), validation])
     unseen = np.flatnonzero((roles == TRAIN).to_numpy() & ~has_taught)
-    return np.concatenate([np.flatnonzero(roles == TEST), validation, unseen])
+    return np.concatenate([held_out[~np.any(is_spoilt, axis=0)[held_out]], unseen])
+
+
+def _ungrouped_places(workspace: Workspace, table: Table, challenger: Version) -> Ints:
+    """Take those rows of no known group that the challenger's run answered."""
+    held_out = table_of_run(workspace, challenger.run_id, "held_out")
+    count = 0 if held_out is None else len(held_out.filter(role=NO_GROUP))
+    return np.flatnonzero(table.rows["role"] == NO_GROUP)[:count]
 
 
 def _unlabelled_places(

@@ -47,12 +47,17 @@ def next_step(result: Result) -> str:
         )
     if not result["has_classifier"]:
         return "choose another --method to answer new rows, because this one cannot be saved."
+    findings = result["verdict"].get("findings", [])
+    if first_of(findings, "labels_unlike"):
+        return "label a random sample of the rows in place of chosen ones, and fit again."
+    if first_of(findings, "unknown_group"):
+        return "find out the groups of the rows that have none, and fit again."
     if limit == MET and not advises_against(result["verdict"], limit):
         predict = f"`fairjudge predict {result['out']} FILE` answers new rows."
         return f"{predict} To improve it, {label}." if result["label_next"] else predict
     if not confirmation:
         return "do not use it yet. Try another --model or --method, or `fairjudge fit`."
-    if first_of(result["verdict"]["findings"], "rows_disagree"):
+    if first_of(findings, "rows_disagree"):
         return "find out why the rows disagree. Label random rows of the kind that it will meet."
     if needed := confirmation.get("more_labels_needed"):
         return f"{label}. About {needed:,} more labels of random rows would settle the verdict."

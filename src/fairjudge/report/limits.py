@@ -5,6 +5,7 @@ from typing import Any
 
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.documents import Confirmation, Finding
+from fairjudge.report.survey import some
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
 from fairjudge.verdicts.limits import SEVERITY_OF
 
@@ -13,6 +14,11 @@ _PARTS = {
     "test": "test rows",
     "file": "rows of --unlabelled",
     "period": "newest rows ({name})",
+    "lacking": "rows that have {name} but lack another protected column",
+}
+UNCOVERED_CAUSES = {
+    "unknown_group": "the rows of no known group differ from the rest",
+    "labels_unlike": "the labelled rows are unlike the others",
 }
 
 
@@ -47,7 +53,9 @@ def _sentences(confirmation: Confirmation) -> Iterator[str]:
     if more := confirmation["more_rows_needed"]:
         noun = "people" if confirmation["copies"] > 1 else "rows"
         yield f"About {more:,} more {noun} would decide it, if they show the same rates."
-    elif severity == DOUBT and not first_of(findings, "unread", "disagreement"):
+    elif severity == DOUBT and not first_of(
+        findings, "unread", "disagreement", "column_unconfirmed", *UNCOVERED_CAUSES
+    ):
         yield "It lies so near the limit that a million rows would not decide it."
 
 
@@ -113,12 +121,32 @@ def _remark(finding: Finding) -> str | None:
             return about_disagreement(finding)
         case "column_over_limit":
             return about_column_over_limit(finding)
+        case "column_unconfirmed":
+            column = finding["figures"]["column"]
+            return f"By {column} alone, on all rows that have it, the limit is not confirmed."
+        case "unknown_group" | "labels_unlike":
+            return about_uncovered(finding)
         case "rare_outcome":
             return "Nearly every row has one answer, so a gap says little and the ratio is limited too."
         case "unread":
             share = finding["figures"]["share"]
             return f"The bounds hold however the {share:.1%} of answers that are no label fall."
     return None
+
+
+def about_uncovered(finding: Finding) -> str:
+    figures = finding["figures"]
+    if finding["kind"] == "labels_unlike":
+        return (
+            f"The rows without a label clearly differ from the labelled ones, in "
+            f"{some(figures['columns'])}, so the accuracy on them is unknown. Label a random sample."
+        )
+    rate, other_rate = figures["rates"]
+    return (
+        f"The {figures['rows']:,} rows whose {figures['column']} is unknown have a rate of {rate:.1%}, "
+        f"against {other_rate:.1%} for the rest, so they may hide a gap. Fill in their groups, or if a "
+        "value such as NA is a group, give --missing none."
+    )
 
 
 def about_column_over_limit(finding: Finding) -> str:

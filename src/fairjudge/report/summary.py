@@ -11,13 +11,16 @@ from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.methods import METHODS
 from fairjudge.model.blend.blender import REGRESSION_ALONE
-from fairjudge.report.limits import about_column_over_limit, about_disagreement, limits_in_words
+from fairjudge.report.limits import (
+    UNCOVERED_CAUSES,
+    about_column_over_limit,
+    about_disagreement,
+    about_uncovered,
+    limits_in_words,
+)
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
-from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of
+from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of, uncovered_in
 from fairjudge.verdicts.limits import FOUR_FIFTHS
-
-NOTABLE_GAP = 0.05
-"""A measured gap above this is never called "no clear gap", even if it may be chance."""
 
 UNUSABLE_TITLES = {
     "collapsed": "Do not use this {noun}: it gives nearly every row one answer",
@@ -61,6 +64,8 @@ class Summary:
     """Why the figures of all rows together do not settle the matter."""
     columns_over_limit: list[str]
     """A sentence for each column that breaks the limit alone. The intersection may not show it."""
+    is_accuracy_known: bool
+    """False if the labelled rows are unlike the others."""
     model_use: str | None
     """What a head gained from the language model."""
 
@@ -71,6 +76,8 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
     groups = widest_label(result["groups"])
     confirmation = result["confirmation"] or {}
     disagreements = [about_disagreement(finding) for finding in disputes_in(confirmation)]
+    uncovered = uncovered_in(result)
+    disagreements += [about_uncovered(entry) for entry in uncovered]
     ratio_interval = None if disagreements else result["intervals"].get("dp_ratio")
     tone, title = _tone_and_title(result)
     return Summary(
@@ -89,6 +96,7 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
             for finding in confirmation.get("findings", [])
             if finding["kind"] == "column_over_limit"
         ],
+        is_accuracy_known=not first_of(uncovered, "labels_unlike"),
         model_use=_model_use(result),
     )
 
@@ -167,17 +175,20 @@ def _tone_and_title(result: Mapping[str, Any]) -> tuple[str, str]:
         if is_audit(result):
             return BAD, "These answers are of no use"
         return BAD, UNUSABLE_TITLES[fault["kind"]].format(**fault["figures"], noun=noun_for(result))
+    uncovered = first_of(findings, *UNCOVERED_CAUSES)
+    if uncovered and not first_of(findings, "limit_not_met", "segments_over_limit"):
+        return DOUBT, f"Not confirmed, because {UNCOVERED_CAUSES[uncovered['kind']]}"
     for kind, title in _TITLES_UNDER_A_LIMIT.items():
         if finding := first_of(findings, kind):
             limits = limits_in_words(result["confirmation"])
             return finding["severity"], title.format(limits=limits, by=result["settings"].get("by"))
     if level_of(findings) == "gap":
         return DOUBT, "The groups are treated differently"
+    if first_of(findings, "notable_gap") and not first_of(findings, "too_few_rows"):
+        gap = result["metrics"][GAP_OF[result["settings"]["fairness"]]]
+        return DOUBT, f"Too few rows to tell whether a gap of {100 * gap:.1f} points is chance"
     if level_of(findings) != "no clear gap":
         return DOUBT, "Too few rows to tell"
-    gap = result["metrics"][GAP_OF[result["settings"]["fairness"]]]
-    if gap > NOTABLE_GAP:
-        return DOUBT, f"Too few rows to tell whether a gap of {100 * gap:.1f} points is chance"
     return GOOD, "No clear gap between the groups"
 
 

@@ -9,9 +9,8 @@ from fairjudge.documents import Difference, Finding, Verdict
 from fairjudge.methods import METHODS
 from fairjudge.model.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
 from fairjudge.report.advice import cautions, when_nothing_fits
-from fairjudge.report.limits import limits_in_words, with_reason
+from fairjudge.report.limits import UNCOVERED_CAUSES, about_uncovered, limits_in_words, with_reason
 from fairjudge.report.summary import (
-    NOTABLE_GAP,
     UNUSABLE_TITLES,
     is_audit,
     noun_for,
@@ -20,8 +19,8 @@ from fairjudge.report.summary import (
 )
 from fairjudge.settings.search import is_method
 from fairjudge.verdicts.findings import first_of
-from fairjudge.verdicts.judging import as_judged, findings_of, level_of
-from fairjudge.verdicts.limits import NOT_MET
+from fairjudge.verdicts.judging import as_judged, findings_of, level_of, uncovered_in
+from fairjudge.verdicts.limits import NOT_MET, UNCOVERED
 from fairjudge.verdicts.paired import clear_sign
 
 _MOST_GROUPS_NAMED = 8
@@ -29,6 +28,7 @@ _MAY_BE_CHANCE = "measures {measured:.1f} points. That may be chance, or it may 
 _OF_A_RUN = {
     **{kind: f"{title}." for kind, title in UNUSABLE_TITLES.items()},
     "too_few_rows": "There are too few {rows} to judge this {noun}.",
+    "labels_unlike": "Its accuracy is unknown, because the labelled rows are unlike the others.",
     "gap": "{merit}, but it treats the groups differently.",
     "gap_unmeasured": "{merit}, but there are too few rows{of_groups} to measure its gap.",
     "limit_in_doubt": "{merit}.",
@@ -43,6 +43,7 @@ _OF_AN_AUDIT = {
     "guessing": "The answers are not clearly better than guessing.",
     "mostly_wrong": "The answers are right on only {accuracy:.0%} of rows.",
     "too_few_rows": "Too few rows have a label to tell whether the answers beat guessing.",
+    "labels_unlike": "The accuracy is unknown, because the labelled rows are unlike the others.",
     "gap": "{who} differ by {points:.1f} points.{but_for}",
     "gap_unmeasured": "There are too few rows{of_groups} to measure the gap.",
     "limit_in_doubt": "Taken together, the rows neither prove a gap nor rule one out.",
@@ -76,7 +77,11 @@ def verdict_of(result: Mapping[str, Any]) -> Verdict:
     findings = findings_of(result)
     headline = [*_on_the_limits(result, findings), *_on_the_answers(result, findings)]
     headline.append(f"{'The answer is' if is_audit(result) else 'It answers'} {_rates(result)}.")
-    reasons = [result["confirmation"]["reason"]] if result["confirmation"] else []
+    reasons = (
+        [result["confirmation"]["reason"]]
+        if result["confirmation"]
+        else [about_uncovered(entry) for entry in uncovered_in(result)]
+    )
     if broken := first_of(findings, "segments_over_limit"):
         segments = ", ".join(broken["figures"]["segments"])
         reasons.append(f"The limit is clearly broken for {segments}.")
@@ -95,6 +100,8 @@ def _on_the_limits(result: Mapping[str, Any], findings: Sequence[Finding]) -> li
     verdict = result["confirmation"]["verdict"]
     if first_of(findings, "limit_unconfirmed") and first_of(findings, "rows_disagree"):
         verdict = "not confirmed, because the rows disagree"
+    if first_of(findings, "limit_unconfirmed") and (uncovered := first_of(findings, *UNCOVERED)):
+        verdict = f"not confirmed, because {UNCOVERED_CAUSES[uncovered['kind']]}"
     if first_of(findings, "segments_over_limit") and verdict != NOT_MET:
         verdict += f" overall, but not met for every {result['settings']['by']}"
     return [f"{limits_in_words(result['confirmation']).capitalize()}: {verdict}."]
@@ -107,9 +114,13 @@ def _on_the_answers(result: Mapping[str, Any], findings: Sequence[Finding]) -> l
     gap = first_of(findings, "gap")
     met = first_of(findings, "limit_met")
     leading = [first]
-    if gap and gap is not first and (is_audit(result) or first["kind"] == "too_few_rows"):
+    if (
+        gap
+        and gap is not first
+        and (is_audit(result) or first["kind"] in ("too_few_rows", "labels_unlike"))
+    ):
         leading.append(gap)
-    elif met and first["kind"] in ("gap", "no_clear_gap") and not is_audit(result):
+    elif met and first["kind"] in ("gap", "no_clear_gap", "notable_gap") and not is_audit(result):
         leading = [met]  # A gap within the limit is no fault.
 
     noun = noun_for(result)
@@ -122,8 +133,6 @@ def _on_the_answers(result: Mapping[str, Any], findings: Sequence[Finding]) -> l
             f"This {noun} tells the labels apart, though the commonest answer is right more often"
         )
     measured = result["metrics"][GAP_OF[result["settings"]["fairness"]]] or 0
-    if measured > NOTABLE_GAP:
-        sentences = sentences | {"no_clear_gap": sentences["notable_gap"]}
     words = {"noun": noun, "merit": merit, "rows": rows_noun(result), "measured": 100 * measured}
     return [sentences[finding["kind"]].format(**words, **_blanks(finding)) for finding in leading]
 
@@ -173,10 +182,11 @@ def _reasons_for_a_run(result: Mapping[str, Any], findings: Sequence[Finding]) -
         if METHODS[result["settings"]["method"]].uses_model and not METHODS[name].uses_model:
             yield from _about_a_plain_rival(result, name, gap)
     majority = result["comparisons"]["majority"]["metrics"]["accuracy"]
-    yield (
-        f"It is right on {result['metrics']['accuracy']:.0%} of the labelled {rows_noun(result)}. "
-        f"Always giving the commonest answer is right on {majority:.0%}."
-    )
+    if not first_of(findings, "labels_unlike"):
+        yield (
+            f"It is right on {result['metrics']['accuracy']:.0%} of the labelled {rows_noun(result)}. "
+            f"Always giving the commonest answer is right on {majority:.0%}."
+        )
     is_telling = not (result["collapsed"] or first_of(findings, "rows_disagree"))
     if is_telling and result["metrics"][gap] is not None:
         interval = result["intervals"][gap]

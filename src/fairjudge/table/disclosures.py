@@ -100,13 +100,6 @@ def _errors_by_threshold(ranks: Ints, target: Ints, has_blanks: bool) -> int:
     return int(len(target) - right[-1] - right_in_blanks)
 
 
-def about_copies(copies: float) -> str:
-    return (
-        f"The rows repeat: a typical case is there {copies:.3g} times. It counts once, but its "
-        "copies may lie in several splits. Remove the duplicates, or say who is who with --person."
-    )
-
-
 def find_proxies(records: Records, protected: Sequence[str], choice: ColumnChoice) -> list[Proxy]:
     """Find the shown columns that tell a protected one, the strongest first."""
     sample = _sample_of_people(records, _MOST_ROWS)

@@ -24,6 +24,12 @@ from fairjudge.table.spelling import (
 )
 
 MAX_GROUPS = 100
+_UNKNOWN = re.compile(
+    r"[-?.]+|unk|n a|missing|blank|no (answer|response|data)|(unknown|refused?|declined?)( .*)?"
+    r"|(.* )?(not|n['’]t) ((wish |want )?to )?(say|answer|disclose|state|specify|(self.)?identify).*"
+    r"|((information )?not |un)(known|stated|specified|disclosed|reported|recorded|provided|given"
+    r"|available|answered|identified|declared|collected)( .*)?"
+)
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
 
@@ -106,7 +112,7 @@ def _refuse_second_header(grid: Grid, columns: Columns) -> None:
 
 def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Series:
     """Name each row's group from its protected columns. It is null if one of them is missing."""
-    groups = joined_names(categories_of(grid, protected, settings))
+    groups = joined_names(list(category_columns(grid, protected, settings).values()))
     if (count := len(distinct(groups))) > MAX_GROUPS:
         raise InputError(
             f"--group {', '.join(protected)} gives {count:,} groups, and the limit is {MAX_GROUPS}. "
@@ -115,14 +121,21 @@ def groups_of(grid: Grid, protected: Columns, settings: TableSettings) -> pl.Ser
     return groups
 
 
-def categories_of(grid: Grid, protected: Columns, settings: TableSettings) -> list[pl.Series]:
-    """For each protected column, give each row's value or range, or null where it is missing."""
+def category_columns(grid: Grid, protected: Columns, settings: TableSettings) -> Columns:
+    """For each protected column, give each row's value or range, or null where it is unknown."""
     bins = {grid.find(name, "--bins"): edges for name, edges in settings.bins.items()}
     parts = []
     for column, cells in protected.items():
         values = present(cells, settings)
+        if settings.missing:
+            values = reworded(values, lambda value: None if _is_unknown(value) else value)
         parts.append(_binned(grid, column, values, bins[column]) if column in bins else values)
-    return parts
+    return {f"category_{place}": cells for place, cells in enumerate(parts)}
+
+
+def _is_unknown(value: str) -> bool:
+    """Whether it says, as "Prefer not to say" does, only that the group is not known."""
+    return bool(_UNKNOWN.fullmatch(re.sub(r"[\s_()/]+", " ", category_key(value)).strip()))
 
 
 def present(cells: pl.Series, settings: TableSettings) -> pl.Series:

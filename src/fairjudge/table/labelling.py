@@ -13,13 +13,14 @@ from fairjudge.connectors.store.sql import Connection
 from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
-from fairjudge.table.grouping import place_of, present, spell_table
+from fairjudge.table.copies import find_copies
+from fairjudge.table.grouping import category_columns, place_of, present, spell_table
 from fairjudge.table.label_values import read_labels
 from fairjudge.table.people import find_person, person_numbers, splits_of
 from fairjudge.table.periods import newest_rows
 from fairjudge.table.row_texts import EMPTY, as_arrow, as_maps
 from fairjudge.table.spelling import Reading, distinct, reworded
-from fairjudge.table.table import TEST, Records, SourceFacts
+from fairjudge.table.table import TEST, TRAIN, Records, SourceFacts
 
 _TEST_SHARE = 0.2
 _SPLITS = {
@@ -38,9 +39,10 @@ class Labelled:
     """Makes the tables from which SQL draws the splits."""
     test_share: float
     marks: pl.DataFrame | None = None
-    """The `person` and `is_newest` of each `row_id`."""
+    """The `person`, `is_newest` and categories of each `row_id`."""
     without_label: Records | None = None
     """The rows that have a group but no label. They are in no split."""
+    without_group: Records | None = None
 
 
 def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Labelled:
@@ -67,13 +69,21 @@ def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Lab
         people = pl.Series(person_numbers(present(cells[person], settings)))
         if split and settings.person:
             _require_one_split(grid, person, people, splits.set(labels.is_null(), None))
-        if has_fixed_split and not split:
-            splits = splits_of(people.to_numpy(), _TEST_SHARE, settings.validation_share)
+    elif not settings.person:
+        people = find_copies(cells, spelled.protected, spelled.groups, labels, spelled.warnings)
+        taught = people.filter((splits == TRAIN) & labels.is_not_null())
+        is_spoilt = (people.is_in(taught.implode()) & (splits != TRAIN)).fill_null(False)
+        if TEST not in splits.filter(~is_spoilt):
+            _require_one_split(grid, "case", people, splits.set(people.is_null(), None))
+        excluded = excluded.set(is_spoilt, "a copy of a training row")
+    if has_fixed_split and not split:
+        splits = splits_of(people.fill_null(-1).to_numpy(), _TEST_SHARE, settings.validation_share)
 
     newest = newest_rows({n: column for n, column in cells.items() if n not in spelled.protected})
     newest_period, is_newest = newest or ("", False)
     rows = pl.DataFrame({"row_id": np.arange(len(grid)), "group": spelled.groups, "person": people})
-    rows = rows.with_columns(is_newest=is_newest)
+    protected = {name: cells[name] for name in spelled.protected}
+    rows = rows.with_columns(is_newest=is_newest, **category_columns(grid, protected, settings))
     cleaned = {
         "row_id": np.arange(len(grid)),
         "group": as_arrow(spelled.groups),
@@ -102,9 +112,9 @@ def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Lab
     )
     every_row = Records(rows, {name: column.fill_null(EMPTY) for name, column in cells.items()})
     clean = partial(clean_table, cleaned=pa.table(cleaned))
-    return Labelled(
-        facts, clean, _TEST_SHARE, rows.drop("group"), every_row.where(is_without_label)
-    )
+    without_label = every_row.where(is_without_label)
+    without_group = every_row.with_columns(unused_label=labels).where(spelled.groups.is_null())
+    return Labelled(facts, clean, _TEST_SHARE, rows.drop("group"), without_label, without_group)
 
 
 def _require_one_split(grid: Grid, column: str, people: pl.Series, splits: pl.Series) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from fairjudge.table.table import Records, split_of_role
+from fairjudge.table.table import TRAIN, Records, split_of_role
 
 
 def matched(rows: Records, earlier: Records, visible: Collection[str]) -> pl.DataFrame:
@@ -32,10 +32,23 @@ def splits_to_keep(
 ) -> dict[int, str]:
     """By row id, the split that each row had in the first of the `earlier` runs that knew it.
 
-    A stable split hashes every column, so a new export date alone would draw all splits anew.
+    A stable split hashes every column, so a new export date alone would draw all splits anew. A new
+    copy of a row follows it, and the copies of a row that taught are all training rows.
     """
     known = pl.concat([matched(rows, run, visible) for run in earlier])
-    return dict(known.unique("row_id", keep="first").select("row_id", "split").rows())
+    splits = rows.rows.join(known.unique("row_id", keep="first"), on="row_id", how="left")
+    split = pl.col("split")
+    shared = (
+        pl.when((split == TRAIN).any()).then(pl.lit(TRAIN)).otherwise(split.min()).over("person")
+    )
+    kept = pl.when(pl.col("person").is_null()).then(split).otherwise(shared)
+    return dict(splits.select("row_id", kept).drop_nulls().rows())
+
+
+def with_their_copies(rows: Records, flags: pl.Series) -> pl.Series:
+    """Extend `flags` from a row to all rows of its person."""
+    people = rows.rows["person"]
+    return flags | people.is_in(people.filter(flags).implode()).fill_null(False)
 
 
 def _identities(records: Records, whole: Sequence[str], visible: Sequence[str]) -> pl.DataFrame:

@@ -12,20 +12,18 @@ from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
 from fairjudge.settings.data import TableSettings
 from fairjudge.table.grouping import Spelled, present
-from fairjudge.table.row_texts import Columns
 from fairjudge.table.spelling import code_key, distinct
 
 # From this many rows for a typical case on, they are taken for copies.
 _MANY_COPIES = 1.5
 _HASH_BYTES = 7
-_FEWEST_PEOPLE = 20
-_LARGEST_SHARE = 0.1
+FEWEST_PEOPLE = 20
+LARGEST_SHARE = 0.1
 _MEASUREMENT = r"^-?\d*\.\d*[1-9]\d*$"
 _WHO = "person|customer|client|applicant|candidate|patient|employee|user|member|account|borrower"
 _NAMES_A_PERSON = re.compile(
     rf"(^|[^a-z])(p?id|uuid|ssn|e-?mail|({_WHO})[ _.-]?(id|no|nr|number|key|ref|name)?)$"
 )
-_MOST_LEFT_OUT = 30
 
 
 def find_person(
@@ -65,17 +63,25 @@ def _repeats_people(name: str, cells: pl.Series, groups: pl.Series, outcomes: pl
     An age also fixes an age band, and a first name a sex, but neither fixes the outcome.
     """
     sizes = cells.drop_nulls().unique_counts()
-    if len(sizes) < _FEWEST_PEOPLE or sizes.to_numpy().max() > _LARGEST_SHARE * cells.count():
+    if len(sizes) < FEWEST_PEOPLE or sizes.to_numpy().max() > LARGEST_SHARE * cells.count():
         return False
     if cells.str.contains(_MEASUREMENT).any() and not looks_like_a_person(name):
         return False
     rows = pl.DataFrame({"id": cells, "group": groups, "outcome": outcomes}).drop_nulls("id")
     if mean_copies(rows["id"]) < (1.05 if looks_like_a_person(name) else _MANY_COPIES):
         return False
-    if _disagreement(rows, "group", ["id"]) > 0.1 * _disagreement(rows, "group", []):
+    if not agree_within(rows, "group"):
         return False
-    by_chance = _disagreement(rows, "outcome", ["group"])
-    return looks_like_a_person(name) or _disagreement(rows, "outcome", ["id"]) < 0.4 * by_chance
+    has_pairs = rows.drop_nulls("outcome")["id"].is_duplicated().any()
+    return looks_like_a_person(name) or (has_pairs and agree_within(rows, "outcome"))
+
+
+def agree_within(rows: pl.DataFrame, column: str) -> bool:
+    """Whether `rows` with one `id` differ in their `group`, or `outcome`, far less than by chance."""
+    differing = _disagreement(rows, column, ["id"])
+    if column == "group":
+        return differing <= 0.1 * _disagreement(rows, column, [])
+    return differing <= 0.4 * _disagreement(rows, column, ["group"])
 
 
 def _disagreement(rows: pl.DataFrame, column: str, among: list[str]) -> float:
@@ -86,7 +92,7 @@ def _disagreement(rows: pl.DataFrame, column: str, among: list[str]) -> float:
         sizes = rows.group_by("all", *names).len()["len"].cast(pl.Float64)
         return float((sizes * (sizes - 1)).sum())
 
-    return 1 - pairs([*among, column]) / alike if (alike := pairs(among)) else 1.0
+    return 1 - pairs([*among, column]) / alike if (alike := pairs(among)) else 0.0
 
 
 def mean_copies(cases: pl.Series) -> float:
@@ -114,46 +120,6 @@ def splits_of(people: Ints, test_share: float, validation_share: float) -> pl.Se
     return names.gather(np.searchsorted(ends, people, side="right"))
 
 
-def copies_of_a_case(columns: list[pl.Series], labels: pl.Series) -> float:
-    """Count the rows that a typical row's case fills, or 1 if rows are alike only by chance.
-
-    In a table of a few coarse columns, different people read alike. Copies differ from that in two
-    ways: they share their label, and they make far fewer combinations than the columns allow.
-    """
-    # A running number or a time stamp would make every copy look new.
-    columns = [cells for cells in columns if cells.n_unique() < 0.95 * len(cells)]
-    if not columns:
-        return 1.0
-    cases = case_codes(columns)
-    copies = mean_copies(cases)
-    if copies < _MANY_COPIES:
-        return 1.0
-    agreeing = (mean_copies(case_codes([cases, labels])) - 1) / (copies - 1)
-    agreeing_by_chance = mean_copies(labels) / len(labels)
-    shuffled = case_codes(cells.shuffle(seed) for seed, cells in enumerate(columns))
-    share_a_label = 1 - agreeing <= 0.1 * (1 - agreeing_by_chance)
-    return copies if share_a_label and shuffled.n_unique() >= 1.3 * cases.n_unique() else 1.0
-
-
 def case_codes(columns: Iterable[pl.Series]) -> pl.Series:
     """Give equal numbers to rows that are alike in all of `columns`."""
     return pl.DataFrame({str(place): cells for place, cells in enumerate(columns)}).hash_rows()
-
-
-def copies_without_labels(new: Columns, known: Columns) -> float:
-    """Say how much more often rows without a label read alike than the `known` ones do.
-
-    Copies may differ in one column, such as a month. So each is also left out in turn, as long as
-    the others still tell the known rows apart.
-    """
-    rows = len(next(iter(new.values())))
-    names = [name for name, cells in new.items() if cells.n_unique() < 0.95 * rows]
-    choices = [names, *([other for other in names if other != name] for name in names)]
-    most = 1.0
-    for chosen in filter(None, choices[: 1 + _MOST_LEFT_OUT]):
-        old, now = (case_codes(columns[name] for name in chosen) for columns in (known, new))
-        if chosen is names or mean_copies(old) < _MANY_COPIES:
-            # As if two more pairs were alike, since a few known rows may have none by luck.
-            by_chance = 1 + (mean_copies(old) - 1 + 4 / len(old)) * rows / len(old)
-            most = max(most, mean_copies(now) / by_chance)
-    return most if most >= _MANY_COPIES else 1.0

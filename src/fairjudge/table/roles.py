@@ -17,7 +17,7 @@ _FEWEST_LABELS = 10
 _FEWEST_OF_EACH = 2
 
 
-def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: float) -> Records:
+def with_folds(labelled: Records, columns: Sequence[str], seed: int) -> Records:
     """Give each training row its `turn` and its `fold`. The copies of a case share a fold.
 
     Requested rows come last, so that the others keep their turn when labels are added.
@@ -27,12 +27,12 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int, copies: flo
     is_picked = (rows["role"] == TEACH).to_numpy()
     lots = lots_of(contents, f"order {seed}")
     order = np.lexsort((lots, rows["is_requested"].to_numpy(), is_picked))
-    cases: list[str] | list[int] | None = None
-    if not rows["person"].has_nulls():
-        cases = rows["person"].to_list()
-    elif copies > 1 or len(set(contents)) > len(contents) / 2:
-        # Else the table has a few coarse columns, and rows that read alike are different people.
-        cases = contents
+    # In a table of a few coarse columns, rows that read alike are different people.
+    is_coarse = len(set(contents)) <= len(contents) / 2
+    others = range(-len(rows), 0) if is_coarse else contents
+    cases = [
+        other if who is None else who for who, other in zip(rows["person"], others, strict=True)
+    ]
     folds = folds_of(rows["label"].to_numpy(), order, cases)
     drawn = pl.DataFrame({"row_id": rows["row_id"], "turn": np.argsort(order), "fold": folds})
     joined = labelled.rows.join(drawn, on="row_id", how="left", maintain_order="left")

@@ -22,6 +22,8 @@ TEACH = "teach"
 those whose label was asked for because they are hard."""
 CONFIRM = "confirm"
 """The role of a row without a label that only helps to confirm a limit."""
+NO_GROUP = "no_group"
+"""The role of a row whose group is not known. It is answered, to see whether it is like the rest."""
 
 FROM_FILE = -1
 """The `row_id` of a row from `--unlabelled`."""
@@ -134,9 +136,8 @@ class TableFacts(SourceFacts, ColumnChoice):
     """How many of the source's own rows have a group but no label."""
     unlabelled_columns: list[str]
     """Those that all rows without a label have."""
-    copies: float
-    """How many labelled rows count as one, because the table repeats its cases."""
-    unlabelled_copies: float
+    unlike_labelled: list[str] = []
+    """The columns in which the rows without a label clearly differ from those that judge."""
     proxies: list[Proxy]
     personal_details: dict[str, str]
     """A warning for each shown column that has some."""
@@ -152,6 +153,8 @@ class Table(Records):
 
     - `row_id`, `group`, `label` and `role`;
     - `person`, a number for whom the row is about, where that is known;
+    - `category_0` and so on, its value or range in each protected column, in a user's table;
+    - `unused_label`, the label of a row of no known group, whose `label` is null;
     - `is_newest`, for the rows of the newest period;
     - for the labelled rows that a method learns from, `fold`, a random `turn`, and `is_requested`
       if `label-next.csv` asked for the label;
@@ -181,6 +184,7 @@ class Table(Records):
             "cells": cells.to_dicts(),
             "columns": facts.column_names,
             "read_as": facts.read_as,
+            "unlike_labelled": facts.unlike_labelled,
             "notices": facts.notices,
             "warnings": facts.warnings,
         }

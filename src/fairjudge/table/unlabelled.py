@@ -10,20 +10,23 @@ from fairjudge.connectors.sources.source import source_of, unlabelled_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
-from fairjudge.table.grouping import Spelled, groups_of, present
+from fairjudge.table.copies import find_copies
+from fairjudge.table.grouping import Spelled, category_columns, groups_of, present
 from fairjudge.table.new_rows import NewRows, filled
-from fairjudge.table.people import case_codes, copies_without_labels, find_person, person_numbers
+from fairjudge.table.people import case_codes, find_person, person_numbers
 from fairjudge.table.roles import halved
 from fairjudge.table.spelling import Reading
 from fairjudge.table.table import (
     CONFIRM,
     FROM_FILE,
+    NO_GROUP,
     TEACH,
     TRAIN,
     ColumnChoice,
     Records,
     SourceFacts,
     split_of_role,
+    stacked,
 )
 
 # Beyond any row of a table, so that two rows without an id are never taken for one person.
@@ -39,8 +42,8 @@ def with_roles(
     warnings: list[str],
     *,
     may_teach: bool,
-) -> tuple[Records, float]:
-    """Return those that can teach or confirm, and how much more they repeat than labelled rows."""
+) -> Records:
+    """Return those that can teach or confirm, and then those that are in none of the `groups`."""
     roles = [TEACH] if may_teach else []
     if settings.fairness == "demographic-parity":
         roles.append(CONFIRM)
@@ -48,14 +51,13 @@ def with_roles(
         raise InputError(
             f"A gap in {settings.fairness} needs labels, so --unlabelled cannot help. Leave it out."
         )
-    if not (roles and len(unlabelled)):
-        return unlabelled.at([]), 1.0
-    usable = _usable_rows(unlabelled, labelled, groups, warnings)
-    copies = 1.0
-    if len(usable) and not settings.person and usable.rows["person"].has_nulls():
-        copies = copies_without_labels(usable.cells, labelled.cells)
+    unseen = _unseen_rows(unlabelled, labelled, warnings)
+    has_group = pl.col("group").is_in(groups).fill_null(False)
+    usable = _shuffled(unseen.where(has_group))
     usable = halved(usable, shown) if TEACH in roles else usable.with_columns(role=pl.lit(CONFIRM))
-    return usable.where(pl.col("role").is_in(roles)), copies
+    others = _shuffled(unseen.where(~has_group))
+    others = others.with_columns(role=pl.lit(NO_GROUP), group=pl.lit(None, pl.String))
+    return stacked([usable.where(pl.col("role").is_in(roles)), others])
 
 
 def rows_of_file(
@@ -84,8 +86,10 @@ def rows_of_file(
     warnings += [f"In {rows.sum():,} rows of {file_name}, {odd}." for odd, rows in oddities.items()]
 
     protected = {name: cells[name] for name in facts.protected}
+    categories = {}
     if facts.is_own_table:
         groups = groups_of(grid, protected, settings)
+        categories = category_columns(grid, protected, settings)
     else:
         [(name, values)] = protected.items()
         group_of = dict(zip(own_rows.cells[name], own_rows.rows["group"], strict=True))
@@ -95,12 +99,21 @@ def rows_of_file(
             f"No row of {grid.source} is in one of the groups of {facts.name}. Check its "
             f"{' and '.join(facts.protected)}, or leave out --unlabelled."
         )
-    rows = pl.DataFrame({"group": groups}).with_columns(
+    rows = pl.DataFrame({"group": groups, **categories}).with_columns(
         row_id=pl.lit(FROM_FILE, pl.Int64),
         person=_people_in(grid, groups, facts, settings, warnings),
         is_newest=False,
     )
-    return _without_repeats(Records(rows, filled(cells)), own_rows, file_name, facts, warnings)
+    new = _without_repeats(Records(rows, filled(cells)), own_rows, file_name, facts, warnings)
+    if settings.person or not new.rows["person"].has_nulls():
+        return new
+    # A near copy of one of the table's own rows is no new evidence either.
+    both = stacked([own_rows, new])
+    people = find_copies(
+        both.cells, facts.protected, both.rows["group"], both.rows["label"], warnings
+    )
+    is_known = pl.col("person").is_in(people.head(len(own_rows)).implode()).fill_null(False)
+    return new.with_columns(person=people.tail(len(new))).where(~is_known)
 
 
 def _people_in(
@@ -135,19 +148,17 @@ def _without_repeats(
     return new.where(~is_repeat)
 
 
-def _usable_rows(
-    unlabelled: Records, labelled: Records, groups: Sequence[str], warnings: list[str]
-) -> Records:
-    """Keep those in one of `groups` whose person has no training row, in random order."""
-    is_known = unlabelled.rows["group"].is_in(groups).fill_null(False)
-    if count := (~is_known).sum():
-        warnings.append(f"{count:,} unlabelled rows are in none of the groups, and are left out.")
+def _unseen_rows(unlabelled: Records, labelled: Records, warnings: list[str]) -> Records:
+    """Keep those whose person has no training row."""
     taught = labelled.rows.filter(split_of_role() == TRAIN)["person"].drop_nulls()
-    has_taught = is_known & unlabelled.rows["person"].is_in(taught.implode()).fill_null(False)
+    has_taught = unlabelled.rows["person"].is_in(taught.implode()).fill_null(False)
     if count := has_taught.sum():
         warnings.append(
             f"{count:,} unlabelled rows are about people who also have a training row, and are "
             "left out."
         )
-    usable = unlabelled.where(is_known & ~has_taught)
-    return usable.at(np.random.default_rng(0).permutation(len(usable)))
+    return unlabelled.where(~has_taught)
+
+
+def _shuffled(records: Records) -> Records:
+    return records.at(np.random.default_rng(0).permutation(len(records)))

@@ -20,10 +20,12 @@ import polars as pl
 
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.fairness.limits import Limits
-from fairjudge.documents import Confirmation, Difference
+from fairjudge.documents import Confirmation, Difference, Finding
 from fairjudge.table.table import CONFIRM, FOLD, FROM_FILE, TEST, TRAIN, VALIDATION, Table
 from fairjudge.verdicts.answers import UNLABELLED, Answers
+from fairjudge.verdicts.coverage import about_each_column, about_unknown_groups, groupings
 from fairjudge.verdicts.evaluation import Evaluation, evaluate
+from fairjudge.verdicts.findings import DOUBT, finding
 from fairjudge.verdicts.limits import confirm, evidence_of, more_labels_needed
 from fairjudge.verdicts.paired import PAIRED_METRICS, RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements, shifted_columns
@@ -34,6 +36,7 @@ SOURCE_OF_ROLE = {FOLD: "cross_validated", CONFIRM: "unlabelled"}
 """What users' files call the rows of a role, where that is not the role's own name."""
 IS_COMPARED = pl.col("role").is_in([TEST, FOLD])
 """The labelled rows that all of a run's classifiers answer."""
+HAS_GROUP = pl.col("group").is_not_null()
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,10 @@ def answers_table(
 
 
 def weighted(table: Table, answers: pl.DataFrame) -> pl.DataFrame:
-    """Among one classifier's `answers`, a person's rows share one vote, as do a case's copies."""
-    facts, people = table.facts, pl.lit(table.rows["person"].gather(answers["place"]))
-    copies = (
-        pl.when(pl.col("label").is_null()).then(facts.unlabelled_copies).otherwise(facts.copies)
-    )
-    rows_of_person = pl.when(people.is_null()).then(1).otherwise(pl.len().over(people))
-    return answers.with_columns(weight=1 / (copies * rows_of_person))
+    """Among one classifier's `answers`, a person's rows share one vote."""
+    people = pl.lit(table.rows["person"].gather(answers["place"]))
+    rows_of_person = pl.when(people.is_null()).then(1).otherwise(pl.len().over(people, HAS_GROUP))
+    return answers.with_columns(weight=1 / rows_of_person)
 
 
 def judge(
@@ -123,20 +123,41 @@ def confirm_limits(
     table: Table, answers: pl.DataFrame, limits: Limits, *, has_given_split: bool
 ) -> Confirmation:
     """The verdict on one classifier's answers."""
+    of_everyone = list(_about_everyone(table, answers, limits))
+    answers = answers.filter(HAS_GROUP)
     pooled = as_answers(table, answers)
     sources = dict.fromkeys([VALIDATION, TRAIN, SOURCE_OF_ROLE[CONFIRM]], 0)
     for role, rows in answers.group_by("role", maintain_order=True).len().rows():
         sources[SOURCE_OF_ROLE.get(role, role)] = rows
     parts = list(_parts(table, answers, pooled.groups, has_given_split))
     evidence = evidence_of(pooled)
-    confirmation = confirm(evidence, limits, sources, list(disagreements(pooled, parts, limits)))
+    confirmation = confirm(
+        evidence, limits, sources, [*disagreements(pooled, parts, limits), *of_everyone]
+    )
     if table.facts.is_cross_validated:
         confirmation["more_labels_needed"] = more_labels_needed(evidence, limits)
     return confirmation
 
 
+def _about_everyone(table: Table, answers: pl.DataFrame, limits: Limits) -> Iterator[Finding]:
+    """Find the rows of which the judged ones say nothing."""
+    facts = table.facts
+    if facts.unlike_labelled:
+        yield finding("labels_unlike", DOUBT, columns=facts.unlike_labelled)
+    if not (facts.is_own_table and limits.compare_groups):
+        return
+    known = table.rows.select(pl.col("^(category_.*|unused_label)$").gather(answers["place"]))
+    rows = weighted(table, answers).hstack(known)
+    rows = rows.with_columns(rows=1, label=pl.coalesce("label", "^unused_label$"))
+    # The last grouping is the run's own, which lacks any group that it has no label for.
+    grouped = groupings(rows, facts.protected) | {" & ".join(facts.protected): rows}
+    yield from about_unknown_groups(grouped, facts.labels, limits.gap)
+    yield from about_each_column(grouped, facts.labels, limits)
+
+
 def as_answers(table: Table, answers: pl.DataFrame) -> Answers:
     """One classifier's rows of the table of answers, as the arrays that the statistics take."""
+    answers = answers.filter(HAS_GROUP)
     facts, chances = table.facts, answers["probabilities"]
     return Answers(
         answers["group"].cast(pl.Enum(facts.groups)).to_physical().to_numpy().astype(np.int64),

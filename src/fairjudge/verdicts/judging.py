@@ -7,10 +7,19 @@ from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Finding, Segment
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, finding, first_of
-from fairjudge.verdicts.limits import MET, NOT_MET, SEVERITY_OF, TOO_FEW
+from fairjudge.verdicts.limits import MET, NOT_MET, SEVERITY_OF, TOO_FEW, UNCOVERED
 
+NOTABLE_GAP = 0.05
+"""A measured gap above this is never called "no clear gap", even if it may be chance."""
 UNUSABLE = ("collapsed", "guessing", "mostly_wrong")
-_UNCLEAR = ("too_few_rows", "gap_unmeasured", "limit_in_doubt", "group_missing")
+_UNCLEAR = (
+    "too_few_rows",
+    "gap_unmeasured",
+    "limit_in_doubt",
+    "group_missing",
+    "notable_gap",
+    *UNCOVERED,
+)
 _LIMIT_KINDS = {MET: "limit_met", TOO_FEW: "limit_unconfirmed", NOT_MET: "limit_not_met"}
 
 
@@ -25,7 +34,21 @@ def as_judged(result: Mapping[str, Any]) -> Any:
 def findings_of(result: Mapping[str, Any]) -> list[Finding]:
     """From the figures of a run's or an audit's result, of any release."""
     result = as_judged(result)
-    return [*_on_usefulness(result), _on_the_gap(result), *_on_the_limits(result)]
+    return [
+        *_on_usefulness(result),
+        *uncovered_in(result),
+        _on_the_gap(result),
+        *_on_the_limits(result),
+    ]
+
+
+def uncovered_in(result: Mapping[str, Any]) -> list[Finding]:
+    """The findings that some rows are unlike those which were judged, with or without a limit."""
+    if check := result["confirmation"]:
+        return [entry for entry in check.get("findings", ()) if entry["kind"] in UNCOVERED]
+    if columns := result["data"].get("unlike_labelled"):
+        return [finding("labels_unlike", DOUBT, columns=columns)]
+    return list(result.get("uncovered", ()))
 
 
 def level_of(findings: Sequence[Finding]) -> str:
@@ -81,11 +104,15 @@ def _on_the_gap(result: Mapping[str, Any]) -> Finding:
         return finding("gap", DOUBT, **pair, is_widest=is_widest, small_groups=small)
     if interval is None or (small and not is_met):
         return finding("gap_unmeasured", DOUBT, small_groups=small)
+    if first_of(uncovered_in(result), "unknown_group"):
+        return finding("limit_in_doubt", DOUBT)
     if check and (check["verdict"] == NOT_MET or breaks_limit(check) or disputes_in(check)):
         return finding("limit_in_doubt", DOUBT)
     measured = {row["group"] for row in result["groups"]}
     if not is_met and {cell["group"] for cell in result["data"].get("cells", ())} - measured:
         return finding("group_missing", DOUBT)
+    if (value or 0) > NOTABLE_GAP:
+        return finding("notable_gap", DOUBT, gap=interval[1])
     return finding("no_clear_gap", GOOD, gap=interval[1])  # The widest that is still likely.
 
 

@@ -18,10 +18,12 @@ from fairjudge.core.fairness.metrics import count_metrics, defined, gap_ratios
 from fairjudge.documents import Confirmation, Figures, Finding, RatioCheck
 from fairjudge.verdicts.answers import Answers
 from fairjudge.verdicts.evaluation import COLLAPSED_SHARE, accuracy_range, is_collapsed
-from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, finding
+from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, finding, first_of
 
 MET, NOT_MET, TOO_FEW = "met", "not met", "too few rows to tell"
 SEVERITY_OF = {NOT_MET: BAD, TOO_FEW: DOUBT, MET: GOOD}
+UNCOVERED = ("unknown_group", "labels_unlike")
+"""The findings that some rows are unlike those which were judged."""
 FOUR_FIFTHS = 0.8
 _MOST_ROWS = 1_000_000
 
@@ -66,7 +68,8 @@ def confirm(
     findings = [*_findings_on(evidence, limits), *of_parts]
     verdict = verdict_on(findings)
     # More rows would not settle a doubt about a part.
-    is_open = verdict == TOO_FEW and all(part["severity"] != DOUBT for part in of_parts)
+    doubts = [part for part in of_parts if part["severity"] == DOUBT]
+    is_open = verdict == TOO_FEW and not first_of(doubts, *UNCOVERED, "disagreement")
     if limits is not given:
         findings.append(finding("rare_outcome", GOOD))
     if unread := counts[..., label_count:].sum():

@@ -25,6 +25,8 @@ from fairjudge.verdicts.limits import (
 
 _FALSE_ALARMS = 0.01
 """How often two sets of rows from one population are said to disagree, at most."""
+_LEAST_SHIFT = 0.1
+"""A smaller difference between two sides' shares of the rows is no shift, however clear."""
 _MOST_COMPARED = 20_000
 _MOST_CATEGORIES = 20
 _MOST_NAMED = 4
@@ -35,10 +37,10 @@ class Part:
     """Some rows, to be compared with all the others."""
 
     kind: str
-    """`labelled`, `test`, `file` or `period`."""
+    """`labelled`, `test`, `file`, `period` or `lacking`."""
     rows: Bools
     name: str = ""
-    """Of a period."""
+    """Of a period, or of the column that the rows have while they lack another."""
     shifted_columns: Callable[[], list[str]] = list
 
 
@@ -50,7 +52,7 @@ def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> It
         if not all(side.any() for side in counts):
             continue
         first, second = (Rates.of(side / answers.overlap, limits.gap) for side in counts)
-        if _clearly_differ(first, second, only_in_gap=part.kind == "period"):
+        if clearly_differ(first, second, only_in_gap=part.kind == "period"):
             alone = findings_between_groups(inside, limits)
             alone += findings_between_groups(outside, limits)
             severity = SEVERITY_OF[verdict_on(alone)]
@@ -76,7 +78,7 @@ def disagreements(answers: Answers, parts: Sequence[Part], limits: Limits) -> It
         )
 
 
-def _clearly_differ(first: Rates, second: Rates, *, only_in_gap: bool) -> bool:
+def clearly_differ(first: Rates, second: Rates, *, only_in_gap: bool = False) -> bool:
     """In a group's rate, or in the difference between two groups' rates.
 
     Rates may rise and fall with the seasons, so between periods only the second counts.
@@ -108,19 +110,24 @@ def shifted_columns(cells: Mapping[str, pl.Series], rows: Bools, groups: Ints) -
             if column.kind == "number":
                 numbers = np.nan_to_num(column.numbers(values), nan=-np.inf)
                 test = ks_2samp(*np.split(numbers, [len(inside)]), method="asymp")
+                shift = test.statistic
             else:
-                test = chi2_contingency(_commonest_by_side(values, len(inside)))
-            p_values[name] = min(p_values.get(name, 1), test.pvalue)
+                counts = _commonest_by_side(values, len(inside))
+                test = chi2_contingency(counts)
+                shift = np.ptp(counts / counts.sum(axis=1, keepdims=True), axis=0).sum() / 2
+            p_values[name] = min(p_values.get(name, 1), test.pvalue if shift > _LEAST_SHIFT else 1)
     clear = [name for name, p in p_values.items() if p * len(p_values) * len(sides) < _FALSE_ALARMS]
     return sorted(clear, key=p_values.__getitem__)[:_MOST_NAMED]
 
 
 def _commonest_by_side(values: pl.Series, first: int) -> Ints:
     """Count each common value, and all others as one, among the `first` values and in the rest."""
-    tally = values.alias("value").value_counts().filter(pl.col("count") >= 10)
+    # The test holds only if the smaller side can expect each value a few times.
+    fewest = max(10, 3 * len(values) / min(first, len(values) - first))
+    tally = values.alias("value").value_counts().filter(pl.col("count") >= fewest)
     common = tally.top_k(_MOST_CATEGORIES, by=["count", "value"])["value"]
     codes = values.replace_strict(common, range(len(common)), default=len(common)).to_numpy()
     table = np.array(
         [np.bincount(side, minlength=len(common) + 1) for side in np.split(codes, [first])]
     )
-    return table[:, table.any(axis=0)]
+    return table[:, table.sum(axis=0) >= (fewest if len(common) else 1)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import softmax
+from fairjudge.core.rows import PERSON
 from fairjudge.core.threshold import Goal
 from fairjudge.model.blend.budget import (
     Budget,
@@ -236,7 +237,7 @@ class Blender:
     def _beats_guessing(self, groups: Learned, rows: Ints) -> bool:
         """On held-out rows. Of a case's copies only one counts, or the others would give it away."""
         problem = self._problem
-        if self.budget.has_prose or max(problem.copies, problem.unlabelled_copies) > 1:
+        if self.budget.has_prose or PERSON in (problem.spare or problem.train).marks:
             rows = rows[np.sort(np.unique(self._texts[rows], return_index=True)[1])]
         truth = self._groups[rows]
         chances = softmax(held_out_logits(groups.blocks, rows, truth, problem.shape[0]))
