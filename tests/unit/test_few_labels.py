@@ -139,7 +139,7 @@ def test_a_local_models_hidden_state_is_read_and_saved(with_states, tmp_path):
     fitted, new = with_states
     assert next(iter(fitted.result["details"]["rests_on"])) == "the model's hidden state"
     fitted.saved.write(tmp_path)
-    answers = fairjudge.load(tmp_path).predict(new)
+    answers = fairjudge.load(tmp_path, anyway=True).predict(new)
     assert (answers["answer"] == new["approved"]).mean() > 0.8
 
 
