@@ -184,3 +184,12 @@ def test_a_task_that_prices_a_miss_promotes_the_cheaper_classifier(tmp_path):
     assert outcome["challenger"]["balanced_accuracy"] < outcome["champion"]["balanced_accuracy"]
     assert outcome["challenger"]["expected_cost"] < outcome["champion"]["expected_cost"]
     assert outcome["decision"] == "promoted"
+
+
+@pytest.mark.slow
+def test_the_gate_hears_of_rows_of_no_known_group(tmp_path):
+    task = Task(tmp_path, max_gap=0.6)
+    rows = with_column("sex", lambda n, row: "Declined" if int(row[3]) < 30_000 else row[1], ROWS)
+    outcome = task.refresh(rows)
+    assert "rows whose sex is unknown" in outcome["challenger"]["reason"]
+    assert outcome["decision"] != "promoted"
