@@ -179,13 +179,14 @@ def _refuse_giveaways(deciding: Sequence[str], shown: Sequence[str], header: Hea
     """Only the user knows whether such a column is filled in before the decision or after it."""
     if not deciding or _is_bare_array(header):
         return
+    subject = f"{'Each of the columns' if deciding[1:] else 'The column'} {', '.join(deciding)}"
     to_drop = " ".join(f"--drop {shlex.quote(name)}" for name in deciding)
     kept = [name for name in header.column_names if name in {*shown, *deciding}]
     to_keep = " ".join(f"--feature {shlex.quote(name)}" for name in kept)
     raise InputError(
-        f"The column {' and the column '.join(deciding)} all but decides {header.label_column} in "
-        f"every labelled row. If it is filled in only after the decision, add {to_drop}. If it is "
-        f"known before, name it among the columns to read: {to_keep}"
+        f"{subject} all but decides {header.label_column} in every labelled row. If it is filled in "
+        f"only after the decision, add {to_drop}. If it is known before, name it among the columns "
+        f"to read: {to_keep}"
     )
 
 

@@ -39,7 +39,7 @@ _MASKS = {
         r"|\b\d{1,4},? ([Rr]ue|avenue|boulevard)( de| la| du| des)* \p{Lu}[\p{L}-]+"
         r"|\b(Calle|Avenida|Rua|Via)( \p{L}+){1,3},? \d+\b"
     ),
-    "[name]": r"(?<cue>(?i:\bmy name is|\bi am called) )\p{Lu}[\p{L}'’-]+( \p{Lu}[\p{L}'’-]+){0,2}",
+    "[name]": r"(?<cue>(?i:\bmy name is|\bi am called) )\p{Lu}\p{Ll}[\w'’-]*( \p{Lu}[\w'’-]+){0,2}",
 }
 _PLAIN_NUMBER = r"^\W?\d[\d,]*(\.\d+)?\W?$"
 
