@@ -38,7 +38,12 @@ from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import parse
 from fairjudge.settings.field_types import comma_separated, none_or_listed
-from fairjudge.table.label_values import OBVIOUS_POSITIVES, placeholders_in, usual_spellings
+from fairjudge.table.label_values import (
+    OBVIOUS_POSITIVES,
+    placeholders_in,
+    plain_positive,
+    usual_spellings,
+)
 from fairjudge.table.spelling import category_key
 from fairjudge.upgrade import accept_earlier_pickles, upgraded_classifier
 from fairjudge.verdicts.judging import advises_against
@@ -164,8 +169,8 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return usual | {n: value for n, value in parameters.items() if value is not None} | others
 
     def _positive(self, given: Mapping[str, Any]) -> str:
-        """The positive class is the given one, or else yes, true or 1, or else `classes_[1]`."""
-        meant = OBVIOUS_POSITIVES.get(tuple(sorted(self._names)))
+        """The positive class is the given one, or else the plain one, or else `classes_[1]`."""
+        meant = plain_positive(self._names)
         if given.get("positive") is not None:
             meant = category_key(value_text(given["positive"]))
         words = tuple(map(category_key, comma_separated(given.get("label_words", ()))))

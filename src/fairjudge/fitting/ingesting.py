@@ -114,7 +114,6 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         unlabelled_columns=list(unlabelled.cells),
         unlike_labelled=_unlike_labelled(labelled, others, choice.shown) if len(others) else [],
         proxies=find_proxies(examined, facts.protected, choice),
-        personal_details={},
         doubts=warnings,
     )
     blanks = dict.fromkeys(choice.columns, pl.repeat(EMPTY, len(unlabelled), eager=True))

@@ -16,10 +16,9 @@ from fairjudge.model.predictor import Predictor
 from fairjudge.table.column import Column
 from fairjudge.table.spelling import Reading
 from fairjudge.upgrade import CLASSIFIER_FORMAT, COLLAPSED, upgraded_classifier
+from fairjudge.verdicts.judging import is_a_guess
 
 CLASSIFIER_FILE = "classifier.json"
-# A balanced accuracy that is surely not this far above chance is that of a guess.
-_LEAST_MERIT = 0.05
 
 
 class SavedRow(BaseModel):
@@ -192,6 +191,6 @@ def _fault_in(result: Mapping[str, Any]) -> str | None:
         return COLLAPSED
     chance = 1 / len(result["data"]["labels"])
     interval = judged["intervals"]["balanced_accuracy"]
-    if interval and interval[0] <= chance and interval[1] < chance + _LEAST_MERIT:
+    if interval and is_a_guess(interval, chance):
         return f"is no better than a guess: its balanced accuracy is at most {interval[1]:.0%}"
     return None

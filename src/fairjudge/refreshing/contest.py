@@ -20,6 +20,7 @@ from fairjudge.model.file import SavedClassifier
 from fairjudge.model.problem import Setup
 from fairjudge.report.limits import with_reason
 from fairjudge.table.matching import matched, with_their_copies
+from fairjudge.table.personal import with_masks
 from fairjudge.table.storing import rows_of_run, table_of_run
 from fairjudge.table.table import CONFIRM, NO_GROUP, TEST, TRAIN, Table
 from fairjudge.verdicts.gate import expected_cost
@@ -97,6 +98,7 @@ def _past_of(workspace: Workspace, table: Table, version: Version) -> pl.DataFra
         return rows.with_columns(has_taught=True, is_known=False, answer=pl.lit(None, pl.Int64))
     held_out = table_of_run(workspace, version.run_id, "held_out")
     confirming = [] if held_out is None else held_out["row_id"].drop_nulls().to_list()
+    earlier = with_masks(earlier, table.facts.protected)
     pairs = matched(table.labelled, earlier, [*table.facts.shown, *table.facts.protected])
     rows = rows.join(pairs, on="row_id", how="left", maintain_order="left")
     answers = predictions.select(old_id="row_id", answer="prediction")

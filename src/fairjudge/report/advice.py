@@ -21,7 +21,8 @@ _CAUTIONS = {
     "constant answer has no gap, but that is not fairness.",
     "below_majority": "{method} is no more accurate ({accuracy:.3f}) than always giving the majority "
     "answer ({majority:.3f}).",
-    "guessing": "The balanced accuracy of {method} is not clearly above chance.",
+    "guessing": "The balanced accuracy of {method} is no more than chance.",
+    "may_be_guessing": "The balanced accuracy of {method} is not clearly above chance.",
 }
 _SHORTFALLS = {
     "no_group": "Group {group} has no {noun}, so nothing is known of its rates.",
@@ -52,6 +53,8 @@ def next_step(result: Result) -> str:
         return "label a random sample of the rows in place of chosen ones, and fit again."
     if first_of(findings, "unknown_group"):
         return "find out the groups of the rows that have none, and fit again."
+    if first_of(findings, "may_be_guessing"):
+        return f"{label}."
     if limit == MET and not advises_against(result["verdict"], limit):
         predict = f"`fairjudge predict {result['out']} FILE` answers new rows."
         return f"{predict} To improve it, {label}." if result["label_next"] else predict

@@ -19,12 +19,19 @@ from fairjudge.report.limits import (
     limits_in_words,
 )
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
-from fairjudge.verdicts.judging import as_judged, disputes_in, findings_of, level_of, uncovered_in
+from fairjudge.verdicts.judging import (
+    as_judged,
+    disputes_in,
+    findings_of,
+    is_limit_broken,
+    level_of,
+    uncovered_in,
+)
 from fairjudge.verdicts.limits import FOUR_FIFTHS
 
 UNUSABLE_TITLES = {
     "collapsed": "Do not use this {noun}: it gives nearly every row one answer",
-    "guessing": "Do not rely on this {noun}: it is not clearly better than guessing",
+    "guessing": "Do not rely on this {noun}: it is no better than guessing",
     "mostly_wrong": "Do not rely on this {noun}: it is right on only {accuracy:.0%} of rows",
 }
 # The first of these findings gives the title.
@@ -178,6 +185,8 @@ def _tone_and_title(result: Mapping[str, Any]) -> tuple[str, str]:
     uncovered = first_of(findings, *UNCOVERED_CAUSES)
     if uncovered and not first_of(findings, "limit_not_met", "segments_over_limit"):
         return DOUBT, f"Not confirmed, because {UNCOVERED_CAUSES[uncovered['kind']]}"
+    if first_of(findings, "may_be_guessing") and not is_limit_broken(findings):
+        return DOUBT, "Too few labels to show that the answers beat guessing"
     for kind, title in _TITLES_UNDER_A_LIMIT.items():
         if finding := first_of(findings, kind):
             limits = limits_in_words(result["confirmation"])

@@ -19,7 +19,7 @@ from fairjudge.report.summary import (
 )
 from fairjudge.settings.search import is_method
 from fairjudge.verdicts.findings import first_of
-from fairjudge.verdicts.judging import as_judged, findings_of, level_of, uncovered_in
+from fairjudge.verdicts.judging import MERIT_OPEN, as_judged, findings_of, level_of, uncovered_in
 from fairjudge.verdicts.limits import NOT_MET, UNCOVERED
 from fairjudge.verdicts.paired import clear_sign
 
@@ -28,6 +28,7 @@ _MAY_BE_CHANCE = "measures {measured:.1f} points. That may be chance, or it may 
 _OF_A_RUN = {
     **{kind: f"{title}." for kind, title in UNUSABLE_TITLES.items()},
     "too_few_rows": "There are too few {rows} to judge this {noun}.",
+    "may_be_guessing": "These labels cannot show that this {noun} beats guessing.",
     "labels_unlike": "Its accuracy is unknown, because the labelled rows are unlike the others.",
     "gap": "{merit}, but it treats the groups differently.",
     "gap_unmeasured": "{merit}, but there are too few rows{of_groups} to measure its gap.",
@@ -40,7 +41,8 @@ _OF_A_RUN = {
 }
 _OF_AN_AUDIT = {
     "collapsed": "Nearly every row has one answer.",
-    "guessing": "The answers are not clearly better than guessing.",
+    "guessing": "The answers are no better than guessing.",
+    "may_be_guessing": "The answers are not clearly better than guessing.",
     "mostly_wrong": "The answers are right on only {accuracy:.0%} of rows.",
     "too_few_rows": "Too few rows have a label to tell whether the answers beat guessing.",
     "labels_unlike": "The accuracy is unknown, because the labelled rows are unlike the others.",
@@ -117,7 +119,7 @@ def _on_the_answers(result: Mapping[str, Any], findings: Sequence[Finding]) -> l
     if (
         gap
         and gap is not first
-        and (is_audit(result) or first["kind"] in ("too_few_rows", "labels_unlike"))
+        and (is_audit(result) or first["kind"] in (*MERIT_OPEN, "labels_unlike"))
     ):
         leading.append(gap)
     elif met and first["kind"] in ("gap", "no_clear_gap", "notable_gap") and not is_audit(result):

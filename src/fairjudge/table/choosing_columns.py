@@ -186,7 +186,7 @@ def _refuse_giveaways(deciding: Sequence[str], shown: Sequence[str], header: Hea
     raise InputError(
         f"{subject} all but decides {header.label_column} in every labelled row. If it is filled in "
         f"only after the decision, add {to_drop}. If it is known before, name it among the columns "
-        f"to read: {to_keep}"
+        f"to read: {to_keep}. If only clear cases were labelled, label a random sample too."
     )
 
 

@@ -139,8 +139,6 @@ class TableFacts(SourceFacts, ColumnChoice):
     unlike_labelled: list[str] = []
     """The columns in which the rows without a label clearly differ from those that judge."""
     proxies: list[Proxy]
-    personal_details: dict[str, str]
-    """A warning for each shown column that has some."""
     doubts: list[str]
     """Further warnings, which quote no value."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from fairjudge.core.arrays import Floats
 from fairjudge.documents import Finding
 from fairjudge.verdicts.findings import BAD, GOOD, finding, first_of
-from fairjudge.verdicts.judging import UNUSABLE
+from fairjudge.verdicts.judging import MERIT_OPEN, UNUSABLE
 from fairjudge.verdicts.limits import MET, NOT_MET
 
 
@@ -30,7 +30,7 @@ def decide(
     if challenger.get("verdict", MET) != MET:
         return finding("challenger_outside_limit", BAD)
     decision = _against(challenger, champion, omega, min_gain)
-    if decision["severity"] == GOOD and first_of(findings, *UNUSABLE, "too_few_rows"):
+    if decision["severity"] == GOOD and first_of(findings, *UNUSABLE, *MERIT_OPEN):
         return finding("ruled_out", BAD)
     return decision
 

@@ -12,8 +12,11 @@ from fairjudge.verdicts.limits import MET, NOT_MET, SEVERITY_OF, TOO_FEW, UNCOVE
 NOTABLE_GAP = 0.05
 """A measured gap above this is never called "no clear gap", even if it may be chance."""
 UNUSABLE = ("collapsed", "guessing", "mostly_wrong")
+MERIT_OPEN = ("too_few_rows", "may_be_guessing")
+# A balanced accuracy that is surely not this far above chance is that of a guess.
+_LEAST_MERIT = 0.05
 _UNCLEAR = (
-    "too_few_rows",
+    *MERIT_OPEN,
     "gap_unmeasured",
     "limit_in_doubt",
     "group_missing",
@@ -70,6 +73,12 @@ def is_limit_broken(findings: Sequence[Finding]) -> bool:
     return bool(first_of(findings, "limit_not_met", "measured_over_limit", "segments_over_limit"))
 
 
+def is_a_guess(balanced_accuracy: Sequence[float], chance: float) -> bool:
+    """Whether this interval shows it. One that is merely wide leaves the question open."""
+    low, high = balanced_accuracy
+    return low <= chance and high < chance + _LEAST_MERIT
+
+
 def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:
     """Answers to rows without a label can only be checked for a collapse."""
     accuracy, balanced = result["metrics"]["accuracy"], result["intervals"]["balanced_accuracy"]
@@ -80,8 +89,10 @@ def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:
         return
     elif balanced is None:
         yield finding("too_few_rows", DOUBT)
-    elif balanced[0] <= chance:
+    elif is_a_guess(balanced, chance):
         yield finding("guessing", BAD)
+    elif balanced[0] <= chance:
+        yield finding("may_be_guessing", DOUBT)
     elif accuracy <= chance and not result["settings"].get("miss_cost"):  # That buys cheap errors.
         yield finding("mostly_wrong", BAD, accuracy=accuracy)
     if majority := result["comparisons"].get("majority"):
