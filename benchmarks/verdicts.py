@@ -50,8 +50,12 @@ class Case:
     def truth(self, unfairness: float) -> dict[str, float]:
         chances, share = self.chances(unfairness), np.array(self.people) / sum(self.people)
         rates = chances @ [1 - self.base_rate, self.base_rate]
-        gaps = {"dp_gap": np.ptp(rates), "opportunity_gap": np.ptp(chances[:, 1])}
-        gaps["eo_gap"] = np.ptp(chances, axis=0).max()
+        gaps = {
+            "dp_gap": np.ptp(rates),
+            "opportunity_gap": np.ptp(chances[:, 1]),
+            "fpr_gap": np.ptp(chances[:, 0]),
+            "eo_gap": np.ptp(chances, axis=0).max(),
+        }
         return {
             self.limits.gap: gaps[self.limits.gap],
             "dp_ratio": rates.min() / rates.max(),
@@ -78,6 +82,8 @@ CASES = (
     Case("2 groups of 1,000, ΔEO", (1000, 1000), _gap(0.15, "eo_gap")),
     Case("10 groups of 50, ΔEO", (50,) * 10, _gap(0.3, "eo_gap")),
     Case("2 groups of 1,000, ΔTPR", (1000, 1000), _gap(0.15, "opportunity_gap")),
+    Case("2 groups of 1,000, ΔFPR", (1000, 1000), _gap(0.1, "fpr_gap")),
+    Case("5 groups of 100, 2% false positives, ΔFPR", (100,) * 5, _gap(0.15, "fpr_gap"), 0.4, 0.02),
 )
 
 

@@ -14,7 +14,7 @@ WITH current AS (
     )
     ON metric IN (
         'accuracy', 'balanced_accuracy', 'f1', 'auc', 'dp_gap', 'eo_gap', 'opportunity_gap',
-        'dp_ratio', 'mutual_information'
+        'dp_ratio', 'mutual_information', 'fpr_gap'
     )
     USING first(value)
 )

@@ -104,6 +104,7 @@ def test_the_figures_are_fairlearns(weeks):
             "eo_gap": fairlearn.equalized_odds_difference,
             "eo_ratio": fairlearn.equalized_odds_ratio,
             "opportunity_gap": fairlearn.equal_opportunity_difference,
+            "fpr_gap": fairlearn.false_positive_rate_difference,
         }
         for name, measure in expected.items():
             assert figures["metrics"][name] == pytest.approx(

@@ -37,6 +37,8 @@ def test_metrics_equal_fairlearn_and_scikit_learn(seed, group_count):
         "dp_gap": fairlearn.demographic_parity_difference(*pair, sensitive_features=groups),
         "eo_gap": fairlearn.equalized_odds_difference(*pair, sensitive_features=groups),
         "opportunity_gap": fairlearn.equal_opportunity_difference(*pair, sensitive_features=groups),
+        "fpr_gap": fairlearn.false_positive_rate_difference(*pair, sensitive_features=groups),
+        "fpr_ratio": fairlearn.false_positive_rate_ratio(*pair, sensitive_features=groups),
         "dp_ratio": fairlearn.demographic_parity_ratio(*pair, sensitive_features=groups),
         "eo_ratio": fairlearn.equalized_odds_ratio(*pair, sensitive_features=groups),
         "opportunity_ratio": fairlearn.equal_opportunity_ratio(*pair, sensitive_features=groups),

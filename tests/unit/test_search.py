@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.support.replay import Recording
+from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.core.prompts import Example, Template
 from fairjudge.core.votes import vote
 from fairjudge.judge.search.diversity import (
@@ -212,7 +213,7 @@ def test_a_share_of_candidates_is_rounded_up_exactly():
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("fairness", ["demographic-parity", "equalized-odds", "equal-opportunity"])
+@pytest.mark.parametrize("fairness", GAP_OF)
 def test_each_fairness_term_is_fairlearns_and_exact_search_holds_for_it(seed, fairness):
     rng = np.random.default_rng(seed)
     groups, labels = np.repeat([0, 1, 2], 8), np.tile([0, 1], 12)

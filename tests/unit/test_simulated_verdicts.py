@@ -25,7 +25,7 @@ from fairjudge.verdicts.paired import RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements
 
 
-@pytest.mark.parametrize("place", [1, 3, 11])
+@pytest.mark.parametrize("place", [1, 3, 11, 13])
 def test_no_rate_of_error_is_clearly_over_its_promise(place):
     case, trials = verdicts.CASES[place], 60
     rates = verdicts.rates(verdicts.verdicts, case, trials) | verdicts.rates(

@@ -25,6 +25,7 @@ _CONSTRAINTS = {
     "demographic-parity": "demographic_parity",
     "equalized-odds": "equalized_odds",
     "equal-opportunity": "true_positive_rate_parity",
+    "false-positive-rate": "false_positive_rate_parity",
 }
 
 

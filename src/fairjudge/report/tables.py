@@ -16,6 +16,7 @@ GAP_NAMES = {
     "dp_gap": "Selection rate gap",
     "eo_gap": "Equalized odds gap",
     "opportunity_gap": "Opportunity gap",
+    "fpr_gap": "False positive rate gap",
 }
 
 
@@ -152,9 +153,9 @@ def _impact_row(line: Record, has_many_labels: bool) -> list[str]:
 
 def segments_table(audit: Mapping[str, Any], summary: Summary, *, with_intervals: bool) -> Table:
     """Give an audit's figures for all rows, and for each value of `--by`."""
-    columns = {
-        key: column for key, column in _AUDIT_COLUMNS.items() if audit["metrics"][key] is not None
-    }
+    gap = GAP_OF[audit["settings"]["fairness"]]
+    wanted = {gap: (f"{GAP_NAMES[gap]}, points", points)} | _AUDIT_COLUMNS
+    columns = {key: column for key, column in wanted.items() if audit["metrics"][key] is not None}
     header = [audit["settings"]["by"] or "", "Rows", *(name for name, _ in columns.values())]
     if audit["confirmation"]:
         header.append("Limit")

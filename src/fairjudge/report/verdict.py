@@ -56,6 +56,7 @@ _GAP_MEANS = {
     "dp_gap": "their selection rates",
     "eo_gap": "their error rates",
     "opportunity_gap": "their true positive rates",
+    "fpr_gap": "their false positive rates",
 }
 
 

@@ -58,12 +58,15 @@ def _method_or_path(entry: str) -> str:
 
 MethodName = Annotated[Text, AfterValidator(_known_method)]
 Rival = Annotated[Text, AfterValidator(_method_or_path)]
+Fairness = Literal[
+    "demographic-parity", "equalized-odds", "equal-opportunity", "false-positive-rate"
+]
 
 
 class GapSetting(Section):
     """The gap."""
 
-    fairness: Literal["demographic-parity", "equalized-odds", "equal-opportunity"] = setting(
+    fairness: Fairness = setting(
         "demographic-parity",
         "the gap that is narrowed and limited",
         Role.LIMIT | Role.IN_FIT_HELP,

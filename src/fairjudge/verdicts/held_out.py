@@ -20,6 +20,7 @@ import polars as pl
 
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.fairness.limits import Limits
+from fairjudge.core.fairness.metrics import GAP_RATES
 from fairjudge.documents import Confirmation, Difference, Finding
 from fairjudge.table.table import CONFIRM, FOLD, FROM_FILE, TEST, TRAIN, VALIDATION, Table
 from fairjudge.verdicts.answers import UNLABELLED, Answers
@@ -27,7 +28,7 @@ from fairjudge.verdicts.coverage import about_each_column, about_unknown_groups,
 from fairjudge.verdicts.evaluation import Evaluation, evaluate
 from fairjudge.verdicts.findings import DOUBT, finding
 from fairjudge.verdicts.limits import confirm, evidence_of, more_labels_needed
-from fairjudge.verdicts.paired import PAIRED_METRICS, RunAnswers, paired_differences
+from fairjudge.verdicts.paired import RunAnswers, paired_differences
 from fairjudge.verdicts.shift import Part, disagreements, shifted_columns
 
 MAJORITY = "majority"
@@ -186,7 +187,7 @@ def paired(
 def _difference(table: Table, first: pl.DataFrame, second: pl.DataFrame) -> Difference:
     first = first.join(second, "place", "semi", maintain_order="left")
     second = second.join(first, "place", "semi", maintain_order="left")
-    differences = paired(table, first, second, [*PAIRED_METRICS, "opportunity_gap"])
+    differences = paired(table, first, second, ["accuracy", "balanced_accuracy", *GAP_RATES])
     changed = int((first["prediction"] != second["prediction"]).sum())
     return {
         "rows": len(first),

@@ -50,12 +50,14 @@ GAP_OF = {
     "demographic-parity": "dp_gap",
     "equalized-odds": "eo_gap",
     "equal-opportunity": "opportunity_gap",
+    "false-positive-rate": "fpr_gap",
 }
 """The metric that each `--fairness` stands for."""
 GAP_RATES = {
     "dp_gap": ("positive_rate",),
     "eo_gap": ("true_positive_rate", "false_positive_rate"),
     "opportunity_gap": ("true_positive_rate",),
+    "fpr_gap": ("false_positive_rate",),
 }
 
 

@@ -28,8 +28,8 @@ class Objective:
     """score = (1 - ω) · accuracy - ω · gap.
 
     The gap is the widest difference between two groups in how often a label is voted: among all
-    jurors (demographic parity), among those that have the label (equal opportunity), or among those
-    that have it and, apart, those that do not (equalized odds).
+    jurors (demographic parity), among those that have the label (equal opportunity), among those
+    that do not (false positive rate), or among each of these two apart (equalized odds).
 
     Scores are whole *points*, `points_per_unit` to a score of 1, so that equal scores compare equal.
     Votes have shape (..., jurors).
@@ -54,6 +54,7 @@ class Objective:
             for among in {
                 "demographic-parity": [np.full(len(labels), True)],
                 "equal-opportunity": [labels == label],
+                "false-positive-rate": [labels != label],
                 "equalized-odds": [labels == label, labels != label],
             }[fairness]
         ]
