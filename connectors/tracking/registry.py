@@ -14,9 +14,9 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.packaging import VERSION_FILE
 from fairjudge.connectors.tracking.runs import open_client, rename_run
 from fairjudge.core.prompts import ROW_SLOT, Prompt
-from fairjudge.core.threshold import positive_threshold
 from fairjudge.documents import Record
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
+from fairjudge.model.head import threshold_of
 
 ALIAS = "champion"
 DECISION, REASON = "gate.decision", "gate.reason"
@@ -50,7 +50,7 @@ def registry_template(prompt: Prompt) -> str:
 
 def _how_to_use(saved: SavedClassifier) -> dict[str, str]:
     """Return the tags without which the prompt alone gives other answers than the run's."""
-    threshold = positive_threshold(saved.offsets or [0.0] * len(saved.labels))
+    threshold = threshold_of(saved.head, saved.offsets or [0.0] * len(saved.labels))
     tags = {
         "labels": json.dumps(saved.labels, ensure_ascii=False),
         "label_words": json.dumps(saved.label_words, ensure_ascii=False),

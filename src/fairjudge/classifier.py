@@ -27,12 +27,11 @@ from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.cost import Cost
-from fairjudge.core.threshold import positive_threshold
 from fairjudge.errors import InputError
 from fairjudge.model.answer_table import answer_table, warnings_of
 from fairjudge.model.features import Values
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
-from fairjudge.model.head import probabilities_of
+from fairjudge.model.head import probabilities_of, reported_scores, threshold_of
 from fairjudge.model.queries import Queries, new_rows_of, queries_for
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
@@ -50,7 +49,7 @@ class Answers:
     probabilities: Floats
     """Of shape (rows, labels)."""
     scores: Floats
-    """Of the same shape: what the threshold applies to."""
+    """Of the same shape. A row's add up to 1, and `reported_scores` makes `score` of them."""
     cost: Cost
     warnings: list[str]
     """About the model's replies."""
@@ -134,7 +133,7 @@ class Classifier:
         """The `score` above which the answer is label 1. None with more than two labels."""
         if len(self.labels) > 2 or self.settings.scoring == "text":
             return None
-        return positive_threshold(self.saved.offsets or [0.0, 0.0])
+        return threshold_of(self.saved.head, self.saved.offsets or [0.0, 0.0])
 
     @property
     def verdict(self) -> dict[str, Any] | None:
@@ -230,9 +229,10 @@ class Classifier:
             "the text is too long for the model's window": is_too_long,
             **queries.oddities,
         }
-        is_written = self.settings.scoring == "text"
-        probabilities = None if is_written else answers.probabilities
-        scores = None if is_written else answers.scores
+        probabilities = scores = None
+        if self.settings.scoring != "text":
+            probabilities = answers.probabilities
+            scores = reported_scores(self.saved.head, self.saved.offsets, answers.scores)
         return answer_table(
             self.labels, answers.predictions, probabilities, scores, notes, answers.warnings
         )

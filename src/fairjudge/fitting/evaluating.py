@@ -23,7 +23,7 @@ from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
 from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.model.file import Samples
-from fairjudge.model.head import probabilities_of
+from fairjudge.model.head import probabilities_of, reported_scores
 from fairjudge.model.predictor import Predictions
 from fairjudge.model.problem import Method, Problem, Selection, Setup
 from fairjudge.settings.declaring import Role
@@ -101,10 +101,10 @@ def evaluate(
         if settings.scoring == "text" and job.methods.get(name, method).uses_model:
             parts.append(answers_table(table, name, places, predictions, None))
         else:
-            chances = probabilities_of(
-                {**selection.parts, **selections}[name].head, predictions, scores
-            )
-            parts.append(answers_table(table, name, places, predictions, chances, scores))
+            fitted = {**selection.parts, **selections}[name]
+            chances = probabilities_of(fitted.head, predictions, scores)
+            reported = reported_scores(fitted.head, fitted.offsets, scores)
+            parts.append(answers_table(table, name, places, predictions, chances, reported))
     cost = models.cost
     for rival in outside_rivals(job, table):
         theirs, their_cost = rival.answers(setup.train.examples(selection.rows))

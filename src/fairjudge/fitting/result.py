@@ -11,7 +11,6 @@ import polars as pl
 from fairjudge.clock import now
 from fairjudge.core.cost import Cost
 from fairjudge.core.folds import FOLDS
-from fairjudge.core.threshold import positive_threshold
 from fairjudge.documents import Record, Result, RunCost
 from fairjudge.fitting.defaults import spelled_out
 from fairjudge.fitting.evaluating import Measured
@@ -20,6 +19,7 @@ from fairjudge.fitting.job import Job
 from fairjudge.fitting.selecting import Chosen, Tuned
 from fairjudge.judge.sizes import choose_sizes
 from fairjudge.model.file import SavedClassifier
+from fairjudge.model.head import threshold_of
 from fairjudge.model.problem import Selection, Setup
 from fairjudge.report.advice import about_shortfalls, after_a_collapse
 from fairjudge.report.summary import rows_noun
@@ -101,7 +101,7 @@ def result_of(job: Job, outcome: Outcome) -> Result:
         "has_prompt": method.has_predictor(settings) and selection.asks_model,
         "has_classifier": method.has_predictor(settings),
         "offsets": selection.offsets,
-        "threshold": positive_threshold(selection.offsets),
+        "threshold": threshold_of(selection.head, selection.offsets),
         "details": selection.details,
         **figures,
         "flips": measured.flips,

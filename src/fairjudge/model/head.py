@@ -7,6 +7,7 @@ import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import row_max, softmax
+from fairjudge.core.threshold import positive_threshold
 from fairjudge.model.calibration import Calibration, fit_calibration
 from fairjudge.model.features import Encoding, Matrix, encoded, side_by_side
 
@@ -91,6 +92,11 @@ class Head:
     def width(self) -> int:
         return len(self.label.weights[0])
 
+    @property
+    def gives_points(self) -> bool:
+        """Whether its `score` is a sum of points. That of an earlier release's head is a share."""
+        return self.calibration is not None and self.correction is None
+
     def require_whole(self, label_count: int, offsets: Sequence[float]) -> None:
         """Raises ValueError unless its parts fit together, and all their numbers are finite."""
         encoded_width = sum(encoding.width for encoding in self.encodings)
@@ -138,3 +144,31 @@ class Head:
 def probabilities_of(head: Head | None, predictions: Ints, scores: Floats) -> Floats:
     """A prompt's scores are its probabilities, and so are those of a head without a calibration."""
     return head.calibration.of(predictions, scores) if head and head.calibration else scores
+
+
+def as_points(logits: Floats) -> Floats:
+    """Measure logits, whose last axis is the labels, from label 0's of two, or else from their mean."""
+    if logits.shape[-1] == 2:
+        return logits - logits[..., :1]
+    points: Floats = logits - logits.mean(axis=-1, keepdims=True)
+    return points
+
+
+def reported_scores(head: Head | None, offsets: Sequence[float], scores: Floats) -> Floats:
+    """(rows, labels): what users get as `score`, from scores that add up to 1.
+
+    More than two labels have no threshold, so their points hold the offsets, and the most wins.
+    """
+    if not (head and head.gives_points):
+        return scores
+    logits = np.log(scores + 1e-300)
+    return as_points(logits + offsets if len(offsets) > 2 else logits)
+
+
+def threshold_of(head: Head | None, offsets: Sequence[float]) -> float | None:
+    """With two labels, the `score` above which the answer is 1."""
+    if not (head and head.gives_points):
+        return positive_threshold(list(offsets))
+    if len(head.label.intercepts) > 2:
+        return None
+    return offsets[0] - offsets[1] if offsets else 0.0
