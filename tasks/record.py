@@ -7,11 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
-from fairjudge.addresses import Place, place_of
+from fairjudge.addresses import Place, place_of, short_name
 from fairjudge.connectors.models.sources import PYTHON_PREFIX
 from fairjudge.connectors.orchestration.artifacts import show_table
+from fairjudge.connectors.sources.snapshots import opening_once
+from fairjudge.connectors.sources.source import source_of, unlabelled_of
 from fairjudge.connectors.store.catalog import publish
-from fairjudge.connectors.store.files import copy_tree, write_json, write_text
+from fairjudge.connectors.store.files import copy_tree, file_sha256, write_json, write_text
 from fairjudge.connectors.store.privacy import removed_if_killed
 from fairjudge.connectors.store.run_folder import AUDIT_FILES, LABEL_NEXT_FILE, RUN_FILES, move_into
 from fairjudge.connectors.store.workspace import TableRef, Workspace
@@ -30,6 +32,8 @@ from fairjudge.fitting.result import Outcome, classifier_of, result_of
 from fairjudge.fitting.selecting import Tuned
 from fairjudge.model.file import SavedClassifier
 from fairjudge.report.files import write_reports
+from fairjudge.settings import Settings
+from fairjudge.settings.data import BUILT_IN
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
 from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
@@ -68,18 +72,18 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
     result = result_of(job, outcome)
     result.update({"mlflow_run_id": run.run_id, "out": str(out)})
     saved = classifier_of(job, outcome, result)
-    prompt = saved.prompt.fill(ROW_SLOT)
 
     # MLflow gets its copies from here, because another run may be writing to `out`.
     with tempfile.TemporaryDirectory() as temporary, removed_if_killed(Path(temporary)):
         folder = Path(temporary)
         if result["has_prompt"]:
-            write_text(folder / "prompt.txt", prompt)
+            write_text(folder / "prompt.txt", saved.prompt.fill(ROW_SLOT))
         if result["has_classifier"]:
             saved.write(folder)
             _log_model(job, saved, result, is_registered=cell is None)
         result["label_next"] = _write_label_next(job, table, measured.label_next, folder)
-        write_reports(folder, result, prompt, saved.label_words, redact=settings.redact)
+        result["checksums"] = _checksums(settings, folder / "classifier.json")
+        write_reports(folder, result, saved, redact=settings.redact)
         if result["flips"]:
             write_table(folder / PAIRS_FILE, workspace.read(run.metrics.sibling(FLIPPED_PAIRS)))
         write_json(folder / "demonstrations.json", result["demonstrations"])
@@ -112,6 +116,21 @@ def deliver(
     # That file has the columns that were not read.
     files = sorted(file for file in folder.iterdir() if file.name != LABEL_NEXT_FILE)
     log_run(workspace, run_id, params=params, metrics=metrics, data=result["data"], files=files)
+
+
+def _checksums(settings: Settings, classifier: Path) -> list[Record]:
+    """List the SHA-256 of the classifier, and of each source that is one file, as it was read."""
+    own_table = None if settings.source in BUILT_IN else source_of(settings)
+    checksums = []
+    with opening_once() as opened:
+        for source in filter(None, [own_table, unlabelled_of(settings)]):
+            snapshot = source.snapshot(opened)
+            if not snapshot.has_parts:
+                name = short_name(source.address)
+                checksums.append({"file": name, "sha256": snapshot.content_digest()})
+    if classifier.exists():
+        checksums.append({"file": classifier.name, "sha256": file_sha256(classifier)})
+    return checksums
 
 
 def _log_model(job: Job, saved: SavedClassifier, result: Result, *, is_registered: bool) -> None:

@@ -253,6 +253,8 @@ class Result(Recorded):
     data: DataSummary
     order_digest: NotRequired[str]
     """Unlike the data's own digest, it changes with the rows' order, which their ids depend on."""
+    checksums: NotRequired[list[Record]]
+    """The `sha256` of each `file`: the classifier, and each source that is a single file."""
     held_out: NotRequired[HeldOut | None]
     """Under a limit and a fixed split. The verdict and the report then go by these figures."""
     person: NotRequired[str | None]

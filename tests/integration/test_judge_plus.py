@@ -45,6 +45,6 @@ def test_the_threshold_the_verdict_and_the_columns_travel_with_the_prompt(
     page = html.unescape((out / "report.html").read_text())
     assert "<h1>Within the gap limit of 0.4<" in page
     assert ", ".join(shown) in page
-    chart = page[page.index("What other thresholds") :]
+    chart = page[page.index("The frontier of accuracy") :]
     assert chart.count('"fj-own"') == len(result["details"]["tradeoff"])
     assert chart.count('"fj-ring"') == len(result["details"]["raced"]) > 5

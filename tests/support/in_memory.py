@@ -8,7 +8,6 @@ from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.tables.typed import read_frame
-from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.fitting.defaults import with_fit_defaults
 from fairjudge.fitting.in_memory import fit_in_memory
 from fairjudge.fitting.ingesting import History, make_table
@@ -62,5 +61,4 @@ def inspect(source, **settings):
 
 def report(fitted, *, redact=False):
     """Returns the text of `report.html`."""
-    saved = fitted.saved
-    return render(fitted.result, saved.prompt.fill(ROW_SLOT), saved.label_words, redact=redact)
+    return render(fitted.result, fitted.saved, redact=redact)

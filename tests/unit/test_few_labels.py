@@ -67,7 +67,7 @@ def test_the_rivals_gaps_are_measured_on_the_same_rows_where_that_is_free(fitted
 
 def test_the_report_shows_the_head(fitted):
     result, page = fitted.result, html.unescape(in_memory.report(fitted))
-    for heading in ("rests on", "proxies from which it guesses sex", "more labels would give"):
+    for heading in ("rests on", "more labels would give"):
         assert heading in page
     assert f"right on {result['metrics']['accuracy']:.0%} of the labelled held-out rows" in page
     dots = re.findall(r'class="(fj-own|fj-rival)"[^>]*/><text class="fj-number"[^>]*>(\d)<', page)

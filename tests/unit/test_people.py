@@ -129,16 +129,15 @@ def test_one_gap_from_all_rows_that_chose_nothing(run):
     assert found["held_out"]["metrics"]["dp_gap"] == pytest.approx(gap)
     assert found["held_out"]["intervals"]["dp_gap"] == [check["low"], check["high"]]
     report = in_memory.report(fitted)
-    own = re.search(
-        r"<h3>Selection rate gap.*?This prompt</span>\s*<span>([\d.]+) points", report, re.S
-    )
-    assert own[1] == f"{100 * gap:.1f}" != f"{100 * found['metrics']['dp_gap']:.1f}"
+    cells = re.search(r'class="words">This prompt</td>(.*?)</tr>', report, re.S)[1]
+    own = re.findall(r"<td>([\d.]+) ", cells)
+    assert own[2] == f"{100 * gap:.1f}" != f"{100 * found['metrics']['dp_gap']:.1f}"
 
 
 def test_the_report_describes_what_was_fitted(run):
     report = in_memory.report(run(people(1000), method="fair-logistic"))
     before_settings = " ".join(report.partition("To repeat this run")[0].split())
-    assert "Does this classifier read sex?</dt> <dd><b>No.</b>" in before_settings
+    assert "Does this classifier read sex?</dt> <dd><b>Not directly.</b>" in before_settings
     assert not re.search("[Tt]his prompt|people:score", before_settings)
 
 

@@ -97,7 +97,7 @@ def perfect(**changes):
 
 
 def text_of(result, **options):
-    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", render(result, "", [], **options), flags=re.S)
+    page = re.sub(r"<style>.*</style>|<[^>]*>", " ", render(result, None, **options), flags=re.S)
     return " ".join(html.unescape(page).split())
 
 
@@ -149,7 +149,7 @@ def test_an_audit_shows_its_verdict_first_and_the_files_notices():
 
 
 def test_a_redacted_report_quotes_no_format_and_no_notice():
-    page = render(perfect(), "", [], redact=True)
+    page = render(perfect(), None, redact=True)
     assert "hired on" in page
     assert not re.search("40,100|31/01/2026|Sent by Ann", page)
 
@@ -204,7 +204,7 @@ def test_a_notebook_names_a_report_only_if_one_was_written():
 def test_a_groups_name_stays_text():
     result = perfect(names=["[red]F\x1b[2J", "<script>\nM"])
     assert 'Who gets "yes": [red]F [2J 50.0%, <script> M 50.0%.' in describe_result(result)
-    assert "<script>" not in render(result, "", [])
+    assert "<script>" not in render(result, None)
 
 
 def test_a_narrow_terminal_breaks_no_figure(monkeypatch):
@@ -232,3 +232,94 @@ def test_the_model_is_credited_only_on_evidence(has_lower_loss, gain, least, is_
     }
     result["differences"] = {"regression alone": figures}
     assert ("helped to train it" in " ".join(describe_result(result))) == is_credited
+
+
+def by_counts(*counts):
+    """Group F and then M, each with its true negatives, false positives, misses and hits."""
+    cells = np.repeat(np.arange(8), counts)
+    return result_of(cells % 2, cells // 2 % 2, cells // 4)
+
+
+def test_each_group_is_shown_before_and_after_the_limit():
+    result = by_counts(30, 10, 5, 15, 30, 10, 10, 30)
+    result["comparisons"]["no limit"] = by_counts(40, 0, 10, 10, 20, 20, 0, 40)
+    assert (
+        "F before 60 16.7% 33.3% 50.0% 0.0% 83.3% after 60 41.7% 33.3% 75.0% 25.0% 75.0% "
+        "M before 80 75.0% 50.0% 100.0% 50.0% 75.0% after 80 50.0% 50.0% 75.0% 25.0% 75.0%"
+    ) in text_of(result)
+
+
+def test_figures_of_other_rows_are_not_shown_as_before_the_limit():
+    result = by_counts(30, 10, 5, 15, 30, 10, 10, 30)
+    result["comparisons"]["no limit"] = by_counts(4, 0, 1, 1, 2, 2, 0, 4)
+    assert "before" not in text_of(result).lower()
+
+
+def test_a_group_without_a_positive_label_is_named_in_words():
+    result = by_counts(30, 10, 0, 0, 30, 10, 10, 30)
+    sentence = (
+        'No measured row of F has the label "yes", so the true positive rate there is unknown.'
+    )
+    assert sentence in text_of(result)
+    assert sentence in " ".join(describe_result(result))
+    assert "No measured row" not in text_of(perfect())
+
+
+def test_swaps_that_flip_answers_are_not_called_blindness_to_the_group():
+    flips = {"rows": 28, "changed": 7, "rate": 0.25, "interval": [0.1, 0.4], "columns": ["job"]}
+    assert (
+        "read sex? Not directly. Changing job to suit another group flips 7 of 28 answers."
+    ) in text_of(perfect(flips=flips))
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "change", "conclusion"),
+    [(0.7, "-5.0", "None of these has"), (0.76, "+1.0", "deserve a look: without <i>(x).")],
+)
+def test_each_alternative_is_set_against_the_chosen_one(accuracy, change, conclusion):
+    alternatives = [
+        {"name": "chosen", "balanced_accuracy": 0.75, "gap": 0.03},
+        {"name": "no limit", "balanced_accuracy": 0.8, "gap": 0.3},
+        {"name": "without <i>(x)", "balanced_accuracy": accuracy, "gap": 0.01},
+    ]
+    text = text_of(perfect(details={"alternatives": alternatives}))
+    assert "chosen 75.0% 3.0 no limit 80.0% 30.0 +5.0 +27.0" in text
+    assert f"without <i>(x) {accuracy:.1%} 1.0 {change} -2.0" in text
+    assert conclusion in text
+
+
+def test_the_frontier_marks_the_chosen_point_on_its_side_of_the_limit():
+    frontier = [
+        {"balanced_accuracy": 0.8, "gap": 0.3, "chosen": False},
+        {"balanced_accuracy": 0.75, "gap": 0.04, "chosen": True},
+    ]
+    result = perfect(details={"tradeoff": frontier})
+    result["settings"]["max_gap"] = 0.05
+    chart = render(result, None).partition("The frontier")[2]
+    limit = float(re.search(r'"fj-limit" x1="([\d.]+)', chart)[1])
+    chosen = float(re.search(r'"fj-chosen" x="([\d.]+)', chart)[1])
+    origin = float(re.search(r'<text x="([\d.]+)"[^>]*>0.0<', chart)[1])
+    assert (chosen - origin) / (limit - origin) == pytest.approx(0.04 / 0.05, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("details", "guesses"),
+    [({"correction_proxies": {"pay": 1.0}}, True), ({"price_aim": 0.1}, True), ({}, False)],
+)
+def test_only_a_stored_classifier_that_guesses_the_group_is_said_to(details, guesses):
+    assert ("guesses the group" in text_of(perfect(details=details))) == guesses
+
+
+def test_values_that_are_read_alike_are_listed_unless_redacted():
+    alike = [{"column": "home", "values": ["Husband", "<Wife>"], "read_as": "Spouse"}]
+    assert "home Husband, <Wife> Spouse" in text_of(perfect(read_alike=alike))
+    assert not re.search("Husband|Spouse", text_of(perfect(read_alike=alike), redact=True))
+
+
+def test_an_estimate_is_rounded_and_the_budget_has_its_unit():
+    estimate = {"prompts": 712, "prompts_at_most": 1700, "tokens": 11782, "tokenizer_used": True}
+    settings = Options(model="m", method="blend", budget=800)
+    *_, using, needs = describe_job(settings, INSPECTION | {"estimate": estimate})
+    assert "a --budget of 800 rows" in using
+    assert needs.startswith("The job needs about 710 prompts and 12,000 tokens.")
+    assert needs.endswith("up to 1,700 prompts.")

@@ -7,7 +7,7 @@ from typing import Any
 from fairjudge.core.arrays import Floats
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.documents import Record, Result
-from fairjudge.report.survey import some
+from fairjudge.report.survey import roughly, some
 from fairjudge.settings import Options
 from fairjudge.verdicts.evaluation import COLLAPSED_SHARE, Evaluation
 from fairjudge.verdicts.findings import first_of
@@ -100,19 +100,15 @@ def too_few_to_confirm(
     `held_out_share` is the share of the labelled rows that is held out.
     """
     needed = limits.rows_for_each_group(label_rows / label_rows.sum())
-    fix = f"Each group needs about {_roughly(needed)} rows, which need no label (--unlabelled)."
+    fix = f"Each group needs about {roughly(needed)} rows, which need no label (--unlabelled)."
     if limits.gap != "dp_gap":
-        fix = f"Each group needs about {_roughly(needed / held_out_share)} labelled rows."
+        fix = f"Each group needs about {roughly(needed / held_out_share)} labelled rows."
     if smallest <= _WIDEST_WORTH_ADVISING:
         fix += f" These rows can confirm a --max-gap of {math.ceil(100 * smallest) / 100:g}."
     return (
         f"The {rows:,} rows that can confirm a limit are too few for {limits.max_gap:g}, so expect "
         f"an undecided verdict. {fix}"
     )
-
-
-def _roughly(count: float) -> str:
-    return f"{float(f'{count:.2g}'):,.0f}"
 
 
 def when_nothing_fits(settings: Record, details: Record) -> str:

@@ -19,10 +19,14 @@ def rivals(methods: Mapping[str, Record], gap: str, limit: float | None) -> Reco
     return _accuracy_against_gap(points, limit)
 
 
-def thresholds(details: Record, limit: float | None) -> Record | None:
-    """Place the chosen prompt at each threshold, and the other prompts that were tried."""
+def frontier(details: Record, limit: float | None) -> Record | None:
+    """Place the points of the frontier, a `line` through them, and any other prompts that raced."""
     raced = [point | {"is_other": True} for point in details.get("raced", [])]
-    return _accuracy_against_gap([*details.get("tradeoff", []), *raced], limit)
+    chart = _accuracy_against_gap([*details.get("tradeoff", []), *raced], limit)
+    if not chart:
+        return None
+    line = [point for point in chart["points"] if "is_other" not in point]
+    return chart | {"line": sorted(line, key=lambda point: point["gap"])}
 
 
 def learning_curve(points: Sequence[Record]) -> Record | None:

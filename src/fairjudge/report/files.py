@@ -1,6 +1,5 @@
 """A run's reports, as files."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
@@ -8,7 +7,6 @@ from typing import cast
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import read_json_if_whole, write_text
 from fairjudge.connectors.store.run_folder import write_into
-from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Result
 from fairjudge.errors import InputError
 from fairjudge.model.file import SavedClassifier
@@ -18,12 +16,10 @@ from fairjudge.upgrade import upgraded_result
 REDACTED = "report-redacted.html"
 
 
-def write_reports(
-    folder: Path, result: Result, prompt: str, label_words: Sequence[str], *, redact: bool
-) -> None:
-    write_text(folder / "report.html", render(result, prompt, label_words))
+def write_reports(folder: Path, result: Result, saved: SavedClassifier, *, redact: bool) -> None:
+    write_text(folder / "report.html", render(result, saved))
     if redact:
-        write_text(folder / REDACTED, render(result, prompt, label_words, redact=True))
+        write_text(folder / REDACTED, render(result, saved, redact=True))
 
 
 def write_report_again(folder: Place, *, redact: bool) -> Place:
@@ -36,13 +32,10 @@ def write_report_again(folder: Place, *, redact: bool) -> Place:
     result = cast(Result, upgraded_result(stored, finished=written))
     # Where it was not recorded which warnings quote the table, any of them may.
     result["data"]["warnings"] = stored["data"].get("warnings", stored["warnings"])
-    prompt = ""
-    label_words = tuple(result["data"]["labels"])
-    if result["has_prompt"]:
+    saved = None
+    if result["has_prompt"] or (folder / "classifier.json").exists():
         saved = SavedClassifier.read(folder)
-        prompt = saved.prompt.fill(ROW_SLOT)
-        label_words = saved.label_words
         result["shown_columns"] = stored.get("shown_columns", list(saved.row.columns))
     name = REDACTED if redact else "report.html"
-    write_into(folder, name, render(result, prompt, label_words, redact=redact))
+    write_into(folder, name, render(result, saved, redact=redact))
     return folder / name

@@ -1,14 +1,17 @@
 """Fill the HTML templates from the result of a run or an audit. Every value is escaped."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import jinja2
 
 from fairjudge.core.fairness.metrics import GAP_OF
+from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Audit, Result
+from fairjudge.model.blend.blender import NO_LIMIT
+from fairjudge.model.file import SavedClassifier
 from fairjudge.report import charts, tables
 from fairjudge.report.command import command_for, settings_in_use
 from fairjudge.report.redaction import rare_names, redacted
@@ -27,8 +30,10 @@ _METHOD_NAMES = {
 }
 
 
-def render(result: Result, prompt: str, label_words: Sequence[str], *, redact: bool = False) -> str:
+def render(result: Result, saved: SavedClassifier | None, *, redact: bool = False) -> str:
     """Make the text of a run's `report.html`. With `redact`, it holds no real row."""
+    prompt = saved.prompt.fill(ROW_SLOT) if saved else ""
+    label_words = list(saved.label_words) if saved else []
     if redact:
         hidden = rare_names(result)
         label_words = [hidden.get(word, word) for word in label_words]
@@ -36,17 +41,30 @@ def render(result: Result, prompt: str, label_words: Sequence[str], *, redact: b
     return _fill(
         "run.html",
         result,
+        is_redacted=redact,
         uses_model=uses_model(result),
-        prompt=None if redact else prompt,
+        group_tables=_group_tables(result),
+        scorecard=[],
+        prompt=prompt,
         prompt_digest=hashlib.sha256(prompt.encode()).hexdigest(),
         label_words=label_words,
         command=command_for(result),
     )
 
 
+def _group_tables(result: Result) -> list[tables.Table]:
+    """Under a fixed split only the test rows have a "before", so all held-out rows follow apart."""
+    after = tables.group_tables(as_judged(result))
+    before = result["comparisons"][NO_LIMIT]["groups"] if NO_LIMIT in result["comparisons"] else []
+    if [group["rows"] for group in before] != [group["rows"] for group in result["groups"]]:
+        return after
+    paired = tables.group_tables({**result, "held_out": None}, before)
+    return paired + after if result.get("held_out") else paired
+
+
 def render_audit(audit: Audit) -> str:
     """Make the text of an audit's `report.html`."""
-    return _fill("audit.html", audit)
+    return _fill("audit.html", audit, group_tables=tables.group_tables(audit))
 
 
 def render_summary(result: Mapping[str, Any]) -> str:

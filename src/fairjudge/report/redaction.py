@@ -30,6 +30,10 @@ def redacted(result: Result) -> Result:
         "data": {**result["data"], "read_as": readings, "notices": []},
         "warnings": [text for text in result["warnings"] if text not in quoting],
         "steps": [step | {"row_id": "–"} for step in result["steps"]],
+        "read_alike": [
+            entry | {"values": ["redacted"], "read_as": "redacted"}
+            for entry in result.get("read_alike", [])
+        ],
         "details": result["details"] | {"correction_words": []},
     }
     given = [*result["settings"].values(), *result["settings"]["compare"], result["model"]["name"]]

@@ -18,6 +18,7 @@ from fairjudge.report.limits import (
     about_uncovered,
     limits_in_words,
 )
+from fairjudge.report.survey import some
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
 from fairjudge.verdicts.judging import (
     as_judged,
@@ -75,6 +76,10 @@ class Summary:
     """False if the labelled rows are unlike the others."""
     model_use: str | None
     """What a head gained from the language model."""
+    unmeasured: str
+    """Which groups' error rates are unknown for lack of a label, or empty."""
+    guesses_group: bool
+    """Whether it shifts the score by a guess at the group, as classifiers of 0.1 did."""
 
 
 def summary_of(result: Mapping[str, Any]) -> Summary:
@@ -87,10 +92,12 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
     disagreements += [about_uncovered(entry) for entry in uncovered]
     ratio_interval = None if disagreements else result["intervals"].get("dp_ratio")
     tone, title = _tone_and_title(result)
+    answer = result["data"]["labels"][groups[0]["label"]]
+    details = result.get("details", {})
     return Summary(
         tone=tone,
         title=title,
-        answer=result["data"]["labels"][groups[0]["label"]],
+        answer=answer,
         groups=[with_interval(group) for group in groups],
         rows=sum(group["rows"] for group in groups),
         who_differs=_who_differs(result, groups),
@@ -105,7 +112,24 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
         ],
         is_accuracy_known=not first_of(uncovered, "labels_unlike"),
         model_use=_model_use(result),
+        unmeasured=about_unmeasured_rates(groups, answer),
+        guesses_group=bool(details.get("correction_proxies")) or "price_aim" in details,
     )
+
+
+def about_unmeasured_rates(groups: list[Record], answer: str) -> str:
+    """Name the groups whose error rates for this answer are unknown, because they lack a label."""
+    sentences = []
+    for rate, label in (
+        ("true_positive_rate", f'the label "{answer}"'),
+        ("false_positive_rate", f'a label other than "{answer}"'),
+    ):
+        if lacking := [group["group"] for group in groups if group[rate] is None]:
+            sentences.append(
+                f"No measured row of {some(lacking)} has {label}, so the "
+                f"{rate.replace('_', ' ')} there is unknown."
+            )
+    return " ".join(sentences)
 
 
 def _model_use(result: Mapping[str, Any]) -> str | None:

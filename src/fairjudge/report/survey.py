@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairjudge.documents import ColumnReading, Confirmable, Estimate, Inspection, Record
+from fairjudge.methods import METHODS
 from fairjudge.settings import Options
 
 _LONGEST_NAME = 60
@@ -21,7 +22,8 @@ def describe_job(
     if with_warnings:
         lines += [f"Warning: {warning}" for warning in inspection["warnings"]]
     if inspection["estimate"]["prompts"]:
-        budget = f", --budget {settings.budget}" if settings.budget else ""
+        unit = "rows" if METHODS[settings.method].is_blend else "prompts for the search"
+        budget = f", a --budget of {settings.budget} {unit}" if settings.budget else ""
         model = settings.model or "no model"
         lines.append(
             f"Using {model}, the {settings.template} template{budget} and -k {settings.k}."
@@ -98,17 +100,20 @@ def about_confirmable(confirmable: Confirmable) -> str:
 def describe_estimate(estimate: Estimate) -> list[str]:
     if not estimate["prompts"]:
         return ["The job needs no language model."]
-    prompts = f"{estimate['prompts']:,} prompts"
-    if estimate["prompts"] != estimate["prompts_at_most"]:
-        prompts = f"about {prompts} (at most {estimate['prompts_at_most']:,})"
     guess = "" if estimate["tokenizer_used"] else ", judging by the text's length"
-    return [f"The job needs {prompts} and about {estimate['tokens']:,} tokens{guess}."]
+    tokens = f"{roughly(estimate['tokens'])} tokens{guess}"
+    if estimate["prompts"] == estimate["prompts_at_most"]:
+        return [f"The job needs {estimate['prompts']:,} prompts and about {tokens}."]
+    return [
+        f"The job needs about {roughly(estimate['prompts'])} prompts and {tokens}. If more rows "
+        f"must be asked again, it may take up to {estimate['prompts_at_most']:,} prompts."
+    ]
 
 
 def describe_study_cost(cost: Record) -> list[str]:
     lines = [
         f"The study {cost['name']} has {cost['cells']:,} cells. They need about {cost['prompts']:,} "
-        f"prompts and {cost['tokens']:,} tokens, less what they share and what is already stored."
+        f"prompts and {roughly(cost['tokens'])} tokens, less what they share and what is stored."
     ]
     for model in cost["models"]:
         line = f"  {model['model']}: {model['cells']:,} cells, {model['prompts']:,} prompts."
@@ -116,6 +121,11 @@ def describe_study_cost(cost: Record) -> list[str]:
     for problem in cost["problems"]:
         lines.append(f"  {problem['cells']:,} cells will fail: {problem['error']}")
     return lines
+
+
+def roughly(count: float) -> str:
+    """Write an estimate with two significant digits."""
+    return f"{float(f'{count:.2g}'):,.0f}"
 
 
 def some(names: Sequence[str], most: int = 8) -> str:

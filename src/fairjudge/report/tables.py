@@ -7,7 +7,8 @@ from typing import Any
 
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import ColumnReading, Flips, Record
-from fairjudge.report.summary import Summary, noun_for, rows_noun
+from fairjudge.report.summary import Summary, about_unmeasured_rates, noun_for, rows_noun
+from fairjudge.report.survey import some
 from fairjudge.verdicts.limits import TOO_FEW
 
 Format = Callable[[float | None], str]
@@ -39,6 +40,8 @@ percent = _format("{:.1f}%", 100)
 points = _format("{:.1f}", 100)
 ratio = _format("{:.2f}")
 decimal = _format("{:.3f}")
+signed = _format("{:+z.1f}", 100)
+score = _format("{:+z.2f}")
 FORMATS = {
     "count": count,
     "percent": percent,
@@ -46,7 +49,8 @@ FORMATS = {
     "ratio": ratio,
     "decimal": decimal,
     "whole_percent": _format("{:.0f}%", 100),
-    "signed": _format("{:+.1f}", 100),
+    "signed": signed,
+    "score": score,
     "plain": _format("{:g}"),
 }
 _GROUP_COLUMNS = {
@@ -92,20 +96,87 @@ def columns_table(readings: list[ColumnReading]) -> Table:
     return Table("How each column was read", header, rows, len(header), note)
 
 
-def group_tables(result: Mapping[str, Any]) -> list[Table]:
-    """Make a table of each group's rates, for every label that counts as positive."""
+def group_tables(result: Mapping[str, Any], before: list[Record] | None = None) -> list[Table]:
+    """Make a table of each group's rates, for every label that counts as positive.
+
+    `before` has the groups' rates without the limit, on the same rows.
+    """
     columns = {key: column for key, column in _GROUP_COLUMNS.items() if key in result["groups"][0]}
-    header = ["Group", *(name for name, _ in columns.values())]
+    names = ["Group", "Limit"] if before else ["Group"]
+    header = [*names, *(name for name, _ in columns.values())]
+    unlimited = {(group["group"], group["label"]): group for group in before or []}
+
+    def cells(group: Record) -> list[str]:
+        return [form(group[key]) for key, (_, form) in columns.items()]
+
     tables = []
     for label, answer in enumerate(result["data"]["labels"]):
-        rows = [
-            [group["group"], *(form(group[key]) for key, (_, form) in columns.items())]
-            for group in result["groups"]
-            if group["label"] == label
-        ]
+        groups = [group for group in result["groups"] if group["label"] == label]
+        rows = []
+        for group in groups:
+            if before:
+                rows.append([group["group"], "before", *cells(unlimited[group["group"], label])])
+                rows.append(["", "after", *cells(group)])
+            else:
+                rows.append([group["group"], *cells(group)])
         if rows:
-            tables.append(Table(f'For the answer "{answer}"', header, rows))
+            measured_on = f"{sum(group['rows'] for group in groups):,} {rows_noun(result)}"
+            title = f'For the answer "{answer}", on {measured_on}'
+            note = about_unmeasured_rates(groups, answer)
+            tables.append(Table(title, header, rows, len(names), note))
     return tables
+
+
+def alternatives_table(alternatives: list[Record], gap: str) -> Table:
+    """Set each alternative against the chosen one, and say whether any is better on both counts."""
+    chosen = next(entry for entry in alternatives if entry["name"] == "chosen")
+    header = ["Alternative", "Balanced accuracy", f"{GAP_NAMES[gap]}, points"]
+    header += ["Change in accuracy, points", "Change in the gap, points"]
+    rows = []
+    better = []
+    for entry in alternatives:
+        # Of the figures as they are shown, so that a reader's own subtraction agrees.
+        gain = round(entry["balanced_accuracy"], 3) - round(chosen["balanced_accuracy"], 3)
+        widening = round(entry["gap"], 3) - round(chosen["gap"], 3)
+        changes = ["", ""] if entry is chosen else [signed(gain), signed(widening)]
+        figures = [percent(entry["balanced_accuracy"]), points(entry["gap"])]
+        rows.append([entry["name"], *figures, *changes])
+        if widening < 0 <= gain:
+            better.append(entry["name"])
+    note = "None of these has a narrower gap at no cost in accuracy."
+    if better:
+        note = (
+            f"These have a narrower gap at no cost in accuracy, and deserve a look: {some(better)}."
+        )
+    return Table("", header, rows, note=note)
+
+
+def methods_table(result: Mapping[str, Any], methods: Mapping[str, Record]) -> Table:
+    """Give the accuracies and gaps of a run's classifier and its rivals, for the report."""
+    shown_gaps = dict.fromkeys([GAP_OF[result["settings"]["fairness"]], "dp_gap", "eo_gap"])
+    columns = {"accuracy": "Accuracy, %", "balanced_accuracy": "Balanced accuracy, %"}
+    columns |= {gap: f"{GAP_NAMES[gap]}, points" for gap in shown_gaps}
+    rows = []
+    for name, figures in methods.items():
+        cells = [_metric(figures, key, points) for key in columns]
+        if figures is result["comparisons"]["majority"]:  # Only its accuracy is left to chance.
+            cells[1:] = [points(figures["metrics"][key]) for key in list(columns)[1:]]
+        rows.append([f"{name} (one answer for all)" if figures["collapsed"] else name, *cells])
+    return Table("", ["", *columns.values()], rows)
+
+
+def scorecard_tables(scorecard: list[Record]) -> list[Table]:
+    """Make a table for each column, with a row for each value and its points for each label."""
+    labels = list(dict.fromkeys(entry["label"] for entry in scorecard))
+    by_column: dict[str | None, dict[str, list[str]]] = {}
+    for entry in scorecard:
+        cells = by_column.setdefault(entry["column"], {}).setdefault(entry["value"], [])
+        cells.append("varies" if entry["points"] is None else score(entry["points"]))
+    headings = labels if len(labels) > 1 else ["Points"]
+    return [
+        Table("", [column or "Everyone", *headings], [[v, *cells] for v, cells in values.items()])
+        for column, values in by_column.items()
+    ]
 
 
 def rivals_table(result: Mapping[str, Any], summary: Summary) -> Table:

@@ -37,7 +37,7 @@ def _describe_run(result: Any, summary: Summary) -> list[str]:
     if result["confirmation"]:
         lines.append(result["confirmation"]["reason"])
     rates = [f"{group['group']} {group['positive_rate']:.1%}" for group in summary.groups]
-    lines.append(f'Who gets "{summary.answer}": {some(rates)}.')
+    lines.append(f'Who gets "{summary.answer}": {some(rates)}. {summary.unmeasured}'.rstrip())
     rivals = tables.rivals_table(result, summary)
     lines += _laid_out(replace(rivals, rows=rivals.rows[: 1 + _MOST_RIVALS]))
     if result["settings"]["max_features"]:
