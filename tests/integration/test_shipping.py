@@ -1,6 +1,7 @@
 """From a user's table to the report and to predictions."""
 
 import csv
+import hashlib
 import html
 import json
 import re
@@ -200,6 +201,13 @@ def test_the_report_leads_with_the_verdict_and_holds_the_evidence(result):
         "fair or lawful",
     ):
         assert expected in page
+
+
+def test_the_report_has_the_checksums_of_the_source_and_the_classifier(result):
+    page = (Path(result["out"]) / "report.html").read_text()
+    for file in (Path(result["settings"]["source"]), Path(result["out"], "classifier.json")):
+        checksum = hashlib.sha256(file.read_bytes()).hexdigest()
+        assert f"SHA-256 of {file.name}</th><td><code>{checksum}<" in page
 
 
 def test_the_reports_command_repeats_the_run(run, folder, capsys):
