@@ -130,7 +130,7 @@ def test_one_gap_from_all_rows_that_chose_nothing(run):
     assert found["held_out"]["intervals"]["dp_gap"] == [check["low"], check["high"]]
     report = in_memory.report(fitted)
     cells = re.search(r'class="words">This prompt</td>(.*?)</tr>', report, re.S)[1]
-    own = re.findall(r"<td>([\d.]+) ", cells)
+    own = re.findall(r"<td>([\d.]+)", cells)
     assert own[2] == f"{100 * gap:.1f}" != f"{100 * found['metrics']['dp_gap']:.1f}"
 
 

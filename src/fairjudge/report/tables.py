@@ -153,16 +153,22 @@ def alternatives_table(alternatives: list[Record], gap: str) -> Table:
 
 def methods_table(result: Mapping[str, Any], methods: Mapping[str, Record]) -> Table:
     """Give the accuracies and gaps of a run's classifier and its rivals, for the report."""
-    shown_gaps = dict.fromkeys([GAP_OF[result["settings"]["fairness"]], "dp_gap", "eo_gap"])
-    columns = {"accuracy": "Accuracy, %", "balanced_accuracy": "Balanced accuracy, %"}
-    columns |= {gap: f"{GAP_NAMES[gap]}, points" for gap in shown_gaps}
+    columns = {
+        "accuracy": ("Accuracy", percent),
+        "balanced_accuracy": ("Balanced accuracy", percent),
+    }
+    for gap in (GAP_OF[result["settings"]["fairness"]], "dp_gap", "eo_gap"):
+        if result["metrics"][gap] is not None:
+            columns[gap] = (f"{GAP_NAMES[gap]}, points", points)
     rows = []
     for name, figures in methods.items():
-        cells = [_metric(figures, key, points) for key in columns]
-        if figures is result["comparisons"]["majority"]:  # Only its accuracy is left to chance.
-            cells[1:] = [points(figures["metrics"][key]) for key in list(columns)[1:]]
-        rows.append([f"{name} (one answer for all)" if figures["collapsed"] else name, *cells])
-    return Table("", ["", *columns.values()], rows)
+        is_majority = figures is result["comparisons"]["majority"]
+        row = [f"{name} (one answer for all)" if figures["collapsed"] else name]
+        for key, (_, form) in columns.items():
+            is_exact = is_majority and key != "accuracy"
+            row.append(form(figures["metrics"][key]) if is_exact else _metric(figures, key, form))
+        rows.append(row)
+    return Table("", ["", *(heading for heading, _ in columns.values())], rows)
 
 
 def scorecard_tables(scorecard: list[Record]) -> list[Table]:
