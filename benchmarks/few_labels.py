@@ -18,8 +18,8 @@ import pandas as pd
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.support.fitting import Fitting, first_labelled, fitting, labelling_order
-from benchmarks.support.tasks import TASKS, load_task
+from benchmarks.support.fitting import Fitting, fitting, labelling_order
+from benchmarks.support.tasks import TASKS, first_labelled, load_task
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
 from fairjudge.fitting.label_next import remember_request, wanted_rows
@@ -46,7 +46,8 @@ def _order(name: str, draw: int) -> Ints:
 
 
 def labelled_rows(name: str, draw: int, count: int) -> Ints:
-    return first_labelled(_task(name), _order(name, draw), count)
+    task = _task(name)
+    return first_labelled(task.train[task.label], _order(name, draw), count)
 
 
 def with_rivals(name: str, draw: int, count: int, **settings: object) -> Figures:

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.support.fitting import first_labelled, job_for
-from benchmarks.support.tasks import Task, load_task
+from benchmarks.support.fitting import job_for
+from benchmarks.support.tasks import Task, first_labelled, load_task
 from fairjudge.classifier import Classifier
 from fairjudge.core.fairness.metrics import GAP_OF, count_metrics, tally
 from fairjudge.fitting.in_memory import fit_in_memory
@@ -42,7 +42,7 @@ CASES = (
 def trial(task: Task, case: Case, seed: int, folder: Path) -> dict[str, float]:
     drawn = task.train.sample(case.rows, random_state=seed)
     small = replace(task, train=drawn.reset_index(drop=True))
-    labelled = first_labelled(small, np.arange(case.rows), case.labels)
+    labelled = first_labelled(small.train[task.label], np.arange(case.rows), case.labels)
     settings = {"model": None, "fairness": case.fairness, "max_gap": case.max_gap}
     others = task.train.drop(drawn.index)
     with quiet():

@@ -91,10 +91,3 @@ def labelling_order(task: Task, folder: Path, seed: int) -> Ints:
     job = job_for(task, np.arange(len(task.train)), folder, seed=seed, model=None)
     setup = setup_for(job, with_texts(job, make_table(job.settings, History())))
     return setup.train.row_ids[setup.order]
-
-
-def first_labelled(task: Task, order: Ints, count: int) -> Ints:
-    """The first `count` rows, and more until each label has two, as `fit` asks."""
-    labels = task.train[task.label].to_numpy()[order]
-    enough = max(np.flatnonzero(labels == one)[1] + 1 for one in np.unique(labels))
-    return order[: max(count, enough)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +23,19 @@ class Split:
     features: list[dict[str, str]]
 
 
-@cache
-def load_split(source: str, split: str, size: int | None = None, *, compact: bool = False) -> Split:
-    dataset = DATASETS[source]
+def cleaned_rows(source: str, caps: dict[str, int | None]) -> list[dict[str, Any]]:
+    """Give each row's `features`, `group`, `label` and `split`. `caps` are the splits' sizes."""
     with connect() as connection:
         clean_dataset(
             connection, source, locate(source, None, Path("fairjudge-workspace/downloads"))
         )
-        table, _ = split_rows(connection, test_share=dataset.test_share, caps={split: size})
-    rows = [row for row in table.to_pylist() if row["split"] == split]
+        table, _ = split_rows(connection, test_share=DATASETS[source].test_share, caps=caps)
+    return table.to_pylist()
+
+
+@cache
+def load_split(source: str, split: str, size: int | None = None, *, compact: bool = False) -> Split:
+    rows = [row for row in cleaned_rows(source, {split: size}) if row["split"] == split]
     features = [dict(row["features"]) for row in rows]
     columns = list(features[0])
     template = PAPER_TEMPLATES[source].compact(columns) if compact else PAPER_TEMPLATES[source]

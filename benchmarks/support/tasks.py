@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.support.rows import load_split
+from fairjudge.core.arrays import Ints
 
 TASKS = ("reviews", "bios", "adult", "compas", "law_school", "acs_income")
 _PAST_LABELS = {
@@ -41,7 +42,7 @@ class Task:
 
 def load_task(name: str) -> Task:
     if name == "reviews":
-        raw = _read("reviews/clothing_reviews_sample.csv.gz").dropna(subset="Review Text")
+        raw = read_texts("reviews/clothing_reviews_sample.csv.gz").dropna(subset="Review Text")
         raw = raw[raw["Review Text"].str.split().str.len() <= 50]
         rows = {
             "title": raw["Title"].fillna(""),
@@ -51,7 +52,7 @@ def load_task(name: str) -> Task:
         }
         return Task("recommended", "yes", 0.05, *_cut(pd.DataFrame(rows)))
     if name == "bios":
-        raw = _read("bios/bios_sample.csv.gz").rename(columns={"gender": "group"})
+        raw = read_texts("bios/bios_sample.csv.gz").rename(columns={"gender": "group"})
         return Task("job", "surgeon", 1.0, *_cut(raw[["bio", "job", "group"]]))
     label, *words = _PAST_LABELS[name]
     parts = []
@@ -63,7 +64,14 @@ def load_task(name: str) -> Task:
     return Task(label, words[1], 0.05, *parts)
 
 
-def _read(file: str) -> pd.DataFrame:
+def first_labelled(labels: pd.Series, order: Ints, count: int) -> Ints:
+    """Take the first `count` rows, and more until each label has two, as `fit` asks."""
+    in_order = labels.to_numpy()[order]
+    enough = max(np.flatnonzero(in_order == label)[1] + 1 for label in np.unique(in_order))
+    return order[: max(count, enough)]
+
+
+def read_texts(file: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["FAIRJUDGE_DATA"], file))
 
 
