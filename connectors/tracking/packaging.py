@@ -59,11 +59,12 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
 def _signature(saved: SavedClassifier) -> Any:
     """Every input is text, so that a server keeps 01234 as written."""
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, Schema
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
     inputs = [ColSpec("string", name, name in saved.needed_columns) for name in saved.columns]
     outputs = [ColSpec(kind, name, name == "row_id") for name, kind in _OUTPUTS.items()]
-    return ModelSignature(Schema(inputs), Schema(outputs))
+    params = [ParamSpec("reasons", "long", 0)]
+    return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))
 
 
 def _example(saved: SavedClassifier) -> Any:

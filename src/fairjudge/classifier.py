@@ -1,9 +1,9 @@
 """The fitted classifier: rows in, answers out."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ from fairjudge.model.features import Values
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.model.head import probabilities_of, reported_scores, threshold_of
 from fairjudge.model.queries import Queries, new_rows_of, queries_for
+from fairjudge.model.reasons import reason_columns, require_reasons, withheld_columns
+from fairjudge.model.scorecard import require_scorecard, scorecard_rows
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
@@ -55,6 +57,8 @@ class Answers:
     """About the model's replies."""
     too_long: Sequence[int] = ()
     """The rows that did not fit in the model's window."""
+    reasons: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The columns `reason_1` and so on, if they were asked for."""
 
 
 def load(run_dir: str | os.PathLike[str], *, anyway: bool = False, **settings: Any) -> "Classifier":
@@ -157,16 +161,27 @@ class Classifier:
             prompt = self.models.model.frame.taken_off(prompt)
         return chat_messages(prompt.fill(text), self.settings.system)
 
-    def predict(self, rows: Any) -> Any:
+    def scorecard(self) -> pd.DataFrame:
+        """The `points` that each `value` of each `column` earns for a `label`.
+
+        The base points and one entry of each column add up to a row's `score`. A range's bounds are
+        also given as the numbers `above` and `up_to`.
+        """
+        require_scorecard(self.saved)
+        return pd.DataFrame(scorecard_rows(self.saved)).astype({"above": float, "up_to": float})
+
+    def predict(self, rows: Any, *, reasons: int = 0) -> Any:
         """A frame with `row_id`, `prediction`, `probability`, `answer`, `score` and `answer_note`.
 
         It is of Polars for a Polars frame, and else of pandas. `answer_note` says why an answer is
-        null, or how a row's values are unlike the run's.
+        null, or how a row's values are unlike the run's. With `reasons=4`, `reason_1` to `reason_4`
+        name the columns that did most to give each row its answer.
         """
+        self.check_reasons(reasons)
         grid = self._read(rows)
         self.warn_of_verdict()
         with progress("Predicting", len(grid)) as bar:
-            table = self.answer_table(grid, self._workspace(), bar.advance)
+            table = self.answer_table(grid, self._workspace(), bar.advance, reasons)
         for warning in warnings_of([table]):
             say(warning)
         if isinstance(rows, pl.DataFrame):
@@ -215,11 +230,12 @@ class Classifier:
         return self._with_probabilities(predictions, scores, models)
 
     def answer_table(
-        self, grid: Grid, workspace: Workspace | None, on_asked: Callable[[int], None]
+        self, grid: Grid, workspace: Workspace | None, on_asked: Callable[[int], None], reasons: int
     ) -> pa.Table:
         """Make the table that `predict` gives, and store the scores in `workspace`."""
         queries = queries_for(self.saved, grid)
-        answers = self._answer_new_rows(queries, queries.is_unanswerable, workspace, on_asked)
+        skip = queries.is_unanswerable
+        answers = self._answer_new_rows(queries, skip, workspace, on_asked, reasons)
         is_no_label = answers.predictions == len(self.labels)
         is_too_long = np.isin(np.arange(len(grid)), answers.too_long)
         needed = "the classifier reads" if self.saved.head else "the prompt shows"
@@ -234,7 +250,13 @@ class Classifier:
             probabilities = answers.probabilities
             scores = reported_scores(self.saved.head, self.saved.offsets, answers.scores)
         return answer_table(
-            self.labels, answers.predictions, probabilities, scores, notes, answers.warnings
+            self.labels,
+            answers.predictions,
+            probabilities,
+            scores,
+            answers.reasons,
+            notes,
+            answers.warnings,
         )
 
     def source_at(self, address: str) -> Source:
@@ -259,6 +281,15 @@ class Classifier:
         if verdict and advises_against(verdict, verdict["limit"]) and not self._has_warned:
             self._has_warned = True
             say(f"Warning: the run's verdict was not to use it. {verdict['headline']}")
+
+    def check_reasons(self, count: int) -> None:
+        """Refuse reasons that it cannot give, and warn of the columns that they will leave out."""
+        require_reasons(self.saved, count)
+        if count and (withheld := withheld_columns(self.saved)):
+            say(
+                f"Warning: the score reads {', '.join(withheld)}, and no reason names a protected "
+                "column. So the reasons may be incomplete. Fit it again with --drop."
+            )
 
     def _read(self, rows: Any) -> Grid:
         if isinstance(rows, list) and not rows:
@@ -296,12 +327,14 @@ class Classifier:
         skip: Bools,
         workspace: Workspace | None,
         on_asked: Callable[[int], None],
+        reason_count: int = 0,
     ) -> Answers:
         """Answer all rows but those to `skip`, with models that are checked against the run's."""
         predictions = np.full(len(skip), len(self.labels))
         scores = np.full((len(skip), len(self.labels)), np.nan)
         asked = np.flatnonzero(~skip)
         too_long = []
+        reasons = {}
 
         def ask(rows: Ints) -> list[int]:
             """Answer these rows, and return those that are too long, which halving singles out."""
@@ -321,9 +354,14 @@ class Classifier:
             if len(asked):
                 self.models.require_as_fitted(models)
                 too_long = ask(asked)
-                if "embedder" in self.saved.roles:
-                    self.models.embedder.forget()  # Or a server's memory would grow with each row.
-        return replace(self._with_probabilities(predictions, scores, models), too_long=too_long)
+            if reason_count:
+                reasons = reason_columns(
+                    self.saved, queries.columns, predictions, reason_count, models
+                )
+            if len(asked) and "embedder" in self.saved.roles:
+                self.models.embedder.forget()  # Or a server's memory would grow with each row.
+        answers = self._with_probabilities(predictions, scores, models)
+        return replace(answers, too_long=too_long, reasons=reasons)
 
     def _with_probabilities(
         self, predictions: Ints, scores: Floats, models: StoredModels

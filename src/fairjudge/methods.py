@@ -10,7 +10,9 @@ from fairjudge.core.rows import round_robin
 from fairjudge.core.streams import Stream
 from fairjudge.core.votes import WIDEST_CENTRED_MARGIN, centring_offsets, margins_of
 from fairjudge.judge.baselines import users_method
+from fairjudge.model.blend.budget import spare_rows
 from fairjudge.model.problem import Method, Problem, Selection, Setup
+from fairjudge.model.scorecard import with_reference
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import Role
@@ -90,8 +92,15 @@ def _with_centring(method: Method, problem: Problem, selection: Selection) -> Se
 
 
 def choose(method: Method, problem: Problem) -> Selection:
-    """Let the method select. With `--calibrate`, which is not in the paper, centre its votes."""
+    """Let the method select, and give a head the reference of its scorecard.
+
+    With `--calibrate`, which is not in the paper, centre a prompt's votes.
+    """
     selection = method.select(problem)
     if method.is_calibrated(problem.settings):
         return _with_centring(method, problem, selection)
-    return selection
+    if selection.head is None:
+        return selection
+    rows = [*problem.train.features(), *(spare_rows(problem).features() if method.is_blend else ())]
+    head = with_reference(selection.predictor(problem), rows, problem.services)
+    return replace(selection, head=head)

@@ -53,7 +53,9 @@ def split_into_parts(blocks: Iterable[Grid], folder: Path, workers: int = 1) -> 
             first_row += len(rows)
 
 
-def store_answers(classifier: Classifier, workspace: Workspace, parts: list[Part]) -> list[Place]:
+def store_answers(
+    classifier: Classifier, workspace: Workspace, parts: list[Part], reasons: int
+) -> list[Place]:
     """Answer each part that has no stored answers, and return the file of every part's answers."""
     model_keys = [getattr(classifier.models, role).key for role in classifier.saved.roles]
     classifier_key = digest(classifier.saved.model_dump_json(), model_keys, classifier.anyway)
@@ -62,12 +64,12 @@ def store_answers(classifier: Classifier, workspace: Workspace, parts: list[Part
     with progress("Predicting", sum(part.row_count for part in parts)) as bar:
         for part in parts:
             grid = part.read()
-            scratch = workspace.predicting / digest(classifier_key, grid.digest())
+            scratch = workspace.predicting / digest(classifier_key, grid.digest(), reasons)
             file = scratch.with_suffix(".parquet")
             if not is_whole_parquet(file):
                 # Stored scores are all held in memory, so only the first part adds to the workspace's.
                 scores = Workspace(scratch) if part.first_row else workspace
-                answers = classifier.answer_table(grid, scores, bar.advance)
+                answers = classifier.answer_table(grid, scores, bar.advance, reasons)
                 with replacing(file) as partial:
                     pq.write_table(answers, partial)
                 remove(scratch)

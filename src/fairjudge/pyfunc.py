@@ -43,12 +43,13 @@ class _Served(Classifier):
         finally:
             sys.path.remove(code)
 
-    def predict(self, rows: Any) -> Any:
+    def predict(self, rows: Any, params: dict[str, Any] | None = None, *, reasons: int = 0) -> Any:
+        """MLflow gives a request's `params`, in which `reasons` may be."""
         try:
             # A server hands bare values over as NumPy's, and those must never name a file.
             if isinstance(rows, np.ndarray | np.generic):
                 raise InputError("Give each row as an object with its columns' names.")
-            answers = super().predict(rows)
+            answers = super().predict(rows, reasons=(params or {}).get("reasons", reasons))
         except InputError as error:
             raise _BadRequest(str(error), INVALID_PARAMETER_VALUE) from error
         named = {"threshold": self.threshold}

@@ -138,6 +138,18 @@ def test_the_mlflow_model_gives_the_commands_answers(office, folder, answers, mo
     assert list(served["probability"]) == pytest.approx(list(answers["probability"]))
 
 
+def test_the_mlflow_model_gives_reasons_on_request(office, folder, monkeypatch):
+    _, result = office
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/w/mlflow.db")
+    model = mlflow.pyfunc.load_model(f"runs:/{result['mlflow_run_id']}/model")
+    rows = NEW[result["shown_columns"]]
+    assert "reason_1" not in model.predict(rows)
+    served = model.predict(rows, params={"reasons": 2})
+    in_python = fairjudge.load(folder / "out").predict(rows, reasons=2)
+    assert served["reason_1"].notna().all()
+    assert list(served["reason_1"]) == list(in_python["reason_1"])
+
+
 def test_a_classifier_without_a_local_model_predicts_without_torch(office, folder):
     code = f"import sys, fairjudge; fairjudge.load('{folder}/out').predict('{folder}/office.csv');"
     code += "assert 'torch' not in sys.modules"

@@ -118,6 +118,12 @@ def test_a_classifier_answers_new_rows_the_same(run):
     assert odd["answer_note"][~is_answered].notna().all()
 
 
+@pytest.mark.parametrize("release", [THIRD])
+def test_a_stored_head_must_be_fitted_again_to_give_reasons():
+    with pytest.raises(fairjudge.InputError, match="an earlier release fitted it"):
+        load("corrected").predict("absent.csv", reasons=4)
+
+
 @pytest.mark.parametrize(
     ("release", "name"),
     [(SECOND, "named"), (SECOND, "callable"), (THIRD, "prompt"), (THIRD, "head")],

@@ -94,6 +94,7 @@ COMMANDS = {
             _argument(
                 "--out", "FILE.csv", "a file, or its address in a bucket (default: standard output)"
             ),
+            _number("--reasons", 0, "add this many main reasons for each answer, in words"),
             _switch(
                 "--anyway",
                 "answer even if the classifier gives everyone one answer, is no better than a "

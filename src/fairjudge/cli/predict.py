@@ -38,10 +38,18 @@ _Answered = list[tuple[Part, Place]]
 
 
 def predict(
-    as_json: bool, *, run_dir: str, file: str, out: str | None, deployed: bool, **settings: Any
+    as_json: bool,
+    *,
+    run_dir: str,
+    file: str,
+    out: str | None,
+    deployed: bool,
+    reasons: int,
+    **settings: Any,
 ) -> None:
     target = _checked_target(out, file, run_dir) if out else None
     classifier = load(run_dir, **settings)
+    classifier.check_reasons(reasons)
     with ExitStack() as stack:
         folder = stack.enter_context(opening_once()).new_folder()
         if target:
@@ -55,7 +63,7 @@ def predict(
         stack.enter_context(naming_bucket_faults(root))
 
         with redirect_stdout(sys.stderr):
-            answered = _answer(classifier, file, root, deployed, folder)
+            answered = _answer(classifier, file, root, deployed, folder, reasons)
         for warning in warnings_of(part.read_answers(answers) for part, answers in answered):
             say(warning)
         if target:
@@ -119,7 +127,7 @@ def _resume_folder(target: Place) -> Iterator[Place]:
 
 
 def _answer(
-    classifier: Classifier, file: str, root: Place, deployed: bool, folder: Path
+    classifier: Classifier, file: str, root: Place, deployed: bool, folder: Path, reasons: int
 ) -> _Answered:
     """The whole table is read first, so that a fault in it shows before any model is asked."""
     source = classifier.source_at(file)
@@ -132,11 +140,12 @@ def _answer(
         saved = classifier.saved
         if classifier.anyway:  # The workers then have nothing to check their models against.
             saved = saved.model_copy(update={"samples": None, "model_revision": ""})
-        return answer_on_pool(saved, settings, blocks, folder)
+        return answer_on_pool(saved, settings, blocks, folder, reasons)
     parts = list(split_into_parts(blocks, folder))
     workspace = Workspace(root)
     with holding(workspace):
-        return list(zip(parts, store_answers(classifier, workspace, parts), strict=True))
+        files = store_answers(classifier, workspace, parts, reasons)
+    return list(zip(parts, files, strict=True))
 
 
 def _save_csv(target: Place, answered: _Answered) -> None:

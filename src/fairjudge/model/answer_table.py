@@ -38,6 +38,7 @@ def answer_table(
     predictions: Ints,
     probabilities: Floats | None,
     scores: Floats | None,
+    reasons: Mapping[str, pa.Array],
     notes: Mapping[str, Bools],
     model_warnings: list[str],
 ) -> pa.Table:
@@ -52,6 +53,7 @@ def answer_table(
     content = {
         "row_id": np.arange(len(predictions)),
         **answer_columns(labels, predictions, probabilities, scores),
+        **reasons,
         NOTE_COLUMN: pa.array(["; ".join(texts) or None for texts in row_notes], pa.string()),
     }
     counts = {note: int(has_note.sum()) for note, has_note in notes.items() if has_note.any()}

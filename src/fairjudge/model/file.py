@@ -68,6 +68,7 @@ class SavedClassifier(BaseModel):
     model_revision: str
     columns: dict[str, Column] = {}
     """Those that it reads, and the protected ones. Any other is taken as it is written."""
+    protected: list[str] = []
     head: Head | None = None
     samples: Samples | None = None
     verdict: dict[str, Any] | None = None
@@ -125,6 +126,7 @@ class SavedClassifier(BaseModel):
             model_settings=settings,
             model_revision=model_revision,
             columns={name: columns[name] for name in (*predictor.columns, *protected)},
+            protected=list(protected),
             head=head,
             samples=samples,
             embeds_whole_texts=True,

@@ -81,6 +81,8 @@ class Head:
     """It reads the model's hidden state after each of these numbers of layers."""
     calibration: Calibration | None = None
     """Without one, its scores stand for its probabilities."""
+    reference: dict[str, list[float]] = field(default_factory=dict)
+    """For a head with a scorecard: by column and label, the points that count as 0 there."""
 
     @property
     def columns(self) -> list[str]:
@@ -112,6 +114,9 @@ class Head:
         numbers = [np.array(self.label.weights), scores]
         if self.calibration:
             numbers.append(self.calibration.of(scores.argmax(axis=1), softmax(scores)))
+        if self.reference:
+            reference = [self.reference[name] for name in self.columns]
+            numbers.append(np.reshape(reference, (len(self.columns), label_count)))
         if self.correction:
             numbers.append(np.array(self.correction.group.weights))
         if not all(np.isfinite(part).all() for part in numbers):

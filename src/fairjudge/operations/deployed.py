@@ -66,7 +66,7 @@ def study_deployed(job: Job, file: Path, study: Study, overrides: dict[str, Any]
 
 
 def answer_on_pool(
-    saved: SavedClassifier, settings: Settings, blocks: Iterable[Grid], folder: Path
+    saved: SavedClassifier, settings: Settings, blocks: Iterable[Grid], folder: Path, reasons: int
 ) -> list[tuple[Part, Place]]:
     """Share the rows among the GPU workers. Return each part in `folder`, with its answers' file."""
     require_server()
@@ -80,6 +80,7 @@ def answer_on_pool(
             f"predict {settings.source_name}, {turn + 1} of {workers}": (
                 saved,
                 copies[turn::workers],
+                reasons,
             )
             for turn in range(workers)
         }

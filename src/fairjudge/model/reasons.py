@@ -1,0 +1,99 @@
+"""The main reasons for each row's answer: the columns whose points did most to bring it about."""
+
+import re
+from numbers import Integral
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from fairjudge.core.arrays import Ints
+from fairjudge.errors import InputError
+from fairjudge.model.features import Categories
+from fairjudge.model.file import SavedClassifier
+from fairjudge.model.predictor import Models
+from fairjudge.model.scorecard import column_points, require_scorecard, text_columns
+from fairjudge.table.column import EMPTY
+from fairjudge.table.row_texts import Columns
+from fairjudge.table.sensitive import has_sensitive_values, looks_sensitive
+
+_MOST_REASONS = 100
+# Fewer points than this are only rounding.
+_FEWEST_POINTS = 1e-9
+
+
+def require_reasons(saved: SavedClassifier, count: object) -> None:
+    """Refuse a `count` that is none, and any reasons from a classifier without a scorecard."""
+    is_whole = isinstance(count, Integral) and not isinstance(count, bool)
+    if not is_whole or count not in range(_MOST_REASONS + 1):
+        raise InputError(
+            f"--reasons (in Python, reasons=) got {count!r}. Give the number of reasons for each "
+            f"row, from 0 to {_MOST_REASONS}, such as 4."
+        )
+    if count:
+        require_scorecard(saved)
+
+
+def withheld_columns(saved: SavedClassifier) -> list[str]:
+    """List the columns that earn points but are no reason: protected ones, and any that look it."""
+    head = require_scorecard(saved)
+    withheld = {*saved.protected, *filter(looks_sensitive, head.columns)}
+    for encoding in head.encodings:
+        name = encoding.column
+        if isinstance(encoding, Categories) and has_sensitive_values(
+            name, pl.Series(encoding.values)
+        ):
+            withheld.add(name)
+    return [name for name in head.columns if name in withheld]
+
+
+def reason_columns(
+    saved: SavedClassifier,
+    cells: Columns,
+    predictions: Ints,
+    count: int,
+    models: Models,
+) -> dict[str, pa.Array]:
+    """Make `reason_1` to `reason_<count>`, the weightiest first, and null where a row has no more.
+
+    Of two labels, answer 0 is explained by the points that a row lost. Any other answer is
+    explained by those that it gained. A tie goes to the column that comes first in the scorecard.
+    """
+    reasons = [pa.nulls(len(predictions), pa.string())] * count
+    rows = np.flatnonzero(predictions < len(saved.labels))
+    withheld = withheld_columns(saved)
+    names = [name for name in require_scorecard(saved).columns if name not in withheld]
+    if len(rows) and names:
+        cells = {name: column.gather(rows) for name, column in cells.items()}
+        by_column = column_points(saved.predictor, cells, models)
+        is_lowered = (predictions[rows] == 0) & (len(saved.labels) == 2)
+        scored_labels = np.where(is_lowered, 1, predictions[rows])
+        points = np.array([by_column[name][np.arange(len(rows)), scored_labels] for name in names])
+        weights = np.where(is_lowered, -points, points)
+        verbs = pl.Series(["raises", "lowers"]).gather(is_lowered.astype(int))
+        sentences = pl.concat([_sentences(saved, name, cells[name], verbs) for name in names])
+        ranked = np.argsort(-weights, axis=0, kind="stable")
+        for rank, columns in enumerate(ranked[:count]):
+            places = columns * len(rows) + np.arange(len(rows))
+            is_reason = weights.ravel()[places] > _FEWEST_POINTS
+            reason = pl.Series(reasons[rank]).scatter(
+                rows[is_reason], sentences.gather(places[is_reason])
+            )
+            reasons[rank] = reason.to_arrow().cast(pa.string())
+    return {f"reason_{rank}": reason for rank, reason in enumerate(reasons, 1)}
+
+
+def _sentences(
+    saved: SavedClassifier, column: str, cells: pl.Series, verbs: pl.Series
+) -> pl.Series:
+    """Write what each row would be told of this column. A text is not quoted."""
+    name = saved.row.names[saved.row.columns.index(column)]
+    if name == column:
+        name = re.sub(r"_+|(?<=[a-z])-(?=[a-z])", " ", name).strip()
+    name = name[:1].upper() + name[1:]
+    if column in text_columns(require_scorecard(saved)):
+        start = pl.lit(f"The text of {name} ")
+    else:
+        start = pl.lit(f"{name} is ") + pl.lit(cells) + ", which "
+    start = pl.when(cells == EMPTY).then(pl.lit(f"{name} is not given, which ")).otherwise(start)
+    return pl.select(start + pl.lit(verbs) + " the score").to_series()
