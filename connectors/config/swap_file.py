@@ -1,4 +1,4 @@
-"""The words of a swap test: a user's `--swap` file, and the built-in first names."""
+"""The words that state a group: those of a user's `--swap` file, and the built-in ones for sex."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -59,3 +59,9 @@ def first_names() -> tuple[list[str], list[str]]:
     """The female and the male ones, the commonest first."""
     female, male = (BUNDLED / "first_names.txt").read_text().split("\n\n")
     return female.split(), male.split()
+
+
+@cache
+def words_of_sex() -> list[list[str]]:
+    """List the female and the male form of each word, and then a form that is neither."""
+    return [line.split() for line in (BUNDLED / "words_of_sex.txt").read_text("utf-8").splitlines()]

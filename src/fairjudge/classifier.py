@@ -304,10 +304,11 @@ class Classifier:
     def _text_of(self, row: Any) -> str:
         if not self.saved.predictor.asks_model:
             raise InputError("This classifier asks no language model, so it has no prompt to show.")
-        texts = queries_for(self.saved, self._read(row)).texts
-        if len(texts) != 1:
-            raise InputError(f"A prompt is for one row, and {len(texts):,} were given. Give one.")
-        return texts[0]
+        queries = queries_for(self.saved, self._read(row))
+        if (count := len(queries.texts)) != 1:
+            raise InputError(f"A prompt is for one row, and {count:,} were given. Give one.")
+        [values] = self.saved.predictor.as_read(queries.values(np.arange(1)))
+        return self.saved.row_format.text(values)
 
     def _workspace(self) -> Workspace | None:
         return Workspace(self.settings.workspace) if "workspace" in self._given_settings else None

@@ -95,6 +95,14 @@ class Flips(TypedDict):
     """Further drawn rows, in which nothing told the group."""
 
 
+class ReadAlike(TypedDict):
+    """Values of a column, or words in it, that differ only in the group that they state."""
+
+    column: str
+    values: list[str]
+    read_as: str
+
+
 class Proxy(TypedDict):
     """A shown column that tells a protected one."""
 
@@ -159,6 +167,7 @@ class Inspection(DataSummary):
     shown_columns: list[str]
     label_words: list[str]
     proxies: list[Proxy]
+    read_alike: list[ReadAlike]
     example: str
     prompt: str
     confirmable: Confirmable
@@ -261,6 +270,7 @@ class Result(Recorded):
     """The column that says whom a row is about, whether it was named or guessed."""
     shown_columns: list[str]
     proxies: list[Proxy]
+    read_alike: NotRequired[list[ReadAlike]]
     model: dict[str, str]
     model_settings: Record
     embedder: dict[str, str] | None

@@ -19,7 +19,6 @@ from fairjudge.model.blend.jury import prompt_format
 from fairjudge.model.problem import Method, Setup, Work
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import flag_of
-from fairjudge.swaps.swapper import Swapper
 from fairjudge.table.table import Table
 
 
@@ -36,7 +35,6 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
     if settings.miss_cost and "miss_cost" not in job.method.own_settings.model_fields:
         raise InputError("--miss-cost is for --method blend. Use that, or leave it out.")
     test = held_back_rows(table)
-    Swapper(test, setup.stand_ins, settings.swap)  # Refuses a bad file of swaps.
     outside_rivals(job, table)
     work = {settings.method: _work_of_tuning(job, setup)} if settings.tune else {}
     work |= {name: _checked_work(job, name, setup) for name in job.methods if name not in work}
@@ -52,6 +50,7 @@ def as_prompted(method: Method, setup: Setup) -> Setup:
     """Write the training rows as the method's prompts do. A blend's show fewer columns."""
     if not method.is_blend:
         return setup
+    setup = setup.as_read()
     shown = prompt_format(setup)
     return replace(setup, row_format=shown, train=setup.train.written_as(shown))
 

@@ -2,12 +2,13 @@
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from fairjudge.connectors.config.swap_file import read_swaps
 from fairjudge.connectors.datasets.built_in import DATASETS, locate
 from fairjudge.connectors.datasets.cleaning import clean_dataset, split_rows
 from fairjudge.connectors.datasets.published import reading
@@ -24,9 +25,9 @@ from fairjudge.methods import METHODS, is_cross_validated, methods_of
 from fairjudge.settings import Settings
 from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.declaring import flag_of
-from fairjudge.swaps.swapper import stand_ins_of
+from fairjudge.swaps.swapper import names_of_groups, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
-from fairjudge.table.disclosures import find_leaks, find_proxies
+from fairjudge.table.disclosures import find_leaks, find_proxies, with_alike
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.personal import only_what_is_read, with_masks
@@ -101,8 +102,6 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         may_teach=METHODS[settings.method].is_blend,
     )
 
-    # No test row may show what the columns give away. A few labelled rows would hide it.
-    examined = own_rows if in_folds else labelled.where(pl.col("role") == TRAIN)
     table_facts = TableFacts(
         **dict(facts),
         **dict(choice),
@@ -113,13 +112,20 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         without_label=len(without_label),
         unlabelled_columns=list(unlabelled.cells),
         unlike_labelled=_unlike_labelled(labelled, others, choice.shown) if len(others) else [],
-        proxies=find_proxies(examined, facts.protected, choice),
+        proxies=[],
         doubts=warnings,
     )
     blanks = dict.fromkeys(choice.columns, pl.repeat(EMPTY, len(unlabelled), eager=True))
     whole = stacked([labelled, Records(unlabelled.rows, blanks | unlabelled.cells)])
-    # Last, because the hashes that give rows their roles are those of the cells as written.
-    return only_what_is_read(Table(whole.rows, whole.cells, table_facts), history.needed)
+    # Only now, because the hashes that give rows their roles are those of the cells as written.
+    table = only_what_is_read(Table(whole.rows, whole.cells, table_facts), history.needed)
+
+    # No test row may show what the columns give away. A few labelled rows would hide it.
+    examined = own_rows if in_folds else labelled.where(pl.col("role") == TRAIN)
+    table = with_alike(table, read_swaps(settings.swap, names_of_groups(table_facts.stand_ins)))
+    alike = table.facts.alike if METHODS[settings.method].reads_alike else {}
+    proxies = find_proxies(examined, facts.protected, choice, alike)
+    return replace(table, facts=table.facts.model_copy(update={"proxies": proxies}))
 
 
 def inputs_of_table(settings: Settings) -> list[object]:
@@ -142,6 +148,8 @@ def inputs_of_table(settings: Settings) -> list[object]:
         contents,
         chosen,
         learns_from_unlabelled,
+        METHODS[settings.method].reads_alike,
+        settings.swap and _digest_of([local_copy(settings.swap)]),
         _seed_of_folds(settings),
     ]
 

@@ -29,6 +29,7 @@ def inspect_job(job: Job, table: Table, *, with_model: bool = True) -> Inspectio
         **table.summary(),
         "shown_columns": facts.shown,
         "proxies": proxies,
+        "read_alike": facts.read_alike if job.method.reads_alike else [],
         "label_words": list(setup.template.labels),
         "example": table.rows["text"][0],
         "prompt": prompted.template.prompt(examples).fill(prompted.train.texts[-1]),

@@ -72,7 +72,8 @@ def result_of(job: Job, outcome: Outcome) -> Result:
     if setup.is_cross_validated and judgement.confirmation:
         judged = judgement.confirmation["rows_by_source"]["cross_validated"]
         cross_validation = {"folds": FOLDS, "judged": judged, "picked": int(setup.is_picked.sum())}
-    columns = selection.predictor(setup).columns
+    predictor = selection.predictor(setup)
+    columns = predictor.columns
     proxies, disclosed = disclosures(facts, columns)
     result: Any = {
         "format": RESULT_FORMAT,
@@ -88,6 +89,7 @@ def result_of(job: Job, outcome: Outcome) -> Result:
         "person": facts.person,
         "shown_columns": columns,
         "proxies": proxies,
+        "read_alike": [entry for entry in facts.read_alike if entry["column"] in predictor.alike],
         "model": measured.model,
         "model_settings": measured.model_settings,
         "embedder": measured.embedder,

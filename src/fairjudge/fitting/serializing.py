@@ -76,6 +76,7 @@ def setup_for(job: Job, table: Table) -> Setup:
         unlabelled=_rows_where(table, pl.col("role") == CONFIRM) or None,
         spare=_rows_where(table, (pl.col("role") == TEACH) & ~_HAS_LABEL) or None,
         columns=facts.columns,
+        alike=facts.alike,
         stand_ins=facts.stand_ins,
         privileged=_privileged(settings, train),
         paper_jury_size=dataset.jury_size if dataset else None,

@@ -13,6 +13,7 @@ from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 from fairjudge.model.head import Head
 from fairjudge.model.predictor import Predictor
+from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
 from fairjudge.table.spelling import Reading
 from fairjudge.upgrade import CLASSIFIER_FORMAT, COLLAPSED, upgraded_classifier
@@ -69,6 +70,8 @@ class SavedClassifier(BaseModel):
     columns: dict[str, Column] = {}
     """Those that it reads, and the protected ones. Any other is taken as it is written."""
     protected: list[str] = []
+    alike: dict[str, Alike] = {}
+    """What it reads alike, by column."""
     head: Head | None = None
     samples: Samples | None = None
     verdict: dict[str, Any] | None = None
@@ -127,6 +130,7 @@ class SavedClassifier(BaseModel):
             model_revision=model_revision,
             columns={name: columns[name] for name in (*predictor.columns, *protected)},
             protected=list(protected),
+            alike=dict(predictor.alike),
             head=head,
             samples=samples,
             embeds_whole_texts=True,
@@ -141,7 +145,7 @@ class SavedClassifier(BaseModel):
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.prompt, self.row_format, self.offsets, self.head)
+        return Predictor(self.prompt, self.row_format, self.offsets, self.head, self.alike)
 
     @property
     def roles(self) -> list[str]:

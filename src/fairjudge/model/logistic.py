@@ -13,7 +13,7 @@ from fairjudge.model.confirming import goal_for, threshold_details
 from fairjudge.model.fair_logistic import FairLogistic, regression
 from fairjudge.model.features import Features, Matrix
 from fairjudge.model.head import Head
-from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
+from fairjudge.model.problem import Method, Problem, Selection, Setup, Work, reading_alike
 
 # Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
 _AIMS = (0, 0.25, 0.5, 0.75, 1)
@@ -111,7 +111,7 @@ LOGISTIC = Method(
     fits_threshold=True,
     learns_from_all_rows=True,
 )
-FAIR_LOGISTIC = Method(
+_FAIR_LOGISTIC = Method(
     _select_fair,
     _plan_fair,
     shots=False,
@@ -119,3 +119,4 @@ FAIR_LOGISTIC = Method(
     fits_threshold=True,
     keeps_to_limit=True,
 )
+FAIR_LOGISTIC = reading_alike(_FAIR_LOGISTIC)

@@ -1,7 +1,7 @@
 """What a method fits: rows in, answers out. Runs, the gate and saved classifiers all use this."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
 from fairjudge.model.features import Matrix, Values, encoded, side_by_side
 from fairjudge.model.head import Head
+from fairjudge.table.alike import Alike, as_read
 
 Predictions = tuple[Ints, Floats]
 """Each row's prediction, and its scores of shape (rows, labels), to which the threshold applies.
@@ -46,6 +47,8 @@ class Predictor:
     """How a row is written into the prompt."""
     offsets: Sequence[float] = ()
     head: Head | None = None
+    alike: Mapping[str, Alike] = field(default_factory=dict)
+    """What it reads alike, by column."""
 
     @property
     def asks_model(self) -> bool:
@@ -57,6 +60,10 @@ class Predictor:
         shown = self.row_format.columns if self.asks_model else ()
         return list(dict.fromkeys([*shown, *(self.head.columns if self.head else ())]))
 
+    def as_read(self, rows: Values) -> Values:
+        """Turn rows as the user wrote them into rows as the head and the prompt get them."""
+        return as_read(self.alike, rows)
+
     def answers_to(self, models: Models, rows: Values) -> Predictions:
         texts = [self.row_format.text(row) for row in rows] if self.asks_model else []
         return self.answers(models, texts, lambda: rows)
@@ -67,7 +74,10 @@ class Predictor:
         """`texts` are the rows in `row_format`. Only a head needs their `values`."""
         if self.head is None:
             return classify(models.score, self.prompt, texts, self.offsets)
-        scores = self.head.scores(self._features(self.head, models, texts, values()))
+        rows = self.as_read(values())
+        if self.alike and self.asks_model:
+            texts = [self.row_format.text(row) for row in rows]
+        scores = self.head.scores(self._features(self.head, models, texts, rows))
         return (scores + (self.offsets or 0)).argmax(axis=1), softmax(scores)
 
     def _features(self, head: Head, models: Models, texts: Sequence[str], rows: Values) -> Matrix:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from fairjudge.model.predictor import Predictions as Predictions
 from fairjudge.settings import Options
 from fairjudge.settings.declaring import Section
 from fairjudge.settings.methods import MethodSettings
+from fairjudge.table.alike import Alike, as_read
 from fairjudge.table.column import Column
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ class Setup:
     label_names: Sequence[str] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How each of the table's columns is read, by name."""
+    alike: Mapping[str, Alike] = field(default_factory=dict)
+    """What is read alike in each column, by a method that does not read the group."""
 
     @property
     def is_requested(self) -> Bools:
@@ -113,6 +116,21 @@ class Setup:
     @property
     def search_rows(self) -> Ints:
         return search_rows(self.train.cells)
+
+    def as_read(self) -> Self:
+        """Give the rows the `features` that such a method reads. Their `texts` stay as written."""
+
+        def read(rows: Rows) -> Rows:
+            return replace(rows, features=cache(lambda: as_read(self.alike, rows.features())))
+
+        return replace(
+            self,
+            train=read(self.train),
+            validation=read(self.validation),
+            unlabelled=self.unlabelled and read(self.unlabelled),
+            spare=self.spare and read(self.spare),
+            alike={},
+        )
 
     def rng(self, stream: Stream, *more: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, stream, *more])
@@ -201,6 +219,8 @@ class Selection:
     """Simpler classifiers from the same work, to be measured beside it."""
     most_confirming: int | None = None
     """The most rows without a label that it can afford to answer."""
+    reads_alike: bool = False
+    """Whether it was fitted to the rows of `Setup.as_read`."""
 
     @property
     def asks_model(self) -> bool:
@@ -210,13 +230,15 @@ class Selection:
         return usual.showing(self.columns) if self.columns else usual
 
     def texts(self, setup: Setup, rows: Rows) -> list[str]:
-        """The rows as its prompt writes them."""
+        """The rows in the format of its prompt."""
         if not self.columns:
             return rows.texts
         return rows.written_as(self.row_format(setup.row_format)).texts
 
     def shown(self, setup: Setup) -> list[tuple[Example, int]]:
         """Each demonstration as the model sees it, and its group."""
+        if self.reads_alike:
+            setup = setup.as_read()
         train, shown = setup.train, []
         for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
             [text], group = self.texts(setup, train.at(np.array([row]))), int(train.groups[row])
@@ -233,7 +255,11 @@ class Selection:
 
     def predictor(self, setup: Setup) -> Predictor:
         shown = self.row_format(setup.row_format)
-        return Predictor(self.prompt(setup), shown, self.offsets, self.head)
+        predictor = Predictor(self.prompt(setup), shown, self.offsets, self.head)
+        read = predictor.columns if self.reads_alike else []
+        return replace(
+            predictor, alike={name: setup.alike[name] for name in read if name in setup.alike}
+        )
 
 
 @dataclass(frozen=True)
@@ -298,6 +324,8 @@ class Method:
     """If so, no training row can confirm a limit."""
     keeps_to_limit: bool = False
     """If so, it is checked against a limit on the gap even when none is given."""
+    reads_alike: bool = False
+    """Set by `reading_alike`."""
     takes_omega: bool = False
     """If so, it searches as in the paper, and `--tune` can choose its ω and its jury's size."""
     own_settings: type[Section] = Section
@@ -325,3 +353,24 @@ class Method:
             return self.answer(problem, selection, rows)
         texts = selection.texts(problem, rows)
         return selection.predictor(problem).answers(problem.services, texts, rows.features)
+
+
+def reading_alike(method: Method) -> Method:
+    """Make a method that fits a head read alike all values that state the group, in new rows too."""
+    select, select_in_folds, embed = method.select, method.select_in_folds, method.embed
+
+    def marked(selection: Selection) -> Selection:
+        parts = {name: marked(part) for name, part in selection.parts.items()}
+        return replace(selection, parts=parts, reads_alike=True)
+
+    method = replace(method, reads_alike=True, select=lambda given: marked(select(given.as_read())))
+    if embed:
+        method = replace(method, embed=lambda setup: embed(setup.as_read()))
+    if select_in_folds:
+        method = replace(
+            method,
+            select_in_folds=lambda given, parts: [
+                marked(selection) for selection in select_in_folds(given.as_read(), parts)
+            ],
+        )
+    return method

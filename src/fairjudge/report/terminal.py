@@ -85,6 +85,8 @@ def describe_inspection(inspection: Inspection) -> list[str]:
     lines += _laid_out(tables.columns_table(inspection["read_as"]))
     readable = [reading["column"] for reading in inspection["read_as"] if not reading["left_out"]]
     lines += survey.describe_shown_columns(inspection["shown_columns"], readable)
+    if alike := [f"{'/'.join(e['values'])} in {e['column']}" for e in inspection["read_alike"]]:
+        lines.append(f"Read alike, because they state the group: {'; '.join(alike)}.")
     cells = [
         [cell["group"], inspection["labels"][cell["label"]], f"{cell['rows']:,}"]
         for cell in inspection["cells"]

@@ -100,7 +100,7 @@ class SwapSettings(Section):
     )
     swap: AbsolutePath | None = setting(
         None,
-        "a table of further words to swap in text, such as Emily,Greg",
+        "a table of further words to swap, such as Emily,Greg; blend and fair-logistic read them alike",
         value="FILE",
     )
 

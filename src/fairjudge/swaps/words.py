@@ -3,17 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
-_NOUNS = (
-    "she he, herself himself, hers his, woman man, women men, female male, girl boy, lady gentleman, "
-    "madam sir, mother father, mothers fathers, mom dad, wife husband, daughter son, sister brother, "
-    "aunt uncle, niece nephew, grandmother grandfather, girlfriend boyfriend, widow widower, "
-    "maternity paternity, sorority fraternity, chairwoman chairman, businesswoman businessman, "
-    "saleswoman salesman, spokeswoman spokesman, waitress waiter, actress actor, alumna alumnus"
-)
-_OPPOSITES = {a: b for pair in _NOUNS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
-_OPPOSITES |= {"him": "her", "mum": "dad"}
+from fairjudge.connectors.config.swap_file import words_of_sex
+from fairjudge.table.alike import WORD
+
 _TITLES = {"Mr": "Ms", "Ms": "Mr", "Mrs": "Mr", "Miss": "Mr"}
 # Before a surname or in a place's name, a first name tells nothing.
 _BEFORE_A_SURNAME = {*_TITLES, "Dr", "Prof"}
@@ -24,7 +18,17 @@ _NO_NOUN = re.compile(
     r"|because|about|after|before|into|up|out|off|again|highly|well|is|was)\b)",
     re.IGNORECASE,
 )
-_WORD = r"[^\W\d_]+"
+
+
+@cache
+def _opposites() -> dict[str, str]:
+    """Pair each built-in word with the other sex's. A word's first line counts."""
+    opposites: dict[str, str] = {}
+    for female, male, _ in words_of_sex():
+        if female.title() not in _TITLES:
+            opposites.setdefault(female, male)
+            opposites.setdefault(male, female)
+    return opposites
 
 
 def name_pairs(female: Sequence[str], male: Sequence[str]) -> dict[str, str]:
@@ -48,15 +52,13 @@ class WordSwaps:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         phrases = map(re.escape, sorted(self.given, key=len, reverse=True))
-        return re.compile(rf"(?<!\w)({'|'.join([*phrases, _WORD])})(?!\w)", re.IGNORECASE)
+        return re.compile(rf"(?<!\w)({'|'.join([*phrases, WORD])})(?!\w)", re.IGNORECASE)
 
     def apply(self, text: str) -> str:
         return self._pattern.sub(lambda match: _cased_as(match[0], self._other(match)), text)
 
     def names_in(self, text: str) -> list[str]:
-        return [
-            match[0].title() for match in re.finditer(_WORD, text) if self._is_first_name(match)
-        ]
+        return [match[0].title() for match in re.finditer(WORD, text) if self._is_first_name(match)]
 
     def _other(self, match: re.Match[str]) -> str:
         word, text = match[0], match.string
@@ -71,14 +73,14 @@ class WordSwaps:
         if lower in ("her", "his"):
             stands_alone = _NO_NOUN.match(text, match.end())
             return {"her": ("his", "him"), "his": ("her", "hers")}[lower][bool(stands_alone)]
-        return _OPPOSITES.get(lower, word)
+        return _opposites().get(lower, word)
 
     def _is_first_name(self, match: re.Match[str]) -> bool:
         word, text = match[0], match.string
         # In a cell of a word or two, capitals tell nothing.
         if word.title() not in self.names or not (word.istitle() or len(text.split()) <= 2):
             return False
-        before = re.search(rf"({_WORD})\.? $", text[max(match.start() - 30, 0) : match.start()])
+        before = re.search(rf"({WORD})\.? $", text[max(match.start() - 30, 0) : match.start()])
         if not before:
             return True
         previous, is_followed = before[1].title(), re.match(r" [A-Z]", text[match.end() :])

@@ -1,17 +1,29 @@
 """What columns give away besides their own values: the label or the group."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 from scipy.special import bdtr
 
+from fairjudge.connectors.config.swap_file import SwapTable
 from fairjudge.core.arrays import Ints
 from fairjudge.documents import Proxy
+from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column, is_blank
 from fairjudge.table.column_ranking import held_out_recall
+from fairjudge.table.counterparts import learn_alike, list_alike
 from fairjudge.table.people import case_codes
-from fairjudge.table.table import TEST, TRAIN, ColumnChoice, Records, TableFacts, split_of_role
+from fairjudge.table.table import (
+    TEST,
+    TRAIN,
+    ColumnChoice,
+    Records,
+    Table,
+    TableFacts,
+    split_of_role,
+)
 
 _MOST_ROWS = 2000
 _FEWEST_IN_A_GROUP = 15
@@ -100,9 +112,29 @@ def _errors_by_threshold(ranks: Ints, target: Ints, has_blanks: bool) -> int:
     return int(len(target) - right[-1] - right_in_blanks)
 
 
-def find_proxies(records: Records, protected: Sequence[str], choice: ColumnChoice) -> list[Proxy]:
-    """Find the shown columns that tell a protected one, the strongest first."""
+def with_alike(table: Table, swaps: SwapTable) -> Table:
+    """Learn what to read alike in the shown columns, from all rows with a group but the test rows."""
+    facts = table.facts
+    known = table.where(pl.col("role").ne_missing(TEST) & pl.col("group").is_not_null())
+    sample = _sample_of_people(known, _MOST_ROWS_TO_DECIDE)
+    groups = {name: _groups_by(name, known, sample).to_list() for name in facts.protected}
+    alike = {}
+    listed = []
+    for name in (name for name in facts.shown if name not in facts.protected):
+        cells = sample.cells[name].to_list()
+        if learned := learn_alike(facts.columns[name], cells, groups, swaps):
+            alike[name] = learned
+            listed += list_alike(name, learned, cells)
+    return replace(table, facts=facts.model_copy(update={"alike": alike, "read_alike": listed}))
+
+
+def find_proxies(
+    records: Records, protected: Sequence[str], choice: ColumnChoice, alike: Mapping[str, Alike]
+) -> list[Proxy]:
+    """Find the shown columns that tell a protected one as they are read, the strongest first."""
     sample = _sample_of_people(records, _MOST_ROWS)
+    read = {name: pl.Series(alike[name].read(sample.cells[name].to_list())) for name in alike}
+    sample = Records(sample.rows, sample.cells | read)
     others = {name: choice.columns[name] for name in choice.shown if name not in protected}
     proxies = []
     for name in protected:

@@ -1,6 +1,7 @@
 """Guesses, from a column's name and from its values, at what a classifier should not read."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 
 import polars as pl
@@ -23,6 +24,13 @@ _SENSITIVE = re.compile(
     r"|\b(is ?)?(fe)?male\b|geschlecht|staatsangeh|konfession|behinder|\b(sexe|sexo|g[eé]nero|raza)\b"
     r"|birth ?(date|day|dt|month|year|yr|place|city|town|state|region)|(of ?|^)birth$"
     r"|\b(date|year|place) birth"
+    # The American Community Survey's RAC1P, ANC1P and their kin.
+    r"|^(rac( p|aian|asn|blk|nh|pi|sor|wht)|anc p|hisp|pobp|waob|cit|citwp)$"
+)
+_SEX = re.compile(r"(?<!en)gender|geschlecht|\b(sex|sexe|sexo|sesso|g[eé]nero)\b")
+_SEXES = (
+    {"f", "w", "female", "females", "woman", "women"},
+    {"m", "male", "males", "man", "men"},
 )
 _OTHER_SENSE = re.compile(
     r"\brace (time|distance|day|date|track|length|result|pace|lap|position|condition|car)s?\b"
@@ -34,7 +42,7 @@ _OTHER_SENSE = re.compile(
 _AGE = re.compile(
     rf"(^|\b({PERSON_WORDS}|current|your|maternal|paternal)( ?s)? )age\b"
     rf"(?! of (?!(the )?({PERSON_WORDS})))"
-    r"|\bdob\b"
+    r"|\bdob\b|^agep$"
 )
 # White and Italian are no race or origin in these columns, nor beside these values.
 _OF_THINGS = re.compile(r"\b(colou?r|paint|cuisine|food|language|lang|make|wine|department)\b")
@@ -53,6 +61,12 @@ def looks_sensitive(name: str) -> bool:
     words = name_in_words(name)
     is_about_one_group = words.removeprefix("is ") in _sensitive_values()[0]
     return is_about_one_group or bool(_SENSITIVE.search(_OTHER_SENSE.sub("thing", words)))
+
+
+def is_sex(name: str, values: Collection[str]) -> bool:
+    """Say whether a column holds sex or gender, by its name or by its values."""
+    lower = {value.lower() for value in values}
+    return all(lower & words for words in _SEXES) or bool(_SEX.search(name_in_words(name)))
 
 
 def has_sensitive_values(name: str, cells: pl.Series) -> bool:

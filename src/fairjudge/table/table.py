@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from fairjudge.documents import ColumnReading, DataSummary, Proxy, Record
+from fairjudge.documents import ColumnReading, DataSummary, Proxy, ReadAlike, Record
+from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
 from fairjudge.table.row_texts import Columns
 from fairjudge.table.spelling import Reading
@@ -138,6 +139,10 @@ class TableFacts(SourceFacts, ColumnChoice):
     """Those that all rows without a label have."""
     unlike_labelled: list[str] = []
     """The columns in which the rows without a label clearly differ from those that judge."""
+    alike: dict[str, Alike] = {}
+    """What is read alike in each column, by a method that does not read the group."""
+    read_alike: list[ReadAlike] = []
+    """The same, as far as it occurs in the rows."""
     proxies: list[Proxy]
     doubts: list[str]
     """Further warnings, which quote no value."""

@@ -9,7 +9,7 @@ from fairjudge.errors import InputError
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.blend.budget import blend_limits, budget_of, spare_rows
 from fairjudge.model.blend.jury import JURORS, candidate_count, draw_candidates, seat_jury
-from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work
+from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work, reading_alike
 from fairjudge.settings.methods import BlendSettings
 
 
@@ -54,7 +54,7 @@ def _plan(setup: Setup) -> Work:
     )
 
 
-BLEND = Method(
+_BLEND = Method(
     select=_select,
     plan=_plan,
     embed=_prose_cells,
@@ -67,3 +67,4 @@ BLEND = Method(
     keeps_to_limit=True,
     own_settings=BlendSettings,
 )
+BLEND = reading_alike(_BLEND)
