@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from fairjudge.addresses import Place, place_of, short_name
 from fairjudge.connectors.models.sources import PYTHON_PREFIX
@@ -15,7 +16,13 @@ from fairjudge.connectors.sources.source import source_of, unlabelled_of
 from fairjudge.connectors.store.catalog import publish
 from fairjudge.connectors.store.files import copy_tree, file_sha256, write_json, write_text
 from fairjudge.connectors.store.privacy import removed_if_killed
-from fairjudge.connectors.store.run_folder import AUDIT_FILES, LABEL_NEXT_FILE, RUN_FILES, move_into
+from fairjudge.connectors.store.run_folder import (
+    AUDIT_FILES,
+    LABEL_NEXT_FILE,
+    RUN_FILES,
+    SCORECARD_FILE,
+    move_into,
+)
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_rows, write_table
 from fairjudge.connectors.tracking import entries
@@ -31,6 +38,7 @@ from fairjudge.fitting.label_next import remember_request
 from fairjudge.fitting.result import Outcome, classifier_of, result_of
 from fairjudge.fitting.selecting import Tuned
 from fairjudge.model.file import SavedClassifier
+from fairjudge.model.scorecard import scorecard_rows
 from fairjudge.report.files import write_reports
 from fairjudge.settings import Settings
 from fairjudge.settings.data import BUILT_IN
@@ -80,6 +88,8 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
             write_text(folder / "prompt.txt", saved.prompt.fill(ROW_SLOT))
         if result["has_classifier"]:
             saved.write(folder)
+            if scorecard := scorecard_rows(saved):
+                write_table(folder / SCORECARD_FILE, pa.Table.from_pylist(scorecard))
             _log_model(job, saved, result, is_registered=cell is None)
         result["label_next"] = _write_label_next(job, table, measured.label_next, folder)
         result["checksums"] = _checksums(settings, folder / "classifier.json")

@@ -30,12 +30,13 @@ from fairjudge.progress import say
 
 RECORD = ".fairjudge-files.json"
 LABEL_NEXT_FILE = "label-next.csv"
+SCORECARD_FILE = "scorecard.csv"
 
 # The last name of each list is the document that marks the folder as finished.
 AUDIT_FILES = ("report.html", "flipped-pairs.csv", "impact-ratios.csv", "result.json")
 RUN_FILES = (
     *("prompt.txt", "classifier.json", "demonstrations.json", "predictions.parquet"),
-    *(LABEL_NEXT_FILE, "gate.json", "report-redacted.html", *AUDIT_FILES),
+    *(SCORECARD_FILE, LABEL_NEXT_FILE, "gate.json", "report-redacted.html", *AUDIT_FILES),
 )
 STUDY_FILES = ("tables.md", "tables.tex", "tables.csv", "plot-*.png", "study.json")
 

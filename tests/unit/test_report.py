@@ -5,10 +5,12 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairjudge.classifier import Classifier
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import tally
 from fairjudge.report.page import render, render_summary
@@ -19,6 +21,7 @@ from fairjudge.report.verdict import with_verdict
 from fairjudge.settings import Options, Settings
 from fairjudge.verdicts.answers import Answers
 from fairjudge.verdicts.evaluation import evaluate
+from tests.support import in_memory
 from tests.support.judged import confirm
 
 
@@ -323,3 +326,32 @@ def test_an_estimate_is_rounded_and_the_budget_has_its_unit():
     assert "a --budget of 800 rows" in using
     assert needs.startswith("The job needs about 710 prompts and 12,000 tokens.")
     assert needs.endswith("up to 1,700 prompts.")
+
+
+@pytest.mark.parametrize("labels", [["no", "yes"], ["<a>", "b", "c"]])
+def test_the_printed_scorecard_adds_up_to_a_rows_score(labels):
+    rng = np.random.default_rng(0)
+    towns = rng.integers(3, size=300)
+    frame = pd.DataFrame(
+        {
+            "<i>town": np.array(["</table>", "Oslo", "Rome (old)"])[towns],
+            "plan": rng.choice(["basic", "full"], 300),
+            "sex": rng.choice(["F", "M"], 300),
+            "ok": np.array(labels)[(towns + (rng.random(300) < 0.2)) % len(labels)],
+        }
+    )
+    fitted = in_memory.fit(frame, label="ok", group="sex", max_gap=1)
+    page = in_memory.report(fitted)
+    scorecard = page[page.index("The scorecard") : page.index("Provenance")]
+    printed = {
+        html.unescape(value): np.array(re.findall(r"<td>([^<]*)", cells), float)
+        for value, cells in re.findall(r'<td class="words">(.*?)</td>(.*?)</tr>', scorecard, re.S)
+    }
+    rows = frame[:20]
+    totals = [
+        printed["base points"] + printed[town] + printed[plan] for town, plan, *_ in rows.values
+    ]
+    scores = Classifier(fitted.saved).predict(rows)["score"]
+    assert np.max(totals, axis=1) == pytest.approx(scores, abs=0.015)
+    assert "<i>town" not in page
+    assert "Oslo" not in in_memory.report(fitted, redact=True)

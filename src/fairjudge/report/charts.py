@@ -46,7 +46,7 @@ def _accuracy_against_gap(points: Sequence[Record], limit: float | None) -> Reco
     width = _round_up(1.05 * max(limit, *(point["gap"] for point in points), 0.01))
     accuracies = [point["balanced_accuracy"] for point in points]
     top = min(_round_up(max(accuracies) + 0.002), 1)
-    height = max(top - math.floor(10 * min(accuracies)) / 10, 0.1)
+    height = max(_round_up(top - min(accuracies) + 0.002), 0.04)
     return {
         "points": [
             point | {"x": 100 * point["gap"] / width, "y": 100 * (top - accuracy) / height}
@@ -59,7 +59,8 @@ def _accuracy_against_gap(points: Sequence[Record], limit: float | None) -> Reco
 
 
 def _round_up(share: float) -> float:
-    return math.ceil(10 * share) / 10
+    """Round to an even percentage, so that the tick halfway is a whole one."""
+    return math.ceil(50 * share) / 50
 
 
 def by_segment(segments: Sequence[Mapping[str, Any]], groups: Sequence[Record]) -> Record:

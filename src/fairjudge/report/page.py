@@ -12,6 +12,7 @@ from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Audit, Result
 from fairjudge.model.blend.blender import NO_LIMIT
 from fairjudge.model.file import SavedClassifier
+from fairjudge.model.scorecard import scorecard_rows
 from fairjudge.report import charts, tables
 from fairjudge.report.command import command_for, settings_in_use
 from fairjudge.report.redaction import rare_names, redacted
@@ -44,7 +45,7 @@ def render(result: Result, saved: SavedClassifier | None, *, redact: bool = Fals
         is_redacted=redact,
         uses_model=uses_model(result),
         group_tables=_group_tables(result),
-        scorecard=[],
+        scorecard=scorecard_rows(saved) if saved else [],
         prompt=prompt,
         prompt_digest=hashlib.sha256(prompt.encode()).hexdigest(),
         label_words=label_words,

@@ -41,7 +41,15 @@ points = _format("{:.1f}", 100)
 ratio = _format("{:.2f}")
 decimal = _format("{:.3f}")
 signed = _format("{:+z.1f}", 100)
-score = _format("{:+z.2f}")
+
+
+def score(value: float | None) -> str:
+    """Write a scorecard's points. Small ones keep their digits, as they may count for each unit."""
+    if value is None:
+        return "varies"
+    return f"{value:+.2g}" if 1e-9 < abs(value) < 0.005 else f"{value:+z.2f}"
+
+
 FORMATS = {
     "count": count,
     "percent": percent,
@@ -174,15 +182,13 @@ def methods_table(result: Mapping[str, Any], methods: Mapping[str, Record]) -> T
 def scorecard_tables(scorecard: list[Record]) -> list[Table]:
     """Make a table for each column, with a row for each value and its points for each label."""
     labels = list(dict.fromkeys(entry["label"] for entry in scorecard))
-    by_column: dict[str | None, dict[str, list[str]]] = {}
-    for entry in scorecard:
-        cells = by_column.setdefault(entry["column"], {}).setdefault(entry["value"], [])
-        cells.append("varies" if entry["points"] is None else score(entry["points"]))
+    by_label = [[entry for entry in scorecard if entry["label"] == label] for label in labels]
+    by_column: dict[str, list[list[str]]] = {}
+    for entries in zip(*by_label, strict=True):
+        row = [entries[0]["value"], *(score(entry["points"]) for entry in entries)]
+        by_column.setdefault(entries[0]["column"], []).append(row)
     headings = labels if len(labels) > 1 else ["Points"]
-    return [
-        Table("", [column or "Everyone", *headings], [[v, *cells] for v, cells in values.items()])
-        for column, values in by_column.items()
-    ]
+    return [Table("", [name or "Everyone", *headings], rows) for name, rows in by_column.items()]
 
 
 def rivals_table(result: Mapping[str, Any], summary: Summary) -> Table:
