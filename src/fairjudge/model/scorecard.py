@@ -172,9 +172,13 @@ def _entries(
         for above, up_to in pairwise([None, *encoding.edges, None]):
             inside = sys.float_info.max if up_to is None else up_to
             yield _Entry(name, _range_text(column, above, up_to), points(inside), above, up_to)
-    [blank] = column.with_own_blanks(pl.Series([EMPTY]))
-    yield _Entry(name, "(blank)", points(blank))
-    yield _Entry(name, "(any other value)", points(""))
+    # A number that is blank or unreadable gets an answer only if the run had such.
+    is_category = isinstance(encoding, Categories)
+    if is_category or column.blanks:
+        [blank] = column.with_own_blanks(pl.Series([EMPTY]))
+        yield _Entry(name, "(blank)", points(blank))
+    if is_category or column.spellings:
+        yield _Entry(name, "(any other value)", points(""))
 
 
 def _range_text(column: Column, above: float | None, up_to: float | None) -> str:
