@@ -33,7 +33,7 @@ from fairjudge.model.features import Values
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.model.head import probabilities_of, reported_scores, threshold_of
 from fairjudge.model.queries import Queries, new_rows_of, queries_for
-from fairjudge.model.reasons import reason_columns, require_reasons, withheld_columns
+from fairjudge.model.reasons import reason_columns, require_reasons
 from fairjudge.model.scorecard import require_scorecard, scorecard_rows
 from fairjudge.progress import progress, say
 from fairjudge.settings import Settings
@@ -285,7 +285,7 @@ class Classifier:
     def check_reasons(self, count: int) -> None:
         """Refuse reasons that it cannot give, and warn of the columns that they will leave out."""
         require_reasons(self.saved, count)
-        if count and (withheld := withheld_columns(self.saved)):
+        if count and (withheld := require_scorecard(self.saved).withheld):
             say(
                 f"Warning: the score reads {', '.join(withheld)}, and no reason names a protected "
                 "column. So the reasons may be incomplete. Fit it again with --drop."

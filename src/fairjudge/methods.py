@@ -12,7 +12,7 @@ from fairjudge.core.votes import WIDEST_CENTRED_MARGIN, centring_offsets, margin
 from fairjudge.judge.baselines import users_method
 from fairjudge.model.blend.budget import spare_rows
 from fairjudge.model.problem import Method, Problem, Selection, Setup
-from fairjudge.model.scorecard import with_reference
+from fairjudge.model.reasons import with_scorecard
 from fairjudge.settings import Options, Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import Role
@@ -92,7 +92,7 @@ def _with_centring(method: Method, problem: Problem, selection: Selection) -> Se
 
 
 def choose(method: Method, problem: Problem) -> Selection:
-    """Let the method select, and give a head the reference of its scorecard.
+    """Let the method select, and give a head its scorecard.
 
     With `--calibrate`, which is not in the paper, centre a prompt's votes.
     """
@@ -102,5 +102,4 @@ def choose(method: Method, problem: Problem) -> Selection:
     if selection.head is None:
         return selection
     rows = [*problem.train.features(), *(spare_rows(problem).features() if method.is_blend else ())]
-    head = with_reference(selection.predictor(problem), rows, problem.services)
-    return replace(selection, head=head)
+    return with_scorecard(problem, selection, rows)

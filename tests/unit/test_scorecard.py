@@ -178,16 +178,44 @@ def test_every_answer_has_a_reason_and_a_row_without_one_has_none():
     assert "reason_1" in classifier("blend").predict([], reasons=1)
 
 
+def married_roles(sexes):
+    spouses = sexes.map({"F": "Wife", "M": "Husband"})
+    return spouses.where(np.arange(len(sexes)) % 3 > 0, "Single")
+
+
+def test_values_that_state_the_group_earn_the_same_points_and_are_not_quoted():
+    rows = applicants(400, 0)[["home", "sex", "repaid"]]
+    rows["role"] = married_roles(rows["sex"])
+    rows["code"] = rows["role"].map({"Single": "1", "Husband": "2", "Wife": "3"})
+    rows.loc[:99, "repaid"] = np.where(rows["role"][:100] == "Single", "no", "yes")
+    few = rows.assign(repaid=rows["repaid"][:130])
+    task = {"label": "repaid", "group": "sex", "type": {"code": "number"}}
+    reader = Classifier(fit(few, **task, feature=["home", "role", "code"]).saved)
+    answers = reader.predict(rows, reasons=3)
+    as_listed = rows.replace({"role": {"Husband": "Husband or Wife", "Wife": "Husband or Wife"}})
+    as_listed = as_listed.replace({"code": {"2": "exactly 2", "3": "exactly 3"}})
+    base, points = points_by_hand(reader.scorecard(), as_listed, "yes")
+    assert answers["score"].tolist() == pytest.approx((base + points.sum(axis=1)).tolist())
+    reasons = set(answers.filter(like="reason_").stack().dropna())
+    assert {reason for reason in reasons if not reason.startswith("Home")} == {
+        "Role raises the score",
+        "Code raises the score",
+        "Role is Single, which lowers the score",
+        "Code is 1, which lowers the score",
+    }
+
+
 def test_no_reason_names_a_protected_column_or_one_that_looks_it(capsys):
     rows = applicants(600, 0).assign(race=np.resize(["r1", "r2", "r3"], 600))
     rows = rows.assign(kin=np.resize(["Black", "White"], 600)).rename(columns={"sex": "side"})
-    read = ["income", "side", "race", "kin"]
+    rows["role"] = married_roles(rows["side"])
+    read = ["income", "side", "race", "kin", "role"]
     task = {"label": "repaid", "group": "side", "method": "logistic", "model": None}
     reader = Classifier(run(rows, **task, feature=read).saved)
     reasons = reader.predict(rows, reasons=4).filter(like="reason_").stack().dropna()
     assert set(reader.scorecard()["column"].dropna()) == set(read)
     assert set(reasons.str.split().str[0]) == {"Income"}
-    assert "the score reads side, race, kin," in capsys.readouterr().err
+    assert "the score reads side, race, kin, role," in capsys.readouterr().err
 
 
 def test_a_text_is_one_reason_and_is_not_quoted():
@@ -209,7 +237,7 @@ def test_a_text_is_one_reason_and_is_not_quoted():
     answers = reader.predict(rows, reasons=2)
     base, points = points_by_hand(card[card["column"] != "note"], rows, "yes")
     of_text = answers["score"] - base - points["home"]
-    is_named = answers[["reason_1", "reason_2"]].eq("The text of Note lowers the score").any(axis=1)
+    is_named = answers[["reason_1", "reason_2"]].eq("Note lowers the score").any(axis=1)
     assert is_named.any()
     assert is_named.tolist() == ((of_text < 0) & (answers["prediction"] == 0)).tolist()
 

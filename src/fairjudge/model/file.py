@@ -69,7 +69,6 @@ class SavedClassifier(BaseModel):
     model_revision: str
     columns: dict[str, Column] = {}
     """Those that it reads, and the protected ones. Any other is taken as it is written."""
-    protected: list[str] = []
     alike: dict[str, Alike] = {}
     """What it reads alike, by column."""
     head: Head | None = None
@@ -129,7 +128,6 @@ class SavedClassifier(BaseModel):
             model_settings=settings,
             model_revision=model_revision,
             columns={name: columns[name] for name in (*predictor.columns, *protected)},
-            protected=list(protected),
             alike=dict(predictor.alike),
             head=head,
             samples=samples,

@@ -83,6 +83,8 @@ class Head:
     """Without one, its scores stand for its probabilities."""
     reference: dict[str, list[float]] = field(default_factory=dict)
     """For a head with a scorecard: by column and label, the points that count as 0 there."""
+    withheld: list[str] = field(default_factory=list)
+    """The columns that it reads but never gives as a reason, because they tell a person's group."""
 
     @property
     def columns(self) -> list[str]:

@@ -1,6 +1,7 @@
 """The main reasons for each row's answer: the columns whose points did most to bring it about."""
 
 import re
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -9,10 +10,12 @@ import pyarrow as pa
 
 from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
-from fairjudge.model.features import Categories
+from fairjudge.model.features import Values
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.predictor import Models
-from fairjudge.model.scorecard import column_points, require_scorecard, text_columns
+from fairjudge.model.problem import Problem, Selection
+from fairjudge.model.scorecard import column_points, reference_of, require_scorecard, text_columns
+from fairjudge.table.alike import Alike
 from fairjudge.table.column import EMPTY
 from fairjudge.table.row_texts import Columns
 from fairjudge.table.sensitive import has_sensitive_values, looks_sensitive
@@ -20,6 +23,27 @@ from fairjudge.table.sensitive import has_sensitive_values, looks_sensitive
 _MOST_REASONS = 100
 # Fewer points than this are only rounding.
 _FEWEST_POINTS = 1e-9
+
+
+def with_scorecard(problem: Problem, selection: Selection, rows: Values) -> Selection:
+    """Add to a head what its scorecard and its reasons need. `rows` are those that the fit read."""
+    head = selection.head
+    if not head or not head.gives_points or head.reads_margins:
+        return selection
+    predictor = selection.predictor(problem)
+    cells = {name: pl.Series([row[name] for row in rows]) for name in head.columns}
+
+    def tells_a_group(name: str) -> bool:
+        if name in problem.protected or looks_sensitive(name):
+            return True
+        if name in text_columns(head):
+            return False
+        is_read_apart = name in problem.alike and name not in predictor.alike
+        return is_read_apart or has_sensitive_values(name, cells[name])
+
+    reference = reference_of(predictor, cells, problem.services)
+    withheld = list(filter(tells_a_group, head.columns))
+    return replace(selection, head=replace(head, reference=reference, withheld=withheld))
 
 
 def require_reasons(saved: SavedClassifier, count: object) -> None:
@@ -32,19 +56,6 @@ def require_reasons(saved: SavedClassifier, count: object) -> None:
         )
     if count:
         require_scorecard(saved)
-
-
-def withheld_columns(saved: SavedClassifier) -> list[str]:
-    """List the columns that earn points but are no reason: protected ones, and any that look it."""
-    head = require_scorecard(saved)
-    withheld = {*saved.protected, *filter(looks_sensitive, head.columns)}
-    for encoding in head.encodings:
-        name = encoding.column
-        if isinstance(encoding, Categories) and has_sensitive_values(
-            name, pl.Series(encoding.values)
-        ):
-            withheld.add(name)
-    return [name for name in head.columns if name in withheld]
 
 
 def reason_columns(
@@ -61,8 +72,8 @@ def reason_columns(
     """
     reasons = [pa.nulls(len(predictions), pa.string())] * count
     rows = np.flatnonzero(predictions < len(saved.labels))
-    withheld = withheld_columns(saved)
-    names = [name for name in require_scorecard(saved).columns if name not in withheld]
+    head = require_scorecard(saved)
+    names = [name for name in head.columns if name not in head.withheld]
     if len(rows) and names:
         cells = {name: column.gather(rows) for name, column in cells.items()}
         by_column = column_points(saved.predictor, cells, models)
@@ -86,14 +97,23 @@ def reason_columns(
 def _sentences(
     saved: SavedClassifier, column: str, cells: pl.Series, verbs: pl.Series
 ) -> pl.Series:
-    """Write what each row would be told of this column. A text is not quoted."""
+    """Write what each row would be told of this column."""
     name = saved.row.names[saved.row.columns.index(column)]
     if name == column:
         name = re.sub(r"_+|(?<=[a-z])-(?=[a-z])", " ", name).strip()
     name = name[:1].upper() + name[1:]
-    if column in text_columns(require_scorecard(saved)):
-        start = pl.lit(f"The text of {name} ")
-    else:
-        start = pl.lit(f"{name} is ") + pl.lit(cells) + ", which "
-    start = pl.when(cells == EMPTY).then(pl.lit(f"{name} is not given, which ")).otherwise(start)
-    return pl.select(start + pl.lit(verbs) + " the score").to_series()
+    value = pl.lit(cells.replace(EMPTY, "not given"))
+    quoting = pl.when(_may_quote(saved, column, cells)).then(pl.format(" is {}, which", value))
+    return pl.select(
+        pl.format("{}{} {} the score", pl.lit(name), quoting.otherwise(pl.lit("")), pl.lit(verbs))
+    ).to_series()
+
+
+def _may_quote(saved: SavedClassifier, column: str, cells: pl.Series) -> pl.Series:
+    """Say which cells a reason may repeat: no text, and no value that states the group."""
+    alike = saved.alike.get(column, Alike(values={}))
+    if alike.values is None or column in text_columns(require_scorecard(saved)):
+        return cells == EMPTY
+    if not alike.values:
+        return cells.is_not_null()
+    return ~cells.is_in([cell for cell in cells.unique() if alike.key(cell) in alike.values])

@@ -16,7 +16,7 @@ import polars as pl
 
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
-from fairjudge.model.features import Categories, Encoding, Number, Steps, Values, Words
+from fairjudge.model.features import Categories, Encoding, Number, Steps, Words
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.head import Head, as_points, threshold_of
 from fairjudge.model.predictor import Models, Predictor
@@ -37,21 +37,19 @@ class _Entry(NamedTuple):
     up_to: float | None = None
 
 
-def with_reference(predictor: Predictor, rows: Values, models: Models) -> Head | None:
-    """Return its head, with the reference that these rows give if it can have a scorecard."""
+def reference_of(predictor: Predictor, cells: Columns, models: Models) -> dict[str, list[float]]:
+    """Find `Head.reference` from the cells of the rows that the head was fitted to."""
     head = predictor.head
-    if not head or not head.gives_points or head.reads_margins:
-        return head
-    cells = {name: pl.Series([row[name] for row in rows]) for name in head.columns}
+    assert head is not None
     points = column_points(predictor, cells, models)
-    shares = np.full(len(rows), 1 / len(rows))
+    scores = as_points(np.array(head.label.intercepts)) + np.sum(list(points.values()), axis=0)
+    shares = np.full(len(scores), 1 / len(scores))
     threshold = threshold_of(head, predictor.offsets)
     if threshold is not None:
-        scores = as_points(np.array(head.label.intercepts)) + np.sum(list(points.values()), axis=0)
         leads = scores[:, 1] - threshold
         if leads.min() <= 0 < leads.max():
             shares = _shares_near_zero(leads)
-    return replace(head, reference={name: (shares @ points[name]).tolist() for name in points})
+    return {name: (shares @ points[name]).tolist() for name in points}
 
 
 def _shares_near_zero(leads: Floats) -> Floats:
@@ -76,6 +74,8 @@ def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[
     points = {}
     for name in head.columns:
         distinct = cells[name].unique().sort().to_list()
+        if name in predictor.alike:
+            distinct = predictor.alike[name].read(distinct)
         earned = np.zeros((len(distinct), len(head.label.intercepts))) - head.reference.get(name, 0)
         for source, weights in _weights(head):
             if source == name:
@@ -126,7 +126,7 @@ def scorecard_rows(saved: SavedClassifier) -> list[dict[str, Any]]:
         if isinstance(source, str | Words):
             continue
         reference = np.array(head.reference[source.column])
-        entries += _entries(source, saved.columns[source.column], weights, reference)
+        entries += _entries(saved, source, weights, reference)
     entries += [_Entry(name, "(depends on the text)", None) for name in text_columns(head)]
     first_label = 1 if len(saved.labels) == 2 else 0
     return [
@@ -150,7 +150,10 @@ def text_columns(head: Head) -> list[str]:
 
 
 def _entries(
-    encoding: Categories | Number | Steps, column: Column, weights: Floats, reference: Floats
+    saved: SavedClassifier,
+    encoding: Categories | Number | Steps,
+    weights: Floats,
+    reference: Floats,
 ) -> Iterator[_Entry]:
     """Find the points of each value or range by encoding a cell that stands for it."""
     if not isinstance(encoding, Categories):
@@ -160,7 +163,8 @@ def _entries(
         earned: Floats = (encoding.encode([str(cell)]) @ weights)[0] - reference
         return earned
 
-    name = column.name
+    name = encoding.column
+    column = saved.columns[name]
     if isinstance(encoding, Categories):
         for value in sorted(set(encoding.values) - {EMPTY}):
             yield _Entry(name, value, points(value))
@@ -172,6 +176,9 @@ def _entries(
         for above, up_to in pairwise([None, *encoding.edges, None]):
             inside = sys.float_info.max if up_to is None else up_to
             yield _Entry(name, _range_text(column, above, up_to), points(inside), above, up_to)
+        merged_codes = saved.alike[name].values if name in saved.alike else None
+        for code, read_as in (merged_codes or {}).items():
+            yield _Entry(name, f"exactly {code}", points(column.numbers([read_as])[0]))
     # A number that is blank or unreadable gets an answer only if the run had such.
     is_category = isinstance(encoding, Categories)
     if is_category or column.blanks:
