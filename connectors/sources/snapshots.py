@@ -86,7 +86,9 @@ def _private_folder() -> Iterator[Path]:
             with FileLock(mark.with_name("lock"), timeout=0):
                 mark.unlink()
             shutil.rmtree(mark.parent)
-    with tempfile.TemporaryDirectory(prefix="fairjudge-") as name, FileLock(Path(name, "lock")):
+    # Another job may try the lock, and so make its file again, while the folder is being removed.
+    folder = tempfile.TemporaryDirectory(prefix="fairjudge-", ignore_cleanup_errors=True)
+    with folder as name, FileLock(Path(name, "lock")):
         Path(name, "locked").touch()
         yield Path(name)
 

@@ -147,7 +147,7 @@ def test_drift_over_the_limit_raises_the_alarm(task, prefect_url):
         return str(int(row[3]) + 90_000 if row[1] == "Male" else int(row[3]) // 2000 * 1000 + 1000)
 
     task.write(with_column("income", income, exported_on(1, ROWS)))
-    outcome = task.refresh(method="random", unlabelled=None)
+    outcome = task.refresh(method="random", unlabelled=None, feature=["sex", "income"])
     assert outcome["decision"] == "refused"
     assert outcome["champion"]["gap"] > 0.6
     name = "fairjudge.champion.gap-exceeded"

@@ -113,7 +113,7 @@ def test_rows_of_the_table_itself_and_of_other_groups_are_left_out(folder):
     loans.write_csv(folder / "old.csv", NEW[:101] + strangers + [row[:-1] for row in LABELLED[1:]])
     found = inspect(folder, "few.csv", unlabelled=folder / "old.csv", max_gap=0.5)
     assert found["confirmable"]["rows"] == inspect(folder, "few.csv")["confirmable"]["rows"] + 100
-    assert [warning.split(" rows")[0] for warning in found["warnings"]] == ["400", "7 unlabelled"]
+    assert [warning.split(" rows")[0] for warning in found["warnings"]] == ["400"]
 
 
 def test_ranges_of_a_number_and_a_built_in_data_sets_raw_rows(folder):

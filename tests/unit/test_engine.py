@@ -244,7 +244,7 @@ def test_on_a_gpu(family):
     ],
 )
 def test_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(devices, "_cuda_works", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda *version: bf16)

@@ -156,9 +156,9 @@ def test_a_date_that_only_approved_loans_have_stops_the_run():
         look(rows)
 
 
-def test_duplicates_across_splits():
+def test_copies_of_a_row_are_one_person():
     rows = loans.table()
-    assert "test rows are duplicates of a training row" in look(rows + rows[1:])["warnings"][-1]
+    assert "copies or near copies of 400 cases" in look(rows + rows[1:])["warnings"][-1]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,11 @@ from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import names_of_groups, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
+<<<<<<< HEAD
 from fairjudge.table.disclosures import find_leaks, find_proxies, with_alike
+=======
+from fairjudge.table.disclosures import find_proxies
+>>>>>>> b18451f (Mend a race in removing a job's folder, and drop a warning that copies have outdated)
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.personal import only_what_is_read, with_masks
@@ -84,11 +88,11 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         require_enough_labels(labelled, facts, all_are_classes=not settings.missing)
     labelled = labelled.only(choice.columns)
     labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0)
-    warnings = find_leaks(labelled, choice) if facts.is_own_table else []
 
     # Give the others theirs. In folds, a limit holds for a group even if it has no label yet.
     own_rows = stacked([labelled, without_label])
     groups = sorted((own_rows if in_folds else labelled).rows["group"].unique())
+    warnings: list[str] = []
     from_file = rows_of_file(settings, facts, choice, own_rows, warnings)
     without_group = source.without_group or labelled.at([])
     others = stacked([without_label.only(choice.columns), from_file, without_group])

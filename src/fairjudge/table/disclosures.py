@@ -14,15 +14,12 @@ from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column, is_blank
 from fairjudge.table.column_ranking import held_out_recall
 from fairjudge.table.counterparts import learn_alike, list_alike
-from fairjudge.table.people import case_codes
 from fairjudge.table.table import (
     TEST,
-    TRAIN,
     ColumnChoice,
     Records,
     Table,
     TableFacts,
-    split_of_role,
 )
 
 _MOST_ROWS = 2000
@@ -140,20 +137,6 @@ def find_proxies(
     for name in protected:
         proxies += _proxies_for(name, _groups_by(name, records, sample), sample, others)
     return sorted(proxies, key=lambda proxy: -proxy["balanced_accuracy"])
-
-
-def find_leaks(labelled: Records, choice: ColumnChoice) -> list[str]:
-    """Warn of test rows that training rows repeat."""
-    train = labelled.where(split_of_role() == TRAIN)
-    warnings = []
-    test = labelled.where(pl.col("role") == TEST)
-    known = case_codes(train.cells[name] for name in choice.shown)
-    if count := case_codes(test.cells[name] for name in choice.shown).is_in(known.implode()).sum():
-        warnings.append(
-            f"{count:,} of the {len(test):,} test rows are duplicates of a training row, as "
-            "the model sees them. If they are the same cases, remove the repeats, or the test flatters."
-        )
-    return warnings
 
 
 def _sample_of_people(records: Records, most: int) -> Records:
