@@ -230,7 +230,11 @@ class Classifier:
         return self._with_probabilities(predictions, scores, models)
 
     def answer_table(
-        self, grid: Grid, workspace: Workspace | None, on_asked: Callable[[int], None], reasons: int
+        self,
+        grid: Grid,
+        workspace: Workspace | None,
+        on_asked: Callable[[int], None],
+        reasons: int = 0,
     ) -> pa.Table:
         """Make the table that `predict` gives, and store the scores in `workspace`."""
         queries = queries_for(self.saved, grid)

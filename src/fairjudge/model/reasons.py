@@ -68,7 +68,7 @@ def reason_columns(
     """Make `reason_1` to `reason_<count>`, the weightiest first, and null where a row has no more.
 
     Of two labels, answer 0 is explained by the points that a row lost. Any other answer is
-    explained by those that it gained. A tie goes to the column that comes first in the scorecard.
+    explained by those that it gained. A tie goes to the earlier of `Head.columns`.
     """
     reasons = [pa.nulls(len(predictions), pa.string())] * count
     rows = np.flatnonzero(predictions < len(saved.labels))
