@@ -112,7 +112,7 @@ class Swapper:
                 groups.append(self._rows.group_names[code])
         theirs = Counter(cell for cell, group in zip(cells, groups, strict=True) if group == other)
         of_sex = self._are_the_two_sexes(own, other)
-        linked = {}
+        linked: dict[str, str] = {}
         for values in counterparts(cells, groups, self._columns[column], of_sex=of_sex):
             linked |= dict.fromkeys(values, max(values, key=theirs.__getitem__))
         return linked

@@ -58,12 +58,10 @@ class Alike(BaseModel, frozen=True):
 
     @cached_property
     def spellings(self) -> dict[str, str]:
-        """What to read for each word, in each way of writing it."""
+        """What to read for each word. It is the same for "he", "He" and "HE"."""
         spellings = dict.fromkeys(known_names() if self.has_names else (), NEUTRAL_NAME)
         for word, neutral in self.words.items():
-            spellings[word] = neutral
-            spellings[word.title()] = neutral.title()
-            spellings[word.upper()] = neutral.upper()
+            spellings |= dict.fromkeys([word, word.title(), word.upper()], neutral)
         return {word: neutral for word, neutral in spellings.items() if word not in _OTHER_SENSE}
 
 

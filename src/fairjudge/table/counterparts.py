@@ -137,7 +137,7 @@ def learn_alike(
         sets += _sharing_a_key(alike, cells)
     for name, of_rows in groups.items():
         sets += counterparts(cells, of_rows, column, of_sex=name in sexes)
-    values = {}
+    values: dict[str, str] = {}
     for members in _joined(sets):
         read_as = min(members) if column.parser else " or ".join(sorted(members))
         values |= dict.fromkeys(map(alike.key, sorted(members)), read_as)
