@@ -27,11 +27,7 @@ from fairjudge.settings.data import DataSettings, TableSettings
 from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.swapper import names_of_groups, stand_ins_of
 from fairjudge.table.choosing_columns import allowed_columns, choose_columns
-<<<<<<< HEAD
-from fairjudge.table.disclosures import find_leaks, find_proxies, with_alike
-=======
-from fairjudge.table.disclosures import find_proxies
->>>>>>> b18451f (Mend a race in removing a job's folder, and drop a warning that copies have outdated)
+from fairjudge.table.disclosures import find_proxies, with_alike
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.personal import only_what_is_read, with_masks
