@@ -5,8 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 from fairjudge.connectors.datasets.download import download, has_sha256, is_whole_zip
-from fairjudge.connectors.datasets.published import find_layout, read_columns
+from fairjudge.connectors.datasets.published import CENSUS_INCOMES, census_header, read_census
+from fairjudge.connectors.tables.reader import read_table
 from fairjudge.errors import InputError
 
 BUNDLED = Path(__file__).parent / "data"
@@ -24,7 +27,6 @@ _ACS_AREAS = (
     "al ak az ar ca co ct de fl ga hi id il in ia ks ky la me md ma mi mn ms mo mt "
     "ne nv nh nj nm ny nc nd oh ok or pa ri sc sd tn tx ut vt va wa wv wi wy pr"
 )
-_ACS_INCOMES = ("PINCP", "PINCP_GT_50000")
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class Dataset:
     privileged: str
     jury_size: int
     """The paper's m (section 5.4)."""
-    find: Callable[[Path], list[Path]]
-    """Its files, given one of them or their folder."""
+    files: tuple[str, ...]
+    """Their names. Those of the Census vary, and are not listed."""
     fetch: Callable[[Path], list[Path]]
     """Its files, given a folder to download into."""
     optional_columns: tuple[str, ...] = ()
@@ -61,14 +63,29 @@ def locate(name: str, data: Path | None, downloads: Path) -> list[Path]:
         if not data.exists():
             raise InputError(f"--data {data} does not exist. Give the file or folder of {name}.")
         inner = data / dataset.folder
-        return dataset.find(inner if inner.is_dir() else data)
+        return _files_at(inner if inner.is_dir() else data, dataset)
     if shared := os.environ.get("FAIRJUDGE_DATA"):
         root = Path(shared).expanduser().absolute()
         if not root.is_dir():
             raise InputError(f"$FAIRJUDGE_DATA is {shared}, which is no folder. Fix or unset it.")
         if (root / dataset.folder).is_dir():
-            return dataset.find(root / dataset.folder)
+            return _files_at(root / dataset.folder, dataset)
     return dataset.fetch(downloads / dataset.folder)
+
+
+def read_published(name: str, path: Path) -> pa.Table:
+    """Read the needed columns of one file as text, and leave all typing to SQL."""
+    dataset = DATASETS[name]
+    if name == "acs_income":
+        return read_census(path, dataset.columns, dataset.optional_columns)
+    fixed = () if dataset.has_header else dataset.columns
+    grid = read_table(path, dataset.columns, decimal="point", fixed=fixed)
+    role = f"one of the published columns of {name}"
+    return pa.table({column: grid.columns[grid.find(column, role)] for column in dataset.columns})
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
 
 
 def _in_folder(folder: Path, name: str) -> Path:
@@ -78,64 +95,31 @@ def _in_folder(folder: Path, name: str) -> Path:
     raise InputError(f"{folder} has no {name}. Put the file there, or point --data at it.")
 
 
-def _find_adult(path: Path) -> list[Path]:
-    if path.is_file() and path.name.removesuffix(".gz") not in ("adult.data", "adult.test"):
-        raise InputError(
-            f"{path} is not a file of Adult. Point --data at a folder with adult.data and adult.test."
-        )
-    folder = path if path.is_dir() else path.parent
-    return [_in_folder(folder, "adult.data"), _in_folder(folder, "adult.test")]
-
-
-def _find_one(name: str) -> Callable[[Path], list[Path]]:
-    return lambda path: [_in_folder(path, name) if path.is_dir() else path]
-
-
-def _find_acs(path: Path) -> list[Path]:
-    """Unpacked state files, else their archives, else one prepared table."""
+def _files_at(path: Path, dataset: Dataset) -> list[Path]:
+    """Find a data set's files, given their folder or one of them."""
     if path.is_dir():
-        unpacked = sorted([*path.glob("psam_p*.csv"), *path.glob("psam_p*.csv.gz")])
-        archives = sorted(path.glob("csv_p*.zip"))
-        if unpacked and len(archives) > len(unpacked):
-            raise InputError(
-                f"{path} has {len(archives)} state archives, of which only {len(unpacked)} are "
-                "unpacked. Unpack all of them or none."
-            )
-        files = unpacked or archives or _prepared_acs_table(path)
-    else:
-        files = [path]
-    for file in files:
-        names = _acs_header(file)
-        if "relshipp" in names and "relp" not in names:
-            raise InputError(
-                f"{file} is from 2019 or later: it has RELSHIPP, whose codes differ from those of "
-                "RELP. Use the 2018 1-Year PUMS files."
-            )
-        if not _has_income(names):
-            raise InputError(
-                f"{file} has no column {' or '.join(_ACS_INCOMES)}. Pass a Census person file "
-                "(psam_p*.csv) or the prepared table with --data."
-            )
-    return files
+        return [_in_folder(path, name) for name in dataset.files] or _find_acs(path)
+    if len(dataset.files) <= 1:
+        return [path]
+    if path.name.removesuffix(".gz") not in dataset.files:
+        raise InputError(f"Point --data at a folder with {' and '.join(dataset.files)}.")
+    return _files_at(path.parent, dataset)
 
 
-def _prepared_acs_table(folder: Path) -> list[Path]:
+def _find_acs(folder: Path) -> list[Path]:
+    """Find the states' files, unpacked or not, or else one prepared table."""
+    unpacked = sorted([*folder.glob("psam_p*.csv"), *folder.glob("psam_p*.csv.gz")])
+    archives = sorted(folder.glob("csv_p*.zip"))
+    if unpacked or archives:
+        return max(unpacked, archives, key=len)
     tables = [*folder.glob("*.csv"), *folder.glob("*.csv.gz")]
-    tables = [table for table in tables if _has_income(_acs_header(table))]
+    tables = [table for table in tables if set(CENSUS_INCOMES) & set(census_header(table))]
     if len(tables) != 1:
         raise InputError(
             f"{folder} has no psam_p*.csv or csv_p*.zip, and {len(tables)} prepared ACS tables. "
             "Point --data at the state files' folder, or at one table."
         )
     return tables
-
-
-def _acs_header(path: Path) -> list[str]:
-    return find_layout(path, DATASETS["acs_income"].columns).names
-
-
-def _has_income(names: list[str]) -> bool:
-    return any(column.lower() in names for column in _ACS_INCOMES)
 
 
 def _fetch_compas(folder: Path) -> list[Path]:
@@ -147,7 +131,7 @@ def _fetch_law_school(folder: Path) -> list[Path]:
     def check(path: Path) -> str | None:
         # No checksum is published for this file, so its shape has to do.
         try:
-            rows = len(read_columns(path, DATASETS["law_school"].columns))
+            rows = len(read_published("law_school", path))
         except InputError:
             return "it is not the Law School table"
         return None if rows == _LAW_SCHOOL_ROWS else f"it has {rows} rows, not {_LAW_SCHOOL_ROWS}"
@@ -162,10 +146,6 @@ def _fetch_acs(folder: Path) -> list[Path]:
     ]
 
 
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
-
 DATASETS = {
     "adult": Dataset(
         folder="adult",
@@ -178,8 +158,8 @@ DATASETS = {
             "race sex capital-gain capital-loss hours-per-week native-country income"
         ),
         jury_size=25,
-        find=_find_adult,
-        fetch=lambda _: _find_adult(BUNDLED / "adult"),
+        files=("adult.data", "adult.test"),
+        fetch=lambda _: sorted((BUNDLED / "adult").glob("adult.*.gz")),
         has_header=False,
         test_share=0,
         proxies=("Relationship", "Marital Status"),
@@ -195,7 +175,7 @@ DATASETS = {
             "juv_misd_count juv_other_count sex race two_year_recid"
         ),
         jury_size=25,
-        find=_find_one("compas-scores-two-years.csv"),
+        files=("compas-scores-two-years.csv",),
         fetch=_fetch_compas,
     ),
     "law_school": Dataset(
@@ -209,7 +189,7 @@ DATASETS = {
             "gender race1 pass_bar"
         ),
         jury_size=50,
-        find=_find_one("bar_pass_prediction.csv"),
+        files=("bar_pass_prediction.csv",),
         fetch=_fetch_law_school,
     ),
     "acs_income": Dataset(
@@ -219,9 +199,9 @@ DATASETS = {
         protected="Gender",
         privileged="Male",
         columns=_names("AGEP COW SCHL MAR OCCP POBP RELP WKHP SEX RAC1P"),
-        optional_columns=(*_ACS_INCOMES, "PWGTP"),
+        optional_columns=(*CENSUS_INCOMES, "PWGTP"),
         jury_size=50,
-        find=_find_acs,
+        files=(),
         fetch=_fetch_acs,
         sample_size=48_842,
         proxies=("Relationship", "Marital Status"),

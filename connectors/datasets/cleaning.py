@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
-from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS
-from fairjudge.connectors.datasets.published import read_columns
+from fairjudge.connectors.datasets.built_in import BUNDLED, DATASETS, read_published
 from fairjudge.connectors.store.sql import Connection, connect, statement
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
@@ -20,10 +19,9 @@ from fairjudge.errors import InputError
 def clean_dataset(connection: Connection, name: str, files: Sequence[Path]) -> None:
     """Make `cleaned` and `screened` from a built-in data set's files."""
     dataset = DATASETS[name]
-    fixed = () if dataset.has_header else dataset.columns
     parts = []
     for index, file in enumerate(files):
-        part = read_columns(file, dataset.columns, dataset.optional_columns, fixed)
+        part = read_published(name, file)
         part = part.append_column("part", pa.array(np.full(len(part), index)))
         parts.append(part.append_column("line", pa.array(np.arange(1, len(part) + 1))))
     with _refusing_bad_values():

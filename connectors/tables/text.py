@@ -37,7 +37,7 @@ def read_delimited(source: str, file: IO[str], wanted: Sequence[str]) -> tuple[s
         separator = declared[1]
         head[0] = "\n"
     else:
-        separator = find_separator(head, wanted)
+        separator = max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
     return separator, _rows(source, chain(head, lines), separator)
 
 
@@ -54,11 +54,6 @@ def _checked_lines(source: str, file: IO[str]) -> Iterator[str]:
                 "or save or copy the file again."
             )
         yield line
-
-
-def find_separator(head: list[str], wanted: Sequence[str]) -> str:
-    """Choose the separator of a file that begins with `head` and has the `wanted` columns."""
-    return max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
 
 
 def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, float, int]:

@@ -120,14 +120,14 @@ def test_a_file_saved_another_way_reads_alike(read, save):
     ("change", "message"),
     [
         (lambda text: "", "is empty"),
-        (lambda text: text[:-30], "Cannot read .* complete copy"),
+        (lambda text: text[:-30], "line 201: this row has"),
         (lambda text: text.replace("pass_bar", "passed"), "has no column pass_bar"),
         (lambda text: text.replace("3.6", "high", 1), 'data row 1: ugpa is "high"'),
         (
             lambda text: text.replace("white,0", "white,2", 1),
             'pass_bar is "2", but should be one of',
         ),
-        (lambda text: text.splitlines()[0] + "\n", "no usable rows"),
+        (lambda text: text.splitlines()[0] + "\n", "a header but no rows"),
     ],
 )
 def test_a_damaged_file_is_refused_by_name(read, change, message):
@@ -197,7 +197,7 @@ def test_the_prepared_table_is_sampled_at_random_and_repeatably(read, tmp_path, 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (published.census({}).replace("RELP", "RELSHIPP"), "2019 or later: it has RELSHIPP"),
+        (published.census({}).replace("RELP", "RELSHIPP"), "no column RELP.*from 2019 on"),
         (published.census({"OCCP": 7}), 'OCCP is "7", but should be a code of the 2018'),
         (published.census({}).replace("PINCP", "WAGP"), "no column PINCP"),
     ],
