@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import is_zipfile
 
 import pyarrow as pa
 
-from fairjudge.connectors.datasets.download import download, has_sha256, is_whole_zip
 from fairjudge.connectors.datasets.published import CENSUS_INCOMES, census_header, read_census
+from fairjudge.connectors.sources.web import download_page
+from fairjudge.connectors.store.files import file_sha256, replacing
 from fairjudge.connectors.tables.reader import read_table
 from fairjudge.errors import InputError
+from fairjudge.progress import say
 
 BUNDLED = Path(__file__).parent / "data"
 
@@ -122,26 +125,36 @@ def _find_acs(folder: Path) -> list[Path]:
     return tables
 
 
+def _download(url: str, target: Path, is_whole: Callable[[Path], bool]) -> Path:
+    """Fetch `url` unless `target` is there. A file that fails its check is never kept."""
+    if target.exists():
+        return target
+    say(f"Downloading {url}")
+    with replacing(target) as partial:
+        try:
+            if not is_whole(download_page(url, partial, is_limited=False)):
+                raise InputError(f"{url} does not give the published file.")
+        except InputError as error:
+            raise InputError(f"{error} You can also pass a copy with --data.") from error
+    return target
+
+
 def _fetch_compas(folder: Path) -> list[Path]:
     target = folder / "compas-scores-two-years.csv"
-    return [download(_COMPAS_URL, target, has_sha256(_COMPAS_SHA256))]
+    return [_download(_COMPAS_URL, target, lambda file: file_sha256(file) == _COMPAS_SHA256)]
 
 
 def _fetch_law_school(folder: Path) -> list[Path]:
-    def check(path: Path) -> str | None:
+    def is_whole(file: Path) -> bool:
         # No checksum is published for this file, so its shape has to do.
-        try:
-            rows = len(read_published("law_school", path))
-        except InputError:
-            return "it is not the Law School table"
-        return None if rows == _LAW_SCHOOL_ROWS else f"it has {rows} rows, not {_LAW_SCHOOL_ROWS}"
+        return len(read_published("law_school", file)) == _LAW_SCHOOL_ROWS
 
-    return [download(_LAW_SCHOOL_URL, folder / "bar_pass_prediction.csv", check)]
+    return [_download(_LAW_SCHOOL_URL, folder / "bar_pass_prediction.csv", is_whole)]
 
 
 def _fetch_acs(folder: Path) -> list[Path]:
     return [
-        download(_ACS_URL.format(area=area), folder / f"csv_p{area}.zip", is_whole_zip)
+        _download(_ACS_URL.format(area=area), folder / f"csv_p{area}.zip", is_zipfile)
         for area in sorted(_ACS_AREAS.split())
     ]
 

@@ -8,9 +8,13 @@ from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.tables.grid import check_size
 from fairjudge.errors import InputError
 
+_BUSY = (408, 429, 500, 502, 503, 504)
+_BACKOFF = 1.0
+
 
 def download_page(source: str, target: Path, *, is_limited: bool) -> Path:
     import requests
+    from urllib3 import Retry
 
     address = in_full(source)
     if address == source and MASK in source:
@@ -19,8 +23,14 @@ def download_page(source: str, target: Path, *, is_limited: bool) -> Path:
             "write that part as ${NAME} and set the variable NAME."
         )
     bypass_proxy()
+    retry = Retry(
+        3, connect=0, read=0, backoff_factor=_BACKOFF, status_forcelist=_BUSY, raise_on_status=False
+    )
     try:
-        with requests.get(address, stream=True, timeout=60) as reply, target.open("wb") as file:
+        with requests.Session() as session, target.open("wb") as file:
+            session.mount("http://", requests.adapters.HTTPAdapter(max_retries=retry))
+            session.mount("https://", session.adapters["http://"])
+            reply = session.get(address, stream=True, timeout=60)
             if not reply.ok:
                 raise InputError(
                     f"Cannot read {source}: the server says {reply.status_code} {reply.reason}. "

@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 from fairjudge import InputError
-from fairjudge.connectors.datasets import built_in, download
+from fairjudge.connectors.datasets import built_in
+from fairjudge.connectors.sources import web
 from tests.support import published
 from tests.support.server import serve
 
@@ -15,7 +16,7 @@ LAW_SCHOOL = published.law_school().encode()
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(download, "_RETRY", download._RETRY.new(backoff_factor=0))
+    monkeypatch.setattr(web, "_BACKOFF", 0)
 
 
 def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
@@ -32,13 +33,19 @@ def test_a_download_is_retried_checked_and_cached(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "address", "reply", "message", "attempts"),
     [
-        ("compas", "_COMPAS_URL", (404, {}, b""), "answered 404.*--data", 1),
-        ("compas", "_COMPAS_URL", (503, {}, b""), "answered 503", 4),
-        ("compas", "_COMPAS_URL", (200, {"Content-Length": 999}, b"id"), "cut short", 1),
-        ("compas", "_COMPAS_URL", (200, {}, COMPAS), "its SHA-256 is", 1),
-        ("law_school", "_LAW_SCHOOL_URL", (200, {}, b"<html>"), "not the Law School table", 1),
-        ("law_school", "_LAW_SCHOOL_URL", (200, {}, LAW_SCHOOL), "200 rows", 1),
-        ("acs_income", "_ACS_URL", (200, {}, b"PK\x03\x04"), "not a whole zip", 1),
+        ("compas", "_COMPAS_URL", (404, {}, b""), "says 404.*--data", 1),
+        ("compas", "_COMPAS_URL", (503, {}, b""), "says 503", 4),
+        (
+            "compas",
+            "_COMPAS_URL",
+            (200, {"Content-Length": 999}, b"id"),
+            "Check the address and the connection",
+            1,
+        ),
+        ("compas", "_COMPAS_URL", (200, {}, COMPAS), "not give the published file", 1),
+        ("law_school", "_LAW_SCHOOL_URL", (200, {}, b"<html>"), "gives a web page", 1),
+        ("law_school", "_LAW_SCHOOL_URL", (200, {}, LAW_SCHOOL), "not give the published file", 1),
+        ("acs_income", "_ACS_URL", (200, {}, b"PK\x03\x04"), "not give the published file", 1),
     ],
     ids=["missing", "busy", "cut", "checksum", "page", "short", "truncated"],
 )
