@@ -11,7 +11,7 @@ from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.store.activity import holding
 from fairjudge.connectors.store.catalog import repair_paths
 from fairjudge.connectors.store.files import naming_bucket_faults
-from fairjudge.connectors.store.privacy import as_closed_as, removed_if_killed
+from fairjudge.connectors.store.privacy import as_closed_as
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.fitting.job import Job
 from fairjudge.settings import Settings
@@ -25,11 +25,7 @@ def reading_privately(*runs: Settings | AuditSettings, sent: str | None = None) 
     """Open each source once, leave no copy of it, and write nothing more openly than it."""
     inputs = [getattr(settings, name, None) for settings in runs for name in _INPUTS]
     outputs = [place for settings in runs for place in (settings.workspace, settings.out)]
-    with (
-        opening_once(sent) as opened,
-        removed_if_killed(opened.folder),
-        as_closed_as(inputs, outputs),
-    ):
+    with opening_once(sent), as_closed_as(inputs, outputs):
         yield
 
 

@@ -1,26 +1,20 @@
 """A source is opened once in a job, into files on this machine, so that every stage sees the same."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-
-from filelock import FileLock
 
 from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.store.files import copy_tree, digest, file_sha256
+from fairjudge.connectors.store.privacy import private_folder
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.connectors.tables.reader import Format
 
 CODE = "code"
-
-
-def stamp_of(path: Path) -> tuple[int, float] | None:
-    """Return a file's size and time, which change when it is written to."""
-    return (path.stat().st_size, path.stat().st_mtime) if path.is_file() else None
 
 
 @dataclass
@@ -30,14 +24,9 @@ class Snapshot:
     files: dict[str, Path]
     """By their path within the source, which names their partitions."""
     has_parts: bool = True
-    stamps: dict[Path, tuple[int, float] | None] = field(init=False)
-    """As they were before anything was read."""
     parsed: tuple[Format, Grid] | None = None
     """How the files were last parsed, and the table that this gave."""
     _digest: str = ""
-
-    def __post_init__(self) -> None:
-        self.stamps = {file: stamp_of(file) for file in self.files.values()}
 
     def content_digest(self) -> str:
         if not self._digest:
@@ -46,14 +35,18 @@ class Snapshot:
         return self._digest
 
 
-@dataclass
-class Opened:
+class Opened(ExitStack):
     """What a job has opened. It lasts until the outermost `opening_once` ends."""
 
-    folder: Path
-    sent: str | None
-    """Where the machine that started the job has put copies of its own files."""
-    snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    def __init__(self, sent: str | None) -> None:
+        super().__init__()
+        self.sent = sent
+        """Where the machine that started the job has put copies of its own files."""
+        self.snapshots: dict[str, Snapshot] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.enter_context(private_folder())
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.folder))
@@ -68,29 +61,12 @@ def opening_once(sent: str | None = None) -> Iterator[Opened]:
     if opened := _OPENED.get():
         yield opened
         return
-    with _private_folder() as folder:
-        opened = Opened(folder, sent)
+    with Opened(sent) as opened:
         token = _OPENED.set(opened)
         try:
             yield opened
         finally:
             _OPENED.reset(token)
-
-
-@contextmanager
-def _private_folder() -> Iterator[Path]:
-    """Make a temporary folder that only this user can open, and remove those of killed jobs."""
-    for mark in list(Path(tempfile.gettempdir()).glob("fairjudge-*/locked")):
-        # A folder whose job is alive gives a timeout, which is an OSError.
-        with suppress(OSError):
-            with FileLock(mark.with_name("lock"), timeout=0):
-                mark.unlink()
-            shutil.rmtree(mark.parent)
-    # Another job may try the lock, and so make its file again, while the folder is being removed.
-    folder = tempfile.TemporaryDirectory(prefix="fairjudge-", ignore_cleanup_errors=True)
-    with folder as name, FileLock(Path(name, "lock")):
-        Path(name, "locked").touch()
-        yield Path(name)
 
 
 def sent_folder() -> str | None:

@@ -98,12 +98,6 @@ class Source:
             form = self._format(snapshot, wanted, comma_columns, fixed)
             yield from TableReader(self.address, snapshot.files, form).blocks()
 
-    def content_digest(self) -> str:
-        """Name the table by its bytes, without parsing it. `opening_once` hashes them once."""
-        with opening_once() as opened:
-            content = self.snapshot(opened).content_digest()
-        return digest(content, self.table, self.encoding, self.decimal)
-
     def _format(
         self,
         snapshot: Snapshot,
@@ -215,12 +209,10 @@ class Source:
 
 def _local_files(files: dict[str, Place], opened: Opened) -> dict[str, Path]:
     """Download those that are in a bucket."""
-    folder = opened.new_folder()
     local = {}
     for name, file in files.items():
-        local[name] = file if isinstance(file, Path) else folder / name
+        local[name] = file if isinstance(file, Path) else opened.new_folder() / file.name
         if not isinstance(file, Path):
-            local[name].parent.mkdir(parents=True, exist_ok=True)
             file.fs.get_file(file.path, str(local[name]))
     return local
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -85,3 +86,10 @@ def removed_if_killed(folder: Place) -> Iterator[None]:
             yield
         finally:
             remover.kill()
+
+
+@contextmanager
+def private_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Make a temporary folder that only this user can open, and that outlives no killed job."""
+    with tempfile.TemporaryDirectory(dir=parent) as name, removed_if_killed(Path(name)):
+        yield Path(name)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,7 +21,7 @@ from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.orchestration.embedded import require_server, run_here
 from fairjudge.connectors.orchestration.server_start import start_server_soon
 from fairjudge.connectors.store.paths import WorkspacePaths
-from fairjudge.connectors.store.privacy import removed_if_killed
+from fairjudge.connectors.store.privacy import private_folder
 from fairjudge.connectors.store.run_folder import STUDY_FILES, require_safe_to_write
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
@@ -257,8 +256,7 @@ def _stored_frame(frame: Any, until: ExitStack, where_workers_see: Path | None =
     grid = read_frame(frame)
     if where_workers_see:
         where_workers_see.mkdir(0o700, parents=True, exist_ok=True)
-    folder = Path(until.enter_context(tempfile.TemporaryDirectory(dir=where_workers_see)))
-    until.enter_context(removed_if_killed(folder))
+    folder = until.enter_context(private_folder(where_workers_see))
     path = folder / f"frame-{grid.digest()}.parquet"
     pq.write_table(pa.table(grid.columns), path)
     return path

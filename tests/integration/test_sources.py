@@ -1,12 +1,12 @@
 """The same rows read alike from a file, a folder, a bucket, the web and a database."""
 
-import shutil
 import sqlite3
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 from unittest.mock import Mock
 
 import duckdb
@@ -23,7 +23,7 @@ from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.tables import layout
 from tests.support import loans
-from tests.support.server import serve
+from tests.support.server import eventually, serve
 from tests.support.services import PASSWORD
 
 # The file is the reference: every other source must give this text.
@@ -155,13 +155,14 @@ def test_files_below_a_tables_log_are_refused(tmp_path, bucket, log, is_local):
 def test_a_job_parses_and_hashes_its_source_once(tmp_path):
     file = loans.write_csv(tmp_path / "l.csv", [["a", "y"], ["1", "no"]])
     source = Source(str(file))
-    with opening_once():
+    with opening_once() as opened:
         grid = source.read(["a", "y"])
-        digest = source.content_digest()
+        digest = source.snapshot(opened).content_digest()
         loans.write_csv(file, [["a", "y"], ["2", "no"]])
         assert source.read(["Y"]) is grid
-        assert source.content_digest() == digest
-    assert source.content_digest() != digest
+        assert source.snapshot(opened).content_digest() == digest
+    with opening_once() as opened:
+        assert source.snapshot(opened).content_digest() != digest
 
 
 def test_a_worker_reads_the_copy_that_came_with_its_job(tmp_path):
@@ -327,12 +328,15 @@ def test_an_endless_query_is_refused_even_in_blocks(tmp_path):
         list(source.blocks([], None, ()))
 
 
-def test_a_killed_jobs_rows_are_private_and_the_next_job_removes_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with opening_once() as alive:
-        assert alive.folder.stat().st_mode & 0o077 == 0
-        killed = shutil.copytree(alive.folder, tmp_path / "fairjudge-killed")
-        with ThreadPoolExecutor() as pool:  # A thread is a job of its own.
-            pool.submit(text_of, sqlite_of(tmp_path / "l.db", t=[["a"], ["1"]])).result()
-        assert not killed.exists()
-        assert alive.folder.exists()
+def test_a_killed_jobs_rows_are_private_and_are_removed():
+    code = """
+import os
+from fairjudge.connectors.sources.snapshots import opening_once
+with opening_once() as opened:
+    print(opened.folder.stat().st_mode & 0o077, opened.new_folder(), flush=True)
+    os.kill(os.getpid(), 9)
+"""
+    killed = subprocess.run([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
+    open_to_others, folder = killed.stdout.split()
+    assert open_to_others == "0"
+    assert eventually(lambda: not Path(folder).parent.exists())

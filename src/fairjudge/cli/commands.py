@@ -23,15 +23,10 @@ def execute(command: str, as_json: bool, options: Record) -> int:
     """Run a command, print what it found, and return its exit status."""
     if command == "predict":
         from fairjudge.cli.predict import predict
-        from fairjudge.connectors.sources.snapshots import opening_once
-        from fairjudge.connectors.store.privacy import as_closed_as, removed_if_killed
+        from fairjudge.connectors.store.privacy import as_closed_as
 
         places = [options["out"], options.get("workspace")]
-        with (
-            opening_once() as opened,
-            removed_if_killed(opened.folder),
-            as_closed_as([options["file"]], [place_of(place) for place in places if place]),
-        ):
+        with as_closed_as([options["file"]], [place_of(place) for place in places if place]):
             predict(as_json, **options)
         return 0
     if command == "audit":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairjudge.addresses import short_name
-from fairjudge.connectors.sources.snapshots import local_copy, opening_once, stamp_of
+from fairjudge.connectors.sources.snapshots import local_copy, opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.store.files import digest, file_sha256
 from fairjudge.errors import InputError
@@ -31,12 +31,12 @@ def requiring_quiet(settings: Settings) -> Iterator[None]:
     files = [*_files_of(source_of(settings)), *_files_of(unlabelled_of(settings))]
     with opening_once() as opened:  # Nothing else writes to a download in its folder.
         files = [file for file in files if not file.is_relative_to(opened.folder)]
-    stamps = {file: stamp_of(file) for file in (*files, settings.prompt, settings.swap) if file}
+    stamps = {file: _stamp_of(file) for file in (*files, settings.prompt, settings.swap) if file}
     yield
     newest = max((stamp[1] for stamp in stamps.values() if stamp), default=0)
     time.sleep(min(max(newest + _QUIET_SECONDS - time.time(), 0), _QUIET_SECONDS))
     for file, stamp in stamps.items():
-        if stamp_of(file) != stamp:
+        if _stamp_of(file) != stamp:
             raise InputError(
                 f"{file} is still being written. {_NOTHING_LOST} Refresh again when it is whole."
             )
@@ -96,6 +96,11 @@ def require_usable(champion: SavedClassifier, task_name: str, header: Header) ->
             f"{header.name} now has {f'no column {lost[0]}' if lost else change}, so the champion "
             f"of {task_name} cannot be scored on it. Restore the file, or give the task a new name."
         )
+
+
+def _stamp_of(path: Path) -> tuple[int, float] | None:
+    """Return a file's size and time, which change when it is written to."""
+    return (path.stat().st_size, path.stat().st_mtime) if path.is_file() else None
 
 
 def _files_of(source: Source | None) -> list[Path]:
