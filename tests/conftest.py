@@ -19,7 +19,7 @@ os.environ.setdefault("PUBLISHED_DATA", os.environ.pop("FAIRJUDGE_DATA", ""))
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
-import fairjudge.connectors  # noqa: E402, F401  Switches telemetry off.
+import fairjudge  # noqa: E402, F401  Switches telemetry off.
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")

@@ -6,6 +6,10 @@ The names in `__all__` and the command line are the public interface. All else m
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairjudge.telemetry import switch_off
+
+switch_off()
+
 if TYPE_CHECKING:
     from fairjudge.api import audit, fit, inspect, promote, refresh, rollback, run, status, study
     from fairjudge.classifier import Classifier, load
