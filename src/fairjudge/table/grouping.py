@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -67,7 +66,6 @@ def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
     for column in protected:
         if column not in bins:
             spelling = commonest_spellings(present(columns[column], settings))
-            warnings += _near_twins(column, spelling)
             columns[column] = in_words(columns[column], spelling)
             words[column] = spelling | {
                 code: spelling.get(category_key(text), text)
@@ -75,19 +73,6 @@ def spell_table(grid: Grid, settings: TableSettings, answers: str) -> Spelled:
             }
     groups = groups_of(grid, {column: columns[column] for column in protected}, settings)
     return Spelled(columns, protected, groups, words, warnings)
-
-
-def _near_twins(column: str, spelling: Mapping[str, str]) -> list[str]:
-    """Warn of groups that differ only by a full stop, or by the width of their letters."""
-    first_of: dict[str, str] = {}
-    warnings = []
-    for key, name in spelling.items():
-        first = first_of.setdefault(unicodedata.normalize("NFKC", key).rstrip("."), name)
-        if first != name:
-            warnings.append(
-                f'{column} has the two groups "{first}" and "{name}". --decode can join them.'
-            )
-    return warnings
 
 
 def _clear_lone_cells(columns: Columns, among: Sequence[str]) -> None:
@@ -152,7 +137,8 @@ def _decode(
     grid: Grid, columns: Columns, codes_by_name: Mapping[str, Mapping[str, str]]
 ) -> tuple[dict[str, dict[str, str]], list[str]]:
     """Apply `--decode` to `columns`. Returns each column's words, and warnings of unknown codes."""
-    words, warnings = {}, []
+    words = {}
+    warnings = []
     for name, codes in codes_by_name.items():
         column = grid.find(name, "--decode")
         words[column] = {category_key(code): text for code, text in codes.items()}
