@@ -349,6 +349,7 @@ def test_either_limit_raises_the_alarm_as_measured(limit):
         ["November 2023", "December 2023", "January 2024", "February 2024"],
         ["Q3 2023", "Q4 2023", "Q1 2024", "2024-Q2"],
         ["28/11/2023", "15/12/2023", "20/01/2024", "03/02/2024"],
+        ["Q3 FY23", "Q4 FY23", "Q1 FY24", "Q2 FY24"],
         ["Mar", "Apr", "Sep", "Oct"],
         ["week 51 2023", "week 2 2024", "week 10 2024", "missing"],
     ],

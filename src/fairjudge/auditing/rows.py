@@ -13,10 +13,9 @@ from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.table.column import learn_columns
 from fairjudge.table.copies import find_copies
-from fairjudge.table.formats import Written
 from fairjudge.table.grouping import category_columns, listed, place_of
 from fairjudge.table.people import find_person, person_numbers
-from fairjudge.table.periods import moments_of, numbered, without_times
+from fairjudge.table.periods import in_order_of_numbers, in_order_of_time, without_times
 from fairjudge.table.spelling import commonest_spellings, distinct, in_words
 from fairjudge.verdicts.answers import weights_of
 
@@ -149,10 +148,9 @@ def _segments(source: Source, column: str) -> tuple[pl.Series, list[str], str | 
             f"--by {column} gives {len(names):,} segments, and the limit is {_MOST_SEGMENTS}. Give a "
             "column of coarser values, such as months, or of dates like 2024-01-31."
         )
-    moments = moments_of(column, names)
-    if order := moments or (not any(map(Written.of, names)) and numbered(names)):
-        names.sort(key=order.__getitem__)
-    newest = names[-1] if moments and len(names) > 1 else None
+    periods = in_order_of_time(column, names)
+    newest = periods[-1] if periods and len(periods) > 1 else None
+    names = periods or in_order_of_numbers(names) or names
     if cells.has_nulls() and _MISSING_SEGMENT not in names:
         names.append(_MISSING_SEGMENT)
     return cells.fill_null(_MISSING_SEGMENT), names, newest

@@ -33,7 +33,7 @@ _WITH_DECIMAL_COMMA = re.compile(r"\D*\d[\d. ]*,\d+\D*")
 _EXACT_UP_TO = 2**53
 
 
-class Written(NamedTuple):
+class _DateParts(NamedTuple):
     """The parts of a text that has the shape of a date. Those of the time may be empty."""
 
     day: str
@@ -45,7 +45,7 @@ class Written(NamedTuple):
     zone: str
 
     @classmethod
-    def of(cls, text: str) -> "Written | None":
+    def of(cls, text: str) -> "_DateParts | None":
         match = _WRITTEN.fullmatch(text)
         return cls(**match.groupdict("")) if match else None
 
@@ -56,7 +56,7 @@ class Written(NamedTuple):
 
 
 @lru_cache(maxsize=100_000)
-def readings_of(day: str) -> dict[str, date]:
+def _readings_of(day: str) -> dict[str, date]:
     """Read a day by each format that fits. There is none for a day that does not exist."""
     by_format = {}
     marks = re.sub(r"\w", "", day)
@@ -69,13 +69,13 @@ def readings_of(day: str) -> dict[str, date]:
     return by_format
 
 
-def days_of(texts: Iterable[str], preferred: Sequence[str] = ()) -> dict[str, date | None]:
+def _days_of(texts: Iterable[str], preferred: Sequence[str]) -> dict[str, date | None]:
     """What each day means, given the others. None if it is none, or if 05/01 could be either.
 
     A column writes day and month in one order, so a single 13/01 settles it. Failing that, the
     `preferred` formats do.
     """
-    readings = {text: readings_of(text) for text in texts}
+    readings = {text: _readings_of(text) for text in texts}
     certain = {form for by_format in readings.values() if len(by_format) == 1 for form in by_format}
     days: dict[str, date | None] = {}
     for text, by_format in readings.items():
@@ -181,8 +181,8 @@ class DateFormat(BaseModel):
     @classmethod
     def learn(cls, values: Sequence[str]) -> "DateFormat | None":
         """None unless most of the values are dates of one format."""
-        parts = list(filter(None, map(Written.of, values)))
-        fits = Counter(form for part in parts for form in readings_of(part.day))
+        parts = list(filter(None, map(_DateParts.of, values)))
+        fits = Counter(form for part in parts for form in _readings_of(part.day))
         most = max(fits.values(), default=0)
         if most <= len(values) / 2:
             return None
@@ -197,8 +197,8 @@ class DateFormat(BaseModel):
 
     def write_all(self, values: Sequence[str]) -> dict[str, str | None]:
         """The same moments in this format. None for one that is none, or could be another."""
-        parts = {value: Written.of(value) for value in values}
-        days = days_of({part.day for part in parts.values() if part}, self.days)
+        parts = {value: _DateParts.of(value) for value in values}
+        days = _days_of({part.day for part in parts.values() if part}, self.days)
         written = {text: self._day(text, day) for text, day in days.items()}
         moments: dict[str, str | None] = dict.fromkeys(values)
         for value, part in parts.items():
@@ -210,7 +210,7 @@ class DateFormat(BaseModel):
 
     def _day(self, text: str, day: date | None) -> str | None:
         if day is None:
-            readings = readings_of(text)
+            readings = _readings_of(text)
             # Whichever way round the run meant its days, this one is written as they were.
             is_alike = len(self.days) > 1 and readings.keys() == set(self.days)
             forms = {readings[form].strftime(form) for form in self.days} if is_alike else set()
@@ -222,7 +222,7 @@ class DateFormat(BaseModel):
         padded = forms.pop()
         return padded if self.is_padded else re.sub(r"(?<!\d)0(?=\d(\D|$))", "", padded, count=2)
 
-    def _time(self, part: Written) -> str | None:
+    def _time(self, part: _DateParts) -> str | None:
         zone = next((known for known in self.zones if _offset(known) == _offset(part.zone)), "")
         if bool(zone) != bool(self.zones) or bool(zone) != bool(part.zone):
             return None
