@@ -63,6 +63,15 @@ def is_task_file(source: Any) -> bool:
     return is_path and Path(source).suffix.lower() in SUFFIXES
 
 
+def path_of_yaml(file: Any, kind: str) -> Path:
+    """Refuse what is no path. `kind` is what the message calls the file."""
+    if not isinstance(file, str | os.PathLike):
+        raise InputError(
+            f"A {type(file).__name__} is not a {kind} file. Write it as YAML, and give its path."
+        )
+    return Path(file).expanduser()
+
+
 def read_yaml(path: Path, kind: str) -> Any:
     """Every value is text. `kind` is what a message calls the file."""
     try:

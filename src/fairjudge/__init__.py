@@ -11,10 +11,11 @@ from fairjudge.telemetry import switch_off
 switch_off()
 
 if TYPE_CHECKING:
-    from fairjudge.api import audit, fit, inspect, promote, refresh, rollback, run, status, study
+    from fairjudge.api import audit, fit, inspect, refresh, run, study
     from fairjudge.classifier import Classifier, load
     from fairjudge.errors import FairjudgeError, InputError, ModelError
     from fairjudge.estimator import FairPromptClassifier
+    from fairjudge.operations.releases import promote, rollback, status
     from fairjudge.settings import Settings
 
 __all__ = [
@@ -46,6 +47,7 @@ _HOMES = {
     "ModelError": "errors",
     "Settings": "settings",
     "load": "classifier",
+    **dict.fromkeys(["promote", "rollback", "status"], "operations.releases"),
 }
 
 

@@ -14,6 +14,7 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import locate_study, read_study
 from fairjudge.connectors.config.task_file import (
     is_task_file,
+    path_of_yaml,
     read_task,
     write_task_file,
 )
@@ -33,7 +34,6 @@ from fairjudge.flows.audit import audit_flow
 from fairjudge.flows.refresh import refresh_flow
 from fairjudge.flows.select import select_flow
 from fairjudge.flows.study import study_flow
-from fairjudge.operations import releases
 from fairjudge.operations.deployed import run_deployed, study_deployed
 from fairjudge.operations.study_cost import study_cost
 from fairjudge.progress import say
@@ -117,7 +117,7 @@ def study(
     `settings` replace the file's in every cell; `out` is the study's own folder. A cell that fails is
     listed under `failed`. With `dry_run`, nothing is run and the cost is returned.
     """
-    path = locate_study(_path(file, "study"))
+    path = locate_study(path_of_yaml(file, "study"))
     settings = _named(settings, deployed)
     planned = read_study(path, settings)
     first = planned.cells[0].settings
@@ -146,44 +146,12 @@ def refresh(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any
 
     Returns `decision` (`unchanged`, `promoted`, `waiting` or `refused`), `reason` and the figures.
     """
-    path = _task_path(task_file)
+    path = path_of_yaml(task_file, "task").resolve()
     overrides = refresh_settings(path, _named(settings)).model_dump(
         mode="json", include={*settings, "workspace"}
     )
     outcome: dict[str, Any] = run_here(refresh_flow, task_file=path, overrides=overrides)
     return outcome
-
-
-def status(task_file: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
-    """A task's `champion`, its `versions` with the gate's reasons, its `history` and `last_refresh`."""
-    return releases.status(_task_path(task_file), settings)
-
-
-def promote(
-    task_file: str | os.PathLike[str],
-    version: int,
-    *,
-    reason: str | None = None,
-    by: str | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Make `version` the champion, and end the hold of any rollback. `by` is by default the login."""
-    return releases.promote(_task_path(task_file), settings, version, reason, by)
-
-
-def rollback(
-    task_file: str | os.PathLike[str],
-    *,
-    reason: str | None = None,
-    by: str | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    """Go back to the champion before this one. No refresh promotes until the next `promote`."""
-    return releases.rollback(_task_path(task_file), settings, reason, by)
-
-
-def _task_path(task_file: Any) -> Path:
-    return _path(task_file, "task").expanduser().resolve()
 
 
 def _named(settings: dict[str, Any], deployed: bool = False) -> dict[str, Any]:
@@ -193,14 +161,6 @@ def _named(settings: dict[str, Any], deployed: bool = False) -> dict[str, Any]:
             "python:module:function."
         )
     return with_callables_named(settings)
-
-
-def _path(file: Any, kind: str) -> Path:
-    if not isinstance(file, str | os.PathLike):
-        raise InputError(
-            f"A {type(file).__name__} is not a {kind} file. Write it as YAML, and give its path."
-        )
-    return Path(file)
 
 
 def _read(path: Place) -> dict[str, Any]:

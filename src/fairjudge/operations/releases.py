@@ -5,27 +5,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
+from fairjudge.connectors.config.task_file import path_of_yaml
 from fairjudge.connectors.store.files import read_json_if_whole
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.connectors.tracking.registry import (
-    DECISION,
-    REASON,
-    Release,
-    Version,
-    aliased_prompt_version,
-    classifier_of,
-    find_champion,
-    finish_release,
-    history_of,
-    hold_in,
-    release,
-    release_lock,
-    versions_of,
-)
+from fairjudge.connectors.tracking import registry
+from fairjudge.connectors.tracking.registry import DECISION, REASON, Release, Version
 from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
@@ -35,6 +22,8 @@ from fairjudge.refreshing.state import TaskState, refresh_settings
 from fairjudge.tasks.opening import using_workspace
 from fairjudge.verdicts.limits import MET
 
+_File = str | os.PathLike[str]
+
 
 @dataclass(frozen=True)
 class _Task:
@@ -43,10 +32,10 @@ class _Task:
     versions: dict[Version, dict[str, str]]
 
     def champion(self) -> Version | None:
-        return find_champion(self.workspace, self.name)
+        return registry.find_champion(self.workspace, self.name)
 
     def history(self) -> list[Release]:
-        return history_of(self.workspace, self.name) if self.versions else []
+        return registry.history_of(self.workspace, self.name) if self.versions else []
 
     def numbered(self, number: int) -> Version:
         for version in self.versions:
@@ -57,20 +46,20 @@ class _Task:
 
 
 @contextmanager
-def _locked(task_file: Path, overrides: dict[str, Any]) -> Iterator[_Task]:
+def _locked(task_file: _File, overrides: dict[str, Any]) -> Iterator[_Task]:
     """Yield the task's releases, which no one else can change until the block ends."""
-    settings = refresh_settings(task_file, overrides)
+    settings = refresh_settings(path_of_yaml(task_file, "task").resolve(), overrides)
     name = name_of(settings)
     root = settings.workspace
     if not (os.environ.get("MLFLOW_TRACKING_URI") or WorkspacePaths(root).format_file.exists()):
         raise InputError(f"{root} is not a workspace yet. Refresh the task, or give --workspace.")
-    with using_workspace(root) as workspace, release_lock(workspace):
-        yield _Task(name, workspace, versions_of(workspace, name))
+    with using_workspace(root) as workspace, registry.release_lock(workspace):
+        yield _Task(name, workspace, registry.versions_of(workspace, name))
 
 
-def status(task_file: Path, overrides: dict[str, Any]) -> Record:
-    """Describe the task's champion, its versions, and the history of its releases."""
-    with _locked(task_file, overrides) as task:
+def status(task_file: _File, **settings: Any) -> Record:
+    """Give a task's `champion`, `versions` with the gate's reasons, `history` and `last_refresh`."""
+    with _locked(task_file, settings) as task:
         versions = {version: _described(task, version) for version in task.versions}
         champion = task.champion()
         history = task.history()
@@ -79,7 +68,7 @@ def status(task_file: Path, overrides: dict[str, Any]) -> Record:
             "name": task.name,
             "champion": champion and versions[champion],
             "versions": list(versions.values()),
-            "held": hold_in(history) is not None,
+            "held": registry.hold_in(history) is not None,
             "aliases_agree": not warnings,
             "history": [asdict(entry) for entry in history],
             "last_refresh": read_json_if_whole(TaskState(task.workspace, task.name).outcome_file),
@@ -103,7 +92,9 @@ def _described(task: _Task, version: Version) -> Record:
 
 def _alias_warnings(task: _Task, champion: Version | None) -> list[str]:
     of_model = champion.version if champion else None
-    of_prompt = aliased_prompt_version(task.workspace, task.name) if task.versions else None
+    of_prompt = (
+        registry.aliased_prompt_version(task.workspace, task.name) if task.versions else None
+    )
     if of_prompt == of_model:
         return []
     return [
@@ -113,17 +104,22 @@ def _alias_warnings(task: _Task, champion: Version | None) -> list[str]:
 
 
 def promote(
-    task_file: Path, overrides: dict[str, Any], number: int, reason: str | None, by: str | None
+    task_file: _File,
+    version: int,
+    *,
+    reason: str | None = None,
+    by: str | None = None,
+    **settings: Any,
 ) -> Record:
-    """Make any version the champion, with a warning if its run or the gate spoke against it."""
-    with _locked(task_file, overrides) as task:
-        version = task.numbered(number)
-        warnings = _against(_described(task, version))
+    """Make `version` the champion, and end the hold of any rollback. `by` is by default the login."""
+    with _locked(task_file, settings) as task:
+        chosen = task.numbered(version)
+        warnings = _against(_described(task, chosen))
         for warning in warnings:
             say(f"Warning: {warning}")
-        made = finish_release(task.workspace, task.name)
-        if not made or made.action != "promote" or made.version != version.version:
-            made = _release(task, version, "promote", reason, by)
+        made = registry.finish_release(task.workspace, task.name)
+        if not made or made.action != "promote" or made.version != chosen.version:
+            made = _release(task, chosen, "promote", reason, by)
         return _outcome(task, made) | {"warnings": warnings}
 
 
@@ -140,11 +136,11 @@ def _against(version: Record) -> list[str]:
 
 
 def rollback(
-    task_file: Path, overrides: dict[str, Any], reason: str | None, by: str | None
+    task_file: _File, *, reason: str | None = None, by: str | None = None, **settings: Any
 ) -> Record:
-    """Go back to the previous champion. After a rollback that was cut short, only finish that."""
-    with _locked(task_file, overrides) as task:
-        cut_short = finish_release(task.workspace, task.name)
+    """Go back to the champion before this one. No refresh promotes until the next `promote`."""
+    with _locked(task_file, settings) as task:
+        cut_short = registry.finish_release(task.workspace, task.name)
         if cut_short and cut_short.action == "rollback":
             return _outcome(task, cut_short)
         champion = task.champion()
@@ -170,8 +166,8 @@ def _replaced_by(task: _Task, number: int) -> int | None:
 def _release(
     task: _Task, version: Version, action: str, reason: str | None, by: str | None
 ) -> Release:
-    classifier_of(task.workspace, version)  # Refuses a version whose files are lost.
-    return release(task.workspace, version, action, by or getpass.getuser(), reason or "")
+    registry.classifier_of(task.workspace, version)  # Refuses a version whose files are lost.
+    return registry.release(task.workspace, version, action, by or getpass.getuser(), reason or "")
 
 
 def _outcome(task: _Task, made: Release) -> Record:
