@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel, TypeAdapter
 
-from fairjudge.connectors.orchestration.pools import GPU_STAGE, PoolRun, run_on_pool
+from fairjudge.connectors.orchestration.pools import GPU_STAGE, run_on_pool
 from fairjudge.connectors.sources.snapshots import sent_folder
 from fairjudge.connectors.store.files import write_text
 from fairjudge.errors import FairjudgeError
@@ -63,7 +63,7 @@ def call_on_pool(
     if not job.models.calls.file:
         job.models.calls.share_through(files[0].with_suffix(".calls"))
     with ExitStack() as cleanup:
-        runs = []
+        runs = {}
         for file, (name, arguments) in zip(files, calls.items(), strict=True):
             cleanup.callback(file.unlink, missing_ok=True)
             cleanup.callback(file.with_suffix(REPLY_SUFFIX).unlink, missing_ok=True)
@@ -75,7 +75,7 @@ def call_on_pool(
                 arguments=of_arguments.dump_python(arguments, mode="json"),
             )
             write_text(file, handoff.model_dump_json())
-            runs.append(PoolRun(name, {"stage": stage.__name__, "handoff": str(file)}))
+            runs[name] = {"stage": stage.__name__, "handoff": str(file)}
         faults = run_on_pool(GPU_STAGE, runs, job.settings.worker_wait)
         return [
             fault or of_result.validate_json(file.with_suffix(REPLY_SUFFIX).read_bytes())

@@ -2,9 +2,8 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -27,33 +26,26 @@ _POLL_SECONDS = 1.0
 _ERRORS = {kind.__name__: kind for kind in (InputError, ModelError, FairjudgeError)}
 
 
-@dataclass(frozen=True)
-class PoolRun:
-    """A flow run to start on a work pool."""
-
-    name: str
-    parameters: dict[str, Any]
-
-
 def run_name(text: str) -> str:
     """Prefect refuses names that hold some characters, and takes braces for a template."""
     return re.sub(r"[/%&><{}]", "_", text)
 
 
 def run_on_pool(
-    deployment: str, runs: Sequence[PoolRun], wait: float
+    deployment: str, runs: Mapping[str, dict[str, Any]], wait: float
 ) -> list[FairjudgeError | None]:
-    """Run them all, and return each one's error or None. A worker is awaited for `wait` seconds."""
+    """Start a run for each name and its parameters, and return each one's error or None.
+
+    A worker is awaited for `wait` seconds.
+    """
     start: Any = run_deployment
     started: list[UUID] = []
     with get_client(sync_client=True) as client:
         pool = _pool_of(client, deployment)
         try:
-            for run in runs:
-                name = run_name(run.name)
-                started.append(
-                    start(deployment, parameters=run.parameters, flow_run_name=name, timeout=0).id
-                )
+            for name, given in runs.items():
+                run = start(deployment, parameters=given, flow_run_name=run_name(name), timeout=0)
+                started.append(run.id)
             _wait(client, pool, started, wait)
         except BaseException:
             for run_id in started:
@@ -90,9 +82,8 @@ def _wait(client: SyncPrefectClient, pool: str, waiting: list[UUID], wait: float
         waiting = [run.id for run in runs if not (run.state and run.state.is_final())]
         if not waiting:
             return
-        if any(run.state_type == StateType.RUNNING for run in runs) or _workers_online(
-            client, pool
-        ):
+        is_running = any(run.state_type == StateType.RUNNING for run in runs)
+        if is_running or _workers_online(client, pool):
             unattended_since = None
         elif unattended_since is None:
             unattended_since = time.monotonic()

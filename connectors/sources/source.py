@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs
 
 import pyarrow as pa
@@ -64,19 +65,14 @@ class Source:
     def is_remote(self) -> bool:
         return is_address(self.address) and not self.address.startswith(SQLITE)
 
-    def read(
-        self,
-        wanted: Sequence[str],
-        comma_columns: Collection[str] | None = None,
-        fixed: Sequence[str] = (),
-    ) -> Grid:
-        """Read the whole table. `Format` explains the arguments.
+    def read(self, wanted: Sequence[str], **hints: Any) -> Grid:
+        """Read the whole table. `wanted` and the `hints` are fields of `Format`.
 
         Within `opening_once` it is parsed again only in search of a column that it lacked.
         """
         with opening_once() as opened:
             snapshot = self.snapshot(opened)
-            form = self._format(snapshot, wanted, comma_columns, fixed)
+            form = self._format(snapshot, wanted, hints)
             if snapshot.parsed:
                 earlier, grid = snapshot.parsed
                 known = {*map(plain, earlier.wanted), *grid.columns}
@@ -86,28 +82,19 @@ class Source:
             snapshot.parsed = (form, grid)
             return grid
 
-    def blocks(
-        self, wanted: Sequence[str], comma_columns: Collection[str] | None, fixed: Sequence[str]
-    ) -> Iterator[Grid]:
+    def blocks(self, wanted: Sequence[str], **hints: Any) -> Iterator[Grid]:
         """Read the same rows a block at a time, however many they are. Only a query has limits.
 
         It alone may have no end.
         """
         with opening_once() as opened:
             snapshot = self.snapshot(opened, is_limited=bool(self.query))
-            form = self._format(snapshot, wanted, comma_columns, fixed)
+            form = self._format(snapshot, wanted, hints)
             yield from TableReader(self.address, snapshot.files, form).blocks()
 
-    def _format(
-        self,
-        snapshot: Snapshot,
-        wanted: Sequence[str],
-        comma_columns: Collection[str] | None,
-        fixed: Sequence[str],
-    ) -> Format:
+    def _format(self, snapshot: Snapshot, wanted: Sequence[str], hints: dict[str, Any]) -> Format:
         table = None if snapshot.has_parts else self.table
-        commas = None if comma_columns is None else tuple(comma_columns)
-        return Format(tuple(wanted), table, self.encoding, self.decimal, commas, tuple(fixed))
+        return Format(wanted, table, self.encoding, self.decimal, **hints)
 
     def snapshot(self, opened: Opened, *, is_limited: bool = True) -> Snapshot:
         """Bring the rows into files on this machine, unless this job has already done so."""

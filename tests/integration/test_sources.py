@@ -238,7 +238,7 @@ def test_a_query_with_huge_cells_is_refused_from_its_first_rows(tmp_path):
     file = sqlite_of(tmp_path / "l.db", t=[["a"]])
     source = Source(str(file), query=f"{endless} SELECT hex(zeroblob(500000)) AS b FROM n")
     with pytest.raises(InputError, match="limit of 100,000 characters"):
-        list(source.blocks([], None, ()))
+        list(source.blocks([]))
 
 
 def test_a_query_can_only_read(postgres, tmp_path):
@@ -317,7 +317,7 @@ def test_duckdb_refuses_huge_cells_from_its_first_rows(tmp_path):
     duckdb.connect(tmp_path / "l.duckdb").close()
     query = "SELECT repeat(range::text, 1000000) AS b FROM range(5000)"
     with pytest.raises(InputError, match="longer than the limit of 100,000 characters"):
-        list(Source(str(tmp_path / "l.duckdb"), query=query).blocks([], None, ()))
+        list(Source(str(tmp_path / "l.duckdb"), query=query).blocks([]))
 
 
 def test_an_endless_query_is_refused_even_in_blocks(tmp_path):
@@ -325,7 +325,7 @@ def test_an_endless_query_is_refused_even_in_blocks(tmp_path):
     query = f"WITH RECURSIVE n(a) AS (VALUES (1) UNION ALL SELECT a + 1 FROM n) SELECT {columns}"
     source = Source(str(sqlite_of(tmp_path / "l.db", t=[["a"]])), query=f"{query} FROM n -- all")
     with pytest.raises(InputError, match="more than 30,000,000 cells"):
-        list(source.blocks([], None, ()))
+        list(source.blocks([]))
 
 
 def test_a_killed_jobs_rows_are_private_and_are_removed():

@@ -37,9 +37,9 @@ def gpu_pool_in_this_process(monkeypatch):
     stages = []
 
     def run_on_pool(deployment, runs, wait):
-        for run in runs:
-            stages.append(run.parameters["stage"])
-            gpu_stage_flow.fn(**run.parameters)
+        for parameters in runs.values():
+            stages.append(parameters["stage"])
+            gpu_stage_flow.fn(**parameters)
         return [None] * len(runs)
 
     monkeypatch.setattr("fairjudge.tasks.handoff.run_on_pool", run_on_pool)

@@ -27,7 +27,7 @@ def test_a_pooled_fit_follows_the_gpu_workers_hardware(tmp_path, monkeypatch, gi
         asked.extend(runs)
         with pytest.MonkeyPatch.context() as on_worker:
             pretend_gpu(on_worker, gibibytes)
-            gpu_stage_flow.fn(**runs[0].parameters)
+            gpu_stage_flow.fn(**next(iter(runs.values())))
         return [None]
 
     monkeypatch.setattr("fairjudge.tasks.handoff.run_on_pool", run_on_pool)

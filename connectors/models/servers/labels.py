@@ -2,12 +2,12 @@
 
 A label that a list leaves out is less likely than the list's last entry, and than all that the list
 leaves over. It is scored just below the lesser of the two.
+After the scores comes a 1 if any of them is such a bound, and else a 0.
 """
 
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
 
@@ -26,15 +26,6 @@ _OPENERS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class LabelScores:
-    """One prompt's log-probability for each label."""
-
-    scores: list[float]
-    bounded: bool
-    """Whether a label's score is only an upper bound."""
-
-
 class Continuations:
     """Follows each label token by token, with one call for each distinct point on the way."""
 
@@ -43,7 +34,7 @@ class Continuations:
         self.may_confuse_tokens = False
         """Whether the server seems to list ` yes` as `yes`, where another token has that text too."""
 
-    def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
+    def __call__(self, ask: Callable[[str], Top], labels: Sequence[str]) -> list[float]:
         """`ask(text)` gives the likeliest tokens after the prompt followed by `text`."""
         ask = cache(ask)
         # As in the local engine, a label that begins another is scored with its line break.
@@ -100,7 +91,7 @@ def _starts(top: Top, words: list[str]) -> list[tuple[str, str]]:
     ]
 
 
-def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> LabelScores:
+def first_token(ask: Callable[[str], Top], labels: Sequence[str]) -> list[float]:
     """For chat routes, which cannot be told how a reply begins: the first token has to decide."""
     top = ask("")
     words = [label.lower() for label in labels]
@@ -139,7 +130,7 @@ def check_first_tokens(labels: Sequence[str]) -> None:
 
 def _checked(
     scores: list[float], whole: list[bool], labels: Sequence[str], top: Top
-) -> LabelScores:
+) -> list[float]:
     # If a mere bound leads, the model's answer is not known.
     if not whole[int(np.argmax(scores))]:
         likeliest = ", ".join(map(repr, sorted(top, key=top.__getitem__, reverse=True)[:5]))
@@ -148,4 +139,4 @@ def _checked(
             f"({likeliest}), so there is no prediction to make. Change --label-words or "
             "--instruction, add or leave out --chat, or use a model that does not think first."
         )
-    return LabelScores(scores, not all(whole))
+    return [*scores, float(not all(whole))]

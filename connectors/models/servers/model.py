@@ -184,8 +184,7 @@ class ServerModel:
 
         if self._reads_text:
             return [*scores_from_text(self._whole_text(prompt, labels), labels), 0.0]
-        reading = (first_token if self._dialect.chat else self._continuations)(ask, labels)
-        return [*reading.scores, float(reading.bounded)]
+        return first_token(ask, labels) if self._dialect.chat else self._continuations(ask, labels)
 
     def _whole_text(self, prompt: str, labels: Sequence[str]) -> str:
         """A chat reply that was cut before its answer is asked for again, with room to think."""

@@ -94,8 +94,8 @@ def answer_on_pool(
 
 def _run_flow(job: Job, deployment: str, name: str, **parameters: Any) -> None:
     say("Handed to the work pools. Prefect's UI shows the progress; Ctrl-C cancels it.")
-    run = pools.PoolRun(name, {**parameters, "module_folders": job.models.module_folders})
-    [fault] = pools.run_on_pool(deployment, [run], job.settings.worker_wait)
+    parameters["module_folders"] = job.models.module_folders
+    [fault] = pools.run_on_pool(deployment, {name: parameters}, job.settings.worker_wait)
     if fault:
         raise fault
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -29,18 +30,18 @@ class NewRows:
     """A column that is not among these stays as it is written."""
 
     def read(self, rows: Source) -> Grid:
-        return rows.read(*self._hints)
+        return rows.read(**self._hints)
 
     def blocks(self, rows: Source) -> Iterator[Grid]:
-        return rows.blocks(*self._hints)
+        return rows.blocks(**self._hints)
 
     @property
-    def _hints(self) -> tuple[Sequence[str], Sequence[str] | None, Sequence[str]]:
-        """The wanted columns, those with decimal commas, and those of a file without a header."""
+    def _hints(self) -> dict[str, Any]:
         dataset = DATASETS.get(self.source)
         fixed = dataset.columns if dataset and not dataset.has_header else ()
         commas = self.reading.with_decimal_commas(self.columns) if self.reading.decimal else None
-        return [*self.columns, *(dataset.columns if dataset else ())], commas, fixed
+        wanted = [*self.columns, *(dataset.columns if dataset else ())]
+        return {"wanted": wanted, "comma_columns": commas, "fixed": fixed}
 
     def values(self, grid: Grid, others: Sequence[str] = ()) -> tuple[Columns, Oddities]:
         """Return the needed columns, and those of `others` that the rows have. Null where empty."""
