@@ -90,7 +90,7 @@ def test_a_prompts_flipped_pairs_are_written(workspace, tmp_path):
         ({"prediction": "merit"}, "holds scores"),
         ({"min_share": 0.499}, "fewer than two groups"),
         ({"schedule": "0 3 31 2 *"}, "never comes"),
-        ({"source": "nowhere.csv"}, "is not a file"),
+        ({"source": "nowhere.csv"}, "does not exist"),
     ],
 )
 def test_a_fault_shows_before_the_flow_starts(workspace, monkeypatch, changes, message):

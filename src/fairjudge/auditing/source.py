@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from fairjudge.connectors.sources.source import MissingSourceError, source_of
+from fairjudge.connectors.sources.source import source_of
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
@@ -65,9 +65,8 @@ class Source:
         """Read a column in which `flag` needs numbers. They are null where a cell is empty."""
         cells = self.cells(column)
         # The reader has settled the decimal mark. A stray 0,5 must not turn 0.125 into 125.
-        numbers = NumberParser(unit=NumberParser.learn(cells.drop_nulls().unique()).unit).parse(
-            cells
-        )
+        unit = NumberParser.learn(cells.drop_nulls().unique()).unit
+        numbers = NumberParser(unit=unit).parse(cells)
         is_unread = cells.is_not_null() & numbers.is_null()
         is_percent = cells.str.contains("%").fill_null(False)
         if is_percent.sum() < cells.count():  # 45% among numbers such as 0.45, or among 45.
@@ -104,12 +103,7 @@ def read_source(settings: AuditSettings, grid: Grid | None = None) -> Source:
     named = {role: getattr(settings, role) for role in ("prediction", "label", "count", "by")}
     if grid is None:
         wanted = [*named.values(), settings.named_person, *settings.group]
-        try:
-            grid = source_of(settings).read([name for name in wanted if name])
-        except MissingSourceError:
-            raise InputError(
-                f"{settings.source} is not a file. Give the path of a table of answers."
-            ) from None
+        grid = source_of(settings).read([name for name in wanted if name])
     columns = {role: name and grid.find(name, f"--{role}") for role, name in named.items()}
     spelled = spell_table(grid, settings, columns["label"] or columns["prediction"] or "")
     source = Source(settings, grid, spelled, **columns)
