@@ -44,6 +44,6 @@ def gpu_stage_flow(stage: str, handoff: str) -> None:
     [function] = [function for function in _STAGES if function.__name__ == stage]
     of_arguments, of_result = adapters_of(function)
     with open_job(call.settings, call.module_folders, call.sent) as job:
-        job.models.calls.file = place_of(call.call_count)
+        job.models.calls.folder = place_of(call.call_count)
         result = function(job, *of_arguments.validate_python(call.arguments))
         write_json(file.with_suffix(REPLY_SUFFIX), of_result.dump_python(result, mode="json"))

@@ -29,7 +29,7 @@ class Handoff(BaseModel):
     module_folders: list[str]
     sent: str | None
     call_count: str
-    """The file in which all of the job's processes count towards `--max-calls`."""
+    """The folder in which all of the job's processes count towards `--max-calls`."""
     arguments: list[Any]
 
 
@@ -60,7 +60,7 @@ def call_on_pool(
     """
     of_arguments, of_result = adapters_of(stage)
     files = [job.workspace.handoffs / f"{uuid.uuid4().hex}.json" for _ in calls]
-    if not job.models.calls.file:
+    if not job.models.calls.folder:
         job.models.calls.share_through(files[0].with_suffix(".calls"))
     with ExitStack() as cleanup:
         runs = {}
@@ -71,7 +71,7 @@ def call_on_pool(
                 settings=job.settings,
                 module_folders=list(job.models.module_folders),
                 sent=sent or sent_folder(),
-                call_count=str(job.models.calls.file),
+                call_count=str(job.models.calls.folder),
                 arguments=of_arguments.dump_python(arguments, mode="json"),
             )
             write_text(file, handoff.model_dump_json())

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
-from upath import UPath
 
 from fairjudge.addresses import Place, is_bucket
 from fairjudge.connectors.orchestration.faults import causes
@@ -87,14 +86,16 @@ def write_json(path: Place, document: Any) -> None:
     write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
-def create_if_absent(place: UPath, content: bytes) -> bool:
-    """Of all the processes that try this at once, the bucket lets only one succeed."""
+def create_if_absent(file: Place) -> bool:
+    """Make an empty file. Of all the processes that try this at once, only one succeeds."""
     try:
-        place.fs.pipe_file(place.path, content, mode="create")
-    except FileExistsError:
-        return False
+        if isinstance(file, Path):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch(exist_ok=False)
+        else:
+            file.fs.pipe_file(file.path, b"", mode="create")
     except OSError:  # S3 has another error for the loser of two that came at the same moment.
-        if place.exists():
+        if file.exists():
             return False
         raise
     return True

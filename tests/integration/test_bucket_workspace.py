@@ -66,7 +66,7 @@ def test_processes_share_one_cap_on_calls(bucket):
     first, second = CallCount(), CallCount()
     assert first.take(5)
     first.share_through(place_of(f"{bucket}/a.calls"))
-    second.file = first.file
+    second.folder = first.folder
     assert [count.take(5) for count in (second, first) * 3] == [True] * 4 + [False] * 2
 
 

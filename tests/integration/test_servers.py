@@ -182,7 +182,7 @@ def test_processes_that_share_a_count_share_one_cap(tmp_path):
 
     def count_of_a_worker():
         calls = CallCount()
-        calls.file = tmp_path / "calls"
+        calls.folder = tmp_path / "calls"
         return calls
 
     with serve(mock := Mock()) as url:

@@ -3,15 +3,12 @@
 import os
 import re
 import threading
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
 import tenacity
-from filelock import FileLock
 from requests.adapters import HTTPAdapter
-from upath import UPath
 from urllib3 import Retry
 from urllib3.exceptions import InvalidHeader
 
@@ -30,49 +27,34 @@ _TIMEOUTS = (10, 600)
 
 
 class CallCount:
-    """Kept in memory, until the run's stages go to other processes.
-
-    Then it is a file's length or, in a bucket, which cannot append, a folder with a file for each call.
-    """
+    """Counts in memory, and once stages go to other processes, by a file for each call."""
 
     def __init__(self) -> None:
-        self.file: Place | None = None
-        self._owns_file = False
+        self.folder: Place | None = None
+        self._owns_folder = False
         self._made = 0
         self._lock = threading.Lock()
 
-    def share_through(self, file: Place) -> None:
-        if isinstance(file, Path):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(bytes(self._made))
-        elif self._made:
-            (file / str(self._made)).write_bytes(b"")
-        self.file = file
-        self._owns_file = True
+    def share_through(self, folder: Place) -> None:
+        if self._made:
+            create_if_absent(folder / str(self._made))
+        self.folder = folder
+        self._owns_folder = True
 
     def close(self) -> None:
-        if self.file and self._owns_file:
-            remove(self.file)
+        if self.folder and self._owns_folder:
+            remove(self.folder)
 
     def take(self, cap: int) -> bool:
         """Count one more call, unless the cap is reached."""
         with self._lock:
-            if self.file is None:
-                is_allowed = self._made < cap
-                self._made += is_allowed
-                return is_allowed
-            if not isinstance(self.file, Path):
-                return self._take_a_number(self.file, cap)
-            with FileLock(self.file.with_name("calls.lock")), self.file.open("ab") as calls:
-                return calls.tell() < cap and bool(calls.write(b"."))
-
-    def _take_a_number(self, folder: UPath, cap: int) -> bool:
-        self._made = self._made or max((int(file.name) for file in folder.glob("*")), default=0)
-        while self._made < cap:
-            self._made += 1
-            if create_if_absent(folder / str(self._made), b""):
-                return True
-        return False
+            if self.folder and not self._made:
+                self._made = max((int(file.name) for file in self.folder.glob("*")), default=0)
+            while self._made < cap:
+                self._made += 1
+                if not self.folder or create_if_absent(self.folder / str(self._made)):
+                    return True
+            return False
 
 
 class _Transient(Exception):
