@@ -7,7 +7,7 @@ _HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 def bypass_proxy() -> None:
-    """Through the environment, which Prefect's and MLflow's clients and our workers all read."""
+    """Add loopback to `NO_PROXY`, which Prefect's and MLflow's clients and our workers all read."""
     proxies = getproxies_environment()
     listed = [host.strip() for host in proxies.pop("no", "").split(",") if host.strip()]
     if proxies and "*" not in listed:

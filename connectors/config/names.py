@@ -11,7 +11,7 @@ def plain_name(text: str) -> str:
 
 
 def distinct_name(text: str) -> str:
-    """The same, but texts that differ only in letters that are not allowed get different names."""
+    """Make a plain name that differs even for texts that differ only in forbidden letters."""
     text = unicodedata.normalize("NFC", text)
     if text.isascii():
         return plain_name(text)

@@ -144,18 +144,18 @@ def _if_in(folder: Path, name: str) -> str:
     return str(path) if path.exists() else name
 
 
-def write_task_file(path: Path, settings: Settings, found: dict[str, Any]) -> None:
-    """Write the settings that were given, with `found` filling in those that were worked out."""
+def write_task_file(path: Path, settings: Settings, worked_out: dict[str, Any]) -> None:
+    """Write the settings that were given, and those that were `worked_out`."""
     if path.exists():
         raise InputError(f"{path} already exists. Remove it, or give --write-task another name.")
     if path.suffix not in SUFFIXES:
         raise InputError(f"--write-task {path} must end in .yaml.")
-    values = settings.model_dump(mode="json") | found
+    values = settings.model_dump(mode="json") | worked_out
     source = Path(settings.source)
     folder = path.resolve().parent
     if source.is_absolute() and source.is_relative_to(folder):
         values["source"] = source.relative_to(folder).as_posix()
-    chosen = {*settings.model_fields_set, *found}
+    chosen = {*settings.model_fields_set, *worked_out}
     parts = ["# A fairjudge task. Flags on the command line override what is set here.\n"]
     for name, field in Settings.model_fields.items():
         value = values[name] if name in chosen else field.default

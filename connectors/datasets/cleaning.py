@@ -80,7 +80,7 @@ def split_rows(
     stable: bool = False,
     kept: Mapping[int, str] = {},
 ) -> tuple[pa.Table, list[dict[str, Any]]]:
-    """From `cleaned` and `screened`: the rows kept, and a count of the others by reason."""
+    """Split the rows of `screened`. Return those kept, and a count of the others by reason."""
     shares = {"test": test_share, "validation": validation_share}
     connection.execute(statement("split_stable" if stable else "split"), shares)
     if kept:

@@ -103,7 +103,8 @@ def stored_scorer(
     store: Workspace | Memory, model: Model, labels: Sequence[str], depths: Sequence[int] = ()
 ) -> Iterator[StoredScorer]:
     """Open the scores that `store` holds for this model and these label words."""
-    key, dtype = digest(model.key, list(labels), *depths), np.float32 if depths else np.float64
+    key = digest(model.key, list(labels), *depths)
+    dtype = np.float32 if depths else np.float64
     if isinstance(store, Workspace):
         with VectorCache(store.scores / key, dtype) as cache:
             yield StoredScorer(model, labels, cache, depths)

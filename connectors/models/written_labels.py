@@ -85,7 +85,7 @@ def _goes_back(lines: Sequence[str]) -> bool:
 
 
 def _label_in_json(text: str, words: Sequence[str]) -> str | None:
-    """That of the field which is named as the answer, or of the only field."""
+    """Read the label of the field which is named as the answer, or of the only field."""
     try:
         fields, _ = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode(text)
     except (ValueError, RecursionError):

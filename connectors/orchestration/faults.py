@@ -46,7 +46,7 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def is_transient(error: BaseException) -> bool:
-    """A dropped connection, a timeout, a busy database or a stale network mount."""
+    """Tell whether it is a dropped connection, a timeout, a busy database or a stale network mount."""
     import requests  # Late, because every command imports this module first.
 
     return not isinstance(error, InputError) and any(

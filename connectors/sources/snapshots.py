@@ -85,7 +85,7 @@ def copy_in(sent: Place, original: Place) -> Place:
 
 
 def copy_or_original(place: Place) -> Place:
-    """On a worker, the copy that came with the job. `place` is as the sender knows it."""
+    """Give the copy that came with the job, if any. `place` is as the sender knows it."""
     if (sent := sent_folder()) and (copy := copy_in(place_of(sent), place)).exists():
         return copy
     return place

@@ -40,7 +40,7 @@ def publish(
 
 
 def read_records(workspace: WorkspacePaths) -> list[Record]:
-    """For each finished run, its facts (`run`) and the file of each of its tables (`tables`)."""
+    """Give each finished run's facts (`run`) and the file of each of its tables (`tables`)."""
     records = map(read_json_if_whole, workspace.records.glob(_RECORDS))
     return [record for record in records if record]
 

@@ -42,19 +42,19 @@ def naming_bucket_faults(
 
 
 def digest(*parts: Any) -> str:
-    """A name for whatever `parts` determine."""
+    """Make a name for whatever `parts` determine."""
     canonical = json.dumps(parts, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
 
 def file_sha256(path: Path) -> str:
-    """Of the content: a gzipped file hashes like the file inside it."""
+    """Hash the content. A gzipped file hashes like the file inside it."""
     with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def partial_name() -> str:
-    """For a file that is not finished. `fairjudge disk` knows these names."""
+    """Name a file that is not finished. `fairjudge disk` knows these names."""
     return f".{uuid.uuid4().hex}.partial"
 
 
@@ -102,8 +102,8 @@ def create_if_absent(file: Place) -> bool:
 
 
 def copy_tree(origin: Place, target: Place) -> None:
-    """A file, or all that is in a folder."""
-    files = [origin] if origin.is_file() else [one for one in origin.rglob("*") if one.is_file()]
+    """Copy a file, or all that is in a folder."""
+    files = [origin] if origin.is_file() else [path for path in origin.rglob("*") if path.is_file()]
     for file in files:
         with (
             replacing(target.joinpath(*file.parts[len(origin.parts) :])) as partial,
@@ -114,7 +114,7 @@ def copy_tree(origin: Place, target: Place) -> None:
 
 
 def remove(place: Place) -> None:
-    """A file or a folder, if it is there."""
+    """Delete a file or a folder, if it is there."""
     if not isinstance(place, Path):
         with suppress(FileNotFoundError):
             place.fs.rm(place.path, recursive=True)
@@ -125,12 +125,12 @@ def remove(place: Place) -> None:
 
 
 def read_at_once(file: Place) -> bytes:
-    """From a bucket in one request, so that it does not matter if the file is replaced meanwhile."""
+    """Read in one request, so that it does not matter if a bucket's file is replaced meanwhile."""
     return file.read_bytes() if isinstance(file, Path) else bytes(file.fs.cat_file(file.path))
 
 
 def read_json_if_whole(path: Place) -> Any:
-    """None if the file is missing or damaged."""
+    """Return None if the file is missing or damaged."""
     try:
         return json.loads(read_at_once(path))
     except (FileNotFoundError, ValueError):
@@ -168,7 +168,7 @@ def require_writable(folder: Place, flag: str) -> None:
 
 
 def cache_folder(root: Place) -> Path:
-    """For what a workspace keeps on each machine. A local workspace keeps that itself."""
+    """Give the folder for what a workspace keeps on each machine. A local one keeps that itself."""
     return root if isinstance(root, Path) else user_cache_path("fairjudge") / digest(str(root))
 
 

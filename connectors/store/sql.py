@@ -32,5 +32,5 @@ def connect(path: Path | None = None, *, read_only: bool = False) -> Connection:
 
 
 def literal(text: object) -> str:
-    """For the places where DuckDB takes no bound parameter, such as a view's definition."""
+    """Quote text for where DuckDB takes no bound parameter, such as a view's definition."""
     return "'" + str(text).replace("'", "''") + "'"

@@ -39,7 +39,7 @@ class VectorCache:
         self._next_write = 0.0
         seen: set[Place] = set()
         # A shard that vanishes was merged into a newer one, which the next listing finds.
-        while folder and (unseen := {folder / one.name for one in folder.glob("*.parquet")} - seen):
+        while folder and (unseen := {folder / new.name for new in folder.glob("*.parquet")} - seen):
             seen |= unseen
             for shard in sorted(unseen, key=str):
                 self._load(shard)

@@ -29,7 +29,7 @@ N = TypeVar("N")
 
 @cache
 def _code_digest() -> str:
-    """Of the whole package, so that no table is reused that other code might make otherwise."""
+    """Hash the whole package, so that no table is reused that other code might make otherwise."""
     walk = os.walk(str(resources.files("fairjudge")), followlinks=True)
     paths = sorted(Path(folder, name) for folder, _, names in walk for name in names)
     return files.digest(
@@ -99,7 +99,7 @@ class Workspace(WorkspacePaths):
         return self.root / table.file
 
     def has(self, table: TableRef) -> bool:
-        """False too for a file that was cut short, so that its stage makes it again."""
+        """Tell whether the table is there and whole. If it is not, its stage makes it again."""
         return files.is_whole_parquet(self.path_of(table))
 
     def has_with_note(self, table: TableRef, *siblings: str) -> bool:

@@ -133,6 +133,6 @@ def find_column(name: str, columns: Sequence[str], flag: str, source: str) -> st
 
 
 def as_cells(values: Sequence[str | None] | pa.Array) -> pa.Array:
-    """Trimmed text, null where empty."""
+    """Trim the texts, and make the empty ones null."""
     text = pc.utf8_trim_whitespace(pa.array(values, pa.string()))
     return pc.if_else(pc.equal(text, ""), None, text)

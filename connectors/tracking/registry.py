@@ -19,7 +19,8 @@ from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
 from fairjudge.model.head import threshold_of
 
 ALIAS = "champion"
-DECISION, REASON = "gate.decision", "gate.reason"
+DECISION = "gate.decision"
+REASON = "gate.reason"
 LONGEST_PROMPT = 100_000
 GATE = "the gate"
 _PREFIX = "release."
@@ -70,7 +71,8 @@ def register(
     """Add a run's prompt and its model as new versions. No alias moves."""
     from mlflow.exceptions import MlflowException
 
-    client, model_name = open_client(workspace), f"{name}-model"
+    client = open_client(workspace)
+    model_name = f"{name}-model"
     with lock_at(workspace.lock_file("registry")):
         # `register_prompt` and the calls that link one would also open a store in the current folder.
         for create, new in (

@@ -41,9 +41,9 @@ from fairjudge.refreshing.state import refresh_settings
 from fairjudge.report.notebook import ShownResult
 from fairjudge.report.survey import describe_job, describe_study_cost
 from fairjudge.settings import Settings
+from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.declaring import parse
-from fairjudge.settings.field_types import absolute_source
-from fairjudge.tasks.audit import audit_settings, audit_workspace, checked_ahead
+from fairjudge.tasks.audit import audit_workspace, checked_ahead
 from fairjudge.tasks.ingest import ingest_ahead, table_unstored
 from fairjudge.tasks.opening import open_job, reading_privately
 
@@ -65,15 +65,16 @@ def run(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, An
         job, table = ingest_ahead(given, pooled=deployed)
         inspection = inspect_job(job, table)
         check_models(job, inspection)
-        own = job.settings
-        if own.out:
-            require_safe_to_write(own.out, [own.source, own.unlabelled, own.prompt, own.swap])
-        say("\n".join(describe_job(own, inspection, with_warnings=own.defaults == "run")))
+        chosen = job.settings
+        if chosen.out:
+            inputs = [chosen.source, chosen.unlabelled, chosen.prompt, chosen.swap]
+            require_safe_to_write(chosen.out, inputs)
+        say("\n".join(describe_job(chosen, inspection, with_warnings=chosen.defaults == "run")))
         if deployed:
             return ShownResult(_read(run_deployed(job)))
         open_experiment(job.workspace)
         folders = job.models.module_folders
-        return ShownResult(_read(run_here(select_flow, settings=own, module_folders=folders)))
+        return ShownResult(_read(run_here(select_flow, settings=chosen, module_folders=folders)))
 
 
 def fit(source: Any, *, deployed: bool = False, **settings: Any) -> dict[str, Any]:
@@ -92,19 +93,15 @@ def audit(source: Any, **settings: Any) -> dict[str, Any]:
     protected column with `group`; `label`, `max_gap` and `by` are optional. With a `classifier` or a
     `prompt`, that gives the answers, and is put to the swap test.
     """
-    settings, folders = _named(settings), [str(Path.cwd())]
     with ExitStack() as stack:
         if not isinstance(source, str | os.PathLike):
             source = _stored_frame(source, stack)
-        if is_task_file(source):
-            own = audit_settings(Path(source).expanduser(), settings)
-            folders.insert(0, str(Path(source).expanduser().resolve().parent))
-        else:
-            own = audit_settings(None, {"source": absolute_source(os.fspath(source))} | settings)
-        workspace = stack.enter_context(audit_workspace(own))
-        stack.enter_context(checked_ahead(own, folders))
+        values, folders = _settings_of(source)
+        given = parse(AuditSettings, values | _named(settings))
+        workspace = stack.enter_context(audit_workspace(given))
+        stack.enter_context(checked_ahead(given, folders))
         open_experiment(workspace)  # While Prefect's server starts.
-        overrides = own.model_dump(mode="json")
+        overrides = given.model_dump(mode="json")
         path = run_here(audit_flow, task_file=None, overrides=overrides, module_folders=folders)
     return ShownResult(_read(path))
 
@@ -204,11 +201,16 @@ def _job_for(source: Any, settings: dict[str, Any], deployed: bool = False) -> I
             source = _stored_frame(
                 source, stack, WorkspacePaths(workspace).frames if deployed else None
             )
-        values, folders = {"source": os.fspath(source)}, []
-        if is_task_file(source):
-            task_file = Path(source).expanduser()
-            values, folders = read_task(task_file), [str(task_file.resolve().parent)]
+        values, folders = _settings_of(source)
         yield stack.enter_context(open_job(parse(Settings, values | settings), folders))
+
+
+def _settings_of(source: str | os.PathLike[str]) -> tuple[dict[str, Any], list[str]]:
+    """Give the settings that a source brings along, and the folders of its `python:` modules."""
+    if not is_task_file(source):
+        return {"source": os.fspath(source)}, []
+    task_file = Path(source).expanduser()
+    return read_task(task_file), [str(task_file.resolve().parent)]
 
 
 def _stored_frame(frame: Any, until: ExitStack, where_workers_see: Path | None = None) -> Path:

@@ -25,7 +25,8 @@ def say(text: str) -> None:
 @contextmanager
 def quiet() -> Iterator[None]:
     """Say nothing while the block runs."""
-    before, console.quiet = console.quiet, True
+    before = console.quiet
+    console.quiet = True
     try:
         yield
     finally:
@@ -33,7 +34,7 @@ def quiet() -> Iterator[None]:
 
 
 def duration(seconds: float) -> str:
-    """As a person would say it, such as `3 min`."""
+    """Word a duration as a person would, such as `3 min`."""
     for unit, length in (("days", 86_400), ("hours", 3_600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
@@ -53,7 +54,8 @@ class Bar:
         self.update(self.done + amount, self.total and max(self.total, self.done + amount))
 
     def update(self, done: float, total: float) -> None:
-        self.done, self.total = done, total
+        self.done = done
+        self.total = total
         if total and (watch := watcher.get()):
             watch(self._title, min(done / total, 0.99))
         self._display.update(self._task, completed=done, total=total or None)

@@ -92,7 +92,7 @@ def _as_text(text: str) -> str:
 
 
 def chat_messages(prompt: str, system: str | None) -> list[dict[str, str]]:
-    """In OpenAI's form."""
+    """Write a prompt as messages in OpenAI's form."""
     contents = {"system": system, "user": prompt}
     return [{"role": role, "content": text} for role, text in contents.items() if text]
 

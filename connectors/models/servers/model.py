@@ -94,7 +94,7 @@ class ServerModel:
         say(f"Asking {name} at {root}, on its {self.route} route")
 
     def _choose_route(self, settings: ModelSettings) -> None:
-        """Once, before any score: the routes give the model different prompts."""
+        """Choose once, before any score, because the routes give the model different prompts."""
         if settings.uses_chat and settings.route == "completions":
             raise InputError("--chat and --system need the server's chat route. Leave out --route.")
         if settings.route == "structured" and not self._reads_text:

@@ -45,7 +45,7 @@ def top_tokens(reply: Any, root: str) -> Top:
 
 
 def written_text(reply: Any) -> str:
-    """Empty if the model wrote nothing, or refused."""
+    """Give the reply's text, which is empty if the model wrote nothing, or refused."""
     [choice, *_] = reply.get("choices") or [reply]
     message = choice.get("message") or {}
     content = message.get("content") or choice.get("text") or choice.get("response") or ""
@@ -55,7 +55,7 @@ def written_text(reply: Any) -> str:
 
 
 def finish_reason(reply: Any) -> str | None:
-    """Such as `stop`, `length` or `content_filter`."""
+    """Say why the reply ended, as in `stop`, `length` or `content_filter`."""
     [choice, *_] = reply.get("choices") or [reply]
     reason: str | None = choice.get("finish_reason") or choice.get("done_reason")
     return reason

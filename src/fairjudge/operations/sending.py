@@ -100,6 +100,6 @@ def parcel_for_one_job(workspace: WorkspacePaths) -> Iterator[Parcel]:
 
 
 def workers_out(workspace: WorkspacePaths, out: Place | None, usual: Place) -> Place:
-    """Where workers write: to `out`, unless that is a folder that they cannot see."""
+    """Let workers write to `out`, unless that is a folder that they cannot see."""
     is_hidden = isinstance(out, Path) and not isinstance(workspace.root, Path)
     return usual if out is None or is_hidden else out

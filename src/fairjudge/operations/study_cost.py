@@ -31,7 +31,8 @@ def study_cost(job: Job, study: Study, *, opens_models: bool) -> Record:
             # Of the model's name, only its kind changes an estimate.
             key = cell.settings.model_dump_json(exclude={"seed", "omega", "model"})
             key += str(cell.settings.model).partition(":")[1]
-            estimate = estimates[key] = estimates.get(key) or _estimate_or_fault(cell_job, notices)
+            estimate = estimates.get(key) or _estimate_or_fault(cell_job, notices)
+            estimates[key] = estimate
             if isinstance(estimate, str):
                 problems[estimate] += 1
             else:

@@ -102,7 +102,7 @@ def _files_of(source: Source | None) -> list[Path]:
 
 
 def _ends_line(file: Path) -> bool:
-    """True too for a kind of file that shows by itself when it is cut short."""
+    """Tell whether a text file ends its last line. Other kinds show by themselves if cut short."""
     if file.suffix.lower() not in _TEXT_SUFFIXES:
         return True
     with file.open("rb") as content:

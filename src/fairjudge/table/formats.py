@@ -105,7 +105,7 @@ class NumberFormat(BaseModel):
 
     @classmethod
     def learn(cls, values: Sequence[str], had_commas: bool) -> "NumberFormat | None":
-        """None unless most of the values are numbers."""
+        """Learn the format, or return None unless most of the values are numbers."""
         parts = [match.groupdict("") for match in map(_NUMBER.fullmatch, values) if match]
         if len(parts) <= len(values) / 2:
             return None
@@ -123,7 +123,7 @@ class NumberFormat(BaseModel):
         )
 
     def write_all(self, values: Sequence[str]) -> dict[str, str | None]:
-        """As `write`. Most columns hold plain numbers, which stay as they are and need no parsing."""
+        """Write each value. Plain numbers, which most columns hold, need no parsing."""
         stays_plain = self.write("0") == "0" and self.write("1000.5") == "1000.5"
         return {
             value: value if stays_plain and _PLAIN_NUMBER.fullmatch(value) else self.write(value)
@@ -131,7 +131,7 @@ class NumberFormat(BaseModel):
         }
 
     def write(self, value: str) -> str | None:
-        """The same number in this format. None if it is none, or could be another."""
+        """Write the same number in this format. None if it is none, or could be another."""
         text = value.replace("−", "-")
         if self.had_commas and _WITH_DECIMAL_COMMA.fullmatch(text):
             text = re.sub(r"(?<=\d)[. ](?=\d)", "", text).replace(",", ".")
@@ -180,7 +180,7 @@ class DateFormat(BaseModel):
 
     @classmethod
     def learn(cls, values: Sequence[str]) -> "DateFormat | None":
-        """None unless most of the values are dates of one format."""
+        """Learn the format, or return None unless most of the values are dates of one format."""
         parts = list(filter(None, map(_DateParts.of, values)))
         fits = Counter(form for part in parts for form in _readings_of(part.day))
         most = max(fits.values(), default=0)
@@ -196,7 +196,7 @@ class DateFormat(BaseModel):
         )
 
     def write_all(self, values: Sequence[str]) -> dict[str, str | None]:
-        """The same moments in this format. None for one that is none, or could be another."""
+        """Write the same moments in this format. None for one that is none, or could be another."""
         parts = {value: _DateParts.of(value) for value in values}
         days = _days_of({part.day for part in parts.values() if part}, self.days)
         written = {text: self._day(text, day) for text, day in days.items()}

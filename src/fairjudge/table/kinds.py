@@ -59,7 +59,7 @@ class Profile:
 
     @cached_property
     def parser(self) -> Parser | None:
-        """That which reads it, if it holds numbers or dates. A few words among them do no harm."""
+        """Find what reads it, if it holds numbers or dates. A few words among them do no harm."""
         if self._sample.str.contains("[0-9]").sum() <= len(self._sample) / 10:
             return None
         values = self.values.filter(~self._is_placeholder)
@@ -67,7 +67,8 @@ class Profile:
         for parser_class in (NumberParser, DateParser):
             parser = parser_class.learn(self._sample)
             is_read = np.isfinite(numbers_of(values, parser))
-            read, unread = is_read.sum(), (~is_read).sum()
+            read = is_read.sum()
+            unread = len(is_read) - read
             has_most_rows = read > unread and counts[is_read].sum() >= 0.9 * counts.sum()
             if read >= 2 and (unread <= max(1, read / 5) or has_most_rows):
                 return parser
@@ -149,7 +150,6 @@ class Profile:
         if is_quantity or not self._is_all_different():
             return False
         is_running = np.ptp(numbers) < 3 * len(numbers)
-        is_long = numbers.min() >= 1e8 and len(f"{numbers.min():.0f}") == len(
-            f"{numbers.max():.0f}"
-        )
+        has_one_length = len(f"{numbers.min():.0f}") == len(f"{numbers.max():.0f}")
+        is_long = numbers.min() >= 1e8 and has_one_length
         return bool(is_running or is_long or self.values.str.contains("^0[0-9]").any())

@@ -17,14 +17,14 @@ def matched(rows: Records, earlier: Records, visible: Collection[str]) -> pl.Dat
     seen = [name for name in shared if name in visible]
     new = _identities(rows, shared, seen).drop("split")
     old = _identities(earlier, shared, seen).rename({"row_id": "old_id"})
-    found = []
+    matches = []
     for keys in (["whole", "label"], ["whole"], ["visible", "label"], ["visible"]):
         turn = pl.int_range(pl.len()).over(keys)
         pairs = new.with_columns(turn=turn).join(old.with_columns(turn=turn), on=[*keys, "turn"])
-        found.append(pairs.select("row_id", "old_id", "split"))
+        matches.append(pairs.select("row_id", "old_id", "split"))
         new = new.join(pairs, on="row_id", how="anti", maintain_order="left")
         old = old.join(pairs, on="old_id", how="anti", maintain_order="left")
-    return pl.concat(found)
+    return pl.concat(matches)
 
 
 def splits_to_keep(

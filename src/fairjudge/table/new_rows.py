@@ -69,7 +69,7 @@ class NewRows:
         return {name: self._in_words(grid, name) for name in (*self.columns, *present)}
 
     def _in_words(self, grid: Grid, column: str) -> pl.Series:
-        """After the run's `--decode`, and with its spelling of each group."""
+        """Apply the run's `--decode`, and its spelling of each group."""
         cells = pl.Series(
             grid.columns[grid.find(column, "which the classifier reads")], dtype=pl.String
         )

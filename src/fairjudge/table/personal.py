@@ -71,7 +71,8 @@ def personal_details(name: str, cells: pl.Series) -> str | None:
     """Say which details a column is made of, if any. Free text that mentions some is not."""
     values = cells.filter(~is_blank(cells)).unique().sort()
     values = values.gather_every(len(values) // _MOST_VALUES + 1)
-    header, masks = name_in_words(name), masked(values)
+    header = name_in_words(name)
+    masks = masked(values)
     for details, of_header, of_value in _PERSONAL_COLUMNS:
         if re.search(of_header, header) and masks.str.contains(of_value).sum() > len(values) / 2:
             return details

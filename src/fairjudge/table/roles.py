@@ -23,7 +23,8 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int) -> Records:
     Requested rows come last, so that the others keep their turn when labels are added.
     """
     train = labelled.where(pl.col("role").is_in([TRAIN, FOLD, TEACH]))
-    rows, contents = train.rows, _contents_of(train, columns)
+    rows = train.rows
+    contents = _contents_of(train, columns)
     is_picked = (rows["role"] == TEACH).to_numpy()
     lots = lots_of(contents, f"order {seed}")
     order = np.lexsort((lots, rows["is_requested"].to_numpy(), is_picked))

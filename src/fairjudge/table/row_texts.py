@@ -51,7 +51,7 @@ def as_arrow(texts: pl.Series) -> pa.Array:
 
 
 def as_maps(columns: Columns, rows: int) -> pa.Array:
-    """For each row, a map from column to value."""
+    """Make for each row a map from column to value."""
     width = len(columns)
     by_row = np.arange(width * rows).reshape(width, rows).T.ravel()
     values = as_arrow(pl.concat(columns.values()).fill_null(EMPTY).gather(by_row))

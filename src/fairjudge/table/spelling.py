@@ -24,17 +24,17 @@ class Reading(BaseModel):
 
 
 def category_key(value: str) -> str:
-    """Equal for two spellings of one category: ` Yes` and `yes`, or `1.0` and `1`."""
+    """Give what is equal for two spellings of one category: ` Yes` and `yes`, or `1.0` and `1`."""
     return re.sub(r"^([+-]?\d+)\.0+$", r"\1", plain(value))
 
 
 def code_key(value: str) -> str:
-    """The same for a code or an id, from which a spreadsheet or a frame drops the zeros of 007."""
+    """Do the same for a code or an id, where a spreadsheet or a frame drops the zeros of 007."""
     return re.sub(r"^0+(?=\d+$)", "", category_key(value))
 
 
 def distinct(cells: pl.Series) -> list[str]:
-    """In order of first appearance, without the empty cells."""
+    """List the values in order of first appearance, without the empty cells."""
     return cells.drop_nulls().unique(maintain_order=True).to_list()
 
 
@@ -51,7 +51,7 @@ def in_words(cells: pl.Series, words: Mapping[str, str]) -> pl.Series:
 
 
 def commonest_spellings(cells: pl.Series) -> dict[str, str]:
-    """By `category_key`. Of equally common spellings, the first in sorted order."""
+    """Give each `category_key` its commonest spelling. A tie goes to the first in sorted order."""
     counts = cells.drop_nulls().alias("value").value_counts()
     spelling: dict[str, str] = {}
     for value in counts.sort("count", "value", descending=[True, False])["value"]:

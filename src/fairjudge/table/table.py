@@ -171,7 +171,8 @@ class Table(Records):
         return self.where(pl.col("label").is_not_null())
 
     def summary(self) -> DataSummary:
-        facts, rows = self.facts, self.labelled.rows
+        facts = self.facts
+        rows = self.labelled.rows
         splits = rows.select(split_of_role())["split"].to_list()
         cells = rows.group_by("group", "label").len("rows").sort("group", "label")
         return {
