@@ -44,7 +44,7 @@ def predict(
     file: str,
     out: str | None,
     deployed: bool,
-    reasons: int,
+    reasons: int = 0,
     **settings: Any,
 ) -> None:
     target = _checked_target(out, file, run_dir) if out else None
