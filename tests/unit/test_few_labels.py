@@ -122,7 +122,7 @@ def with_states(tiny_folder):
     """The label is the last word, which a random model's state tells and a bag of words does not."""
     rng, rows = np.random.default_rng(0), [["text", "sex", "approved"]]
     for n in range(160):
-        words = [*rng.choice(["Male", "White", "Sales", "Private", "Black"], 4), "Wife", "Husband"]
+        words = [*rng.choice(["Age", "Race", "Sales", "Private", "Income"], 4), "White", "Black"]
         words[-2:] = words[-2:][:: 1 if n % 2 else -1]
         rows.append([" ".join(words), "FM"[n // 2 % 2], ["no", "yes"][n % 2]])
     own = {"model": str(tiny_folder), "dtype": "float32", "max_gap": 1}

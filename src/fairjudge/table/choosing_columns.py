@@ -184,9 +184,9 @@ def _refuse_giveaways(deciding: Sequence[str], shown: Sequence[str], header: Hea
     kept = [name for name in header.column_names if name in {*shown, *deciding}]
     to_keep = " ".join(f"--feature {shlex.quote(name)}" for name in kept)
     raise InputError(
-        f"{subject} all but decides {header.label_column} in every labelled row. If it is filled in "
-        f"only after the decision, add {to_drop}. If it is known before, name it among the columns "
-        f"to read: {to_keep}. If only clear cases were labelled, label a random sample too."
+        f"{subject} all but decides {header.label_column} in every labelled row. If only clear cases "
+        "were labelled, label a random sample too. If it is filled in only after the decision, add "
+        f"{to_drop}. If it is known before, name it among the columns to read: {to_keep}"
     )
 
 

@@ -165,7 +165,6 @@ def list_alike(column: str, alike: Alike, cells: Sequence[str]) -> list[ReadAlik
     if alike.values is not None:
         for value, read_as in zip(cells, alike.read(cells), strict=True):
             found[read_as][value] += 1
-        found = {read_as: values for read_as, values in found.items() if len(values) > 1}
     else:
         for word in (word for cell in cells for word in _listed_words(alike, cell)):
             [read_as] = alike.read([word.lower()])
@@ -173,9 +172,10 @@ def list_alike(column: str, alike: Alike, cells: Sequence[str]) -> list[ReadAlik
                 found["one name"]["first names"] += 1
             elif word.lower() in alike.phrases and read_as[0].isupper():
                 found["one of each pair"]["the capitalised words of --swap"] += 1
-            elif word.lower() != read_as:
+            else:
                 found[read_as][word.lower()] += 1
-    commonest = sorted(found, key=lambda read_as: (-found[read_as].total(), read_as))
+    changed = [read_as for read_as, values in found.items() if set(values) != {read_as}]
+    commonest = sorted(changed, key=lambda read_as: (-found[read_as].total(), read_as))
     return [
         {"column": column, "values": sorted(found[read_as]), "read_as": read_as}
         for read_as in commonest[: _MOST_LISTED if alike.values is None else None]
