@@ -2,7 +2,7 @@
 
     python -m benchmarks.few_labels [PART ...]
 
-The parts are the tasks' names, `limit`, `jury` and `label-next`. Each figure is added to
+The parts are the tasks' names, `jury` and `label-next`. Each figure is added to
 recorded/few_labels.csv, and one that is there already is not measured again: delete the file to
 start afresh. `python -m benchmarks.few_labels_tables` gives the tables and the picture.
 """
@@ -50,10 +50,8 @@ def labelled_rows(name: str, draw: int, count: int) -> Ints:
     return first_labelled(task.train[task.label], _order(name, draw), count)
 
 
-def with_rivals(name: str, draw: int, count: int, **settings: object) -> Figures:
-    with fitting(
-        _task(name), labelled_rows(name, draw, count), FOLDER, seed=draw, **settings
-    ) as on:
+def with_rivals(name: str, draw: int, count: int) -> Figures:
+    with fitting(_task(name), labelled_rows(name, draw, count), FOLDER, seed=draw) as on:
         test, whole = on.as_rows(on.task.test), on.job.method.select(on.problem)
         # Where only a rival asks the model, it answers a sample of the rows, a new one each draw.
         some = test.at(np.random.default_rng(draw).permutation(len(test))[:_MOST_PROMPTED])
@@ -109,8 +107,6 @@ def _asked_for(on: Fitting, selection: Selection) -> Ints:
 
 def cells(part: str) -> list[tuple[str, int, Callable[..., Figures]]]:
     """The task, the number of labels, and what measures it."""
-    if part == "limit":
-        return [("bios", 1000, partial(with_rivals, fairness="equal-opportunity", max_gap=0.1))]
     if part == "jury":
         return [(name, 128, without_jury) for name in ("adult", "acs_income", "reviews", "bios")]
     if part == "label-next":
@@ -132,7 +128,7 @@ def record(key: dict[str, object], measure: Callable[[], Figures]) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*TASKS, "limit", "jury", "label-next"]:
+    for part in sys.argv[1:] or [*TASKS, "jury", "label-next"]:
         for name, count, measure in cells(part):
             for draw in DRAWS:
                 # What one draw asked for must not count as picked in the next.

@@ -35,11 +35,11 @@ def _mean(values: pd.Series) -> str:
 def rivals_table(record: pd.DataFrame) -> str:
     """Each rival's balanced accuracy, with its gap in brackets."""
     rows = []
-    for part in [*_TASKS, "limit"]:
+    for part in _TASKS:
         for (task, labels), cell in record[record["part"] == part].groupby(["task", "labels"]):
             of = dict(list(cell.groupby("method")))
             row = {
-                "Task": _TASKS[task] + ", limited" * (part == "limit"),
+                "Task": _TASKS[task],
                 "Labels": "all" if labels == ALL else f"{labels:,}",
                 "Draws": len(of["fit"]),
                 "`fit`": _mean(of["fit"]["accuracy"]),

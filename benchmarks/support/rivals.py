@@ -50,7 +50,7 @@ def fairlearn(task: Task, train: Rows, seed: int) -> Predict:
 
 
 def oxonfair(task: Task, train: Rows, seed: int) -> Predict:
-    """Fit a regression, and a threshold for each group that a second regression infers.
+    """Fit a regression, and shift its score by the group that a second regression infers.
 
     The second learns from all the training rows. OxonFair needs a label for each row on which it
     measures the gap. Selection rates do not depend on labels, so for those the rows without one
@@ -71,7 +71,8 @@ def oxonfair(task: Task, train: Rows, seed: int) -> Predict:
     else:
         gap = group_metrics.equal_opportunity
         validation = DataDict(known.labels, encode(known.features), known.groups)
-    model = FairPredictor(score, validation, inferred_groups=group_model)
+    # The slow search shifts a score by the group's probability. It did better on the tuning draws.
+    model = FairPredictor(score, validation, inferred_groups=group_model, use_fast=False)
     model.fit(group_metrics.balanced_accuracy, gap, task.max_gap)
     return lambda rows: pd.DataFrame({"prediction": model.predict(encode(rows))})
 
