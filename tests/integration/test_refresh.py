@@ -193,3 +193,15 @@ def test_the_gate_hears_of_rows_of_no_known_group(tmp_path):
     outcome = task.refresh(rows)
     assert "rows whose sex is unknown" in outcome["challenger"]["reason"]
     assert outcome["decision"] != "promoted"
+
+
+@pytest.mark.slow
+def test_the_gate_judges_both_sides_by_a_new_limit_on_false_positives(task):
+    outcome = task.refresh(fairness="false-positive-rate", unlabelled=None)
+    result = json.loads(Path(outcome["out"], "result.json").read_text())
+    logged = task.client.get_run(result["mlflow_run_id"]).data.metrics
+    stored = query(task.workspace, "SELECT value FROM latest.metrics WHERE metric = 'fpr_gap'")
+    assert outcome["champion"]["rows"] == outcome["challenger"]["rows"]
+    assert outcome["challenger"]["gap"] == pytest.approx(result["held_out"]["metrics"]["fpr_gap"])
+    assert logged["fpr_gap"] == pytest.approx(outcome["challenger"]["gap"])
+    assert (pytest.approx(logged["fpr_gap"]),) in stored
