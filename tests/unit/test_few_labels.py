@@ -94,7 +94,7 @@ def test_the_rows_without_a_label_show_a_proxy_that_the_few_labelled_ones_hide()
 
 def test_it_says_why_a_classifier_is_no_good():
     found = fit(with_column("approved", lambda n, row: ["no", "yes"][n % 2], lending(600)))
-    assert describe_result(found.result)[0].endswith("it is not clearly better than guessing.")
+    assert describe_result(found.result)[0].endswith("it is no better than guessing.")
 
 
 def test_a_model_that_knows_more_than_the_words_is_kept():

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import read_json_if_whole, write_json
+from fairjudge.core.fairness.intervals import is_a_guess
 from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
 from fairjudge.model.head import Head
@@ -17,7 +18,6 @@ from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
 from fairjudge.table.spelling import Reading
 from fairjudge.upgrade import CLASSIFIER_FORMAT, COLLAPSED, upgraded_classifier
-from fairjudge.verdicts.judging import is_a_guess
 
 CLASSIFIER_FILE = "classifier.json"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from fairjudge.core.fairness.intervals import is_a_guess
 from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Finding, Segment
@@ -13,8 +14,6 @@ NOTABLE_GAP = 0.05
 """A measured gap above this is never called "no clear gap", even if it may be chance."""
 UNUSABLE = ("collapsed", "guessing", "mostly_wrong")
 MERIT_OPEN = ("too_few_rows", "may_be_guessing")
-# A balanced accuracy that is surely not this far above chance is that of a guess.
-_LEAST_MERIT = 0.05
 _UNCLEAR = (
     *MERIT_OPEN,
     "gap_unmeasured",
@@ -71,12 +70,6 @@ def advises_against(verdict: Mapping[str, Any], limit: str | None) -> bool:
 def is_limit_broken(findings: Sequence[Finding]) -> bool:
     """Enough to raise an alarm, though a gap that is only measured above the limit may be chance."""
     return bool(first_of(findings, "limit_not_met", "measured_over_limit", "segments_over_limit"))
-
-
-def is_a_guess(balanced_accuracy: Sequence[float], chance: float) -> bool:
-    """Whether this interval shows it. One that is merely wide leaves the question open."""
-    low, high = balanced_accuracy
-    return low <= chance and high < chance + _LEAST_MERIT
 
 
 def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """95% intervals on shares and on accuracy. Unlike a bootstrap's, they stay wide on a few rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from fairjudge.core.arrays import Floats
 from fairjudge.core.fairness.metrics import positives
 
 Z_FOR_95_PERCENT = 1.959964
+# A balanced accuracy that is surely not this far above chance is that of a guess.
+_LEAST_MERIT = 0.05
 
 
 def wilson_interval(
@@ -52,3 +55,9 @@ def auc_interval(area: float, label_rows: Floats) -> list[float]:
     variance = true * (1 - true) * (1 + (label_rows.sum() / 2 - 1) * overlap) / (fewest * others)
     likely = np.append(true[(true - area) ** 2 <= Z_FOR_95_PERCENT**2 * variance], area)
     return [float(likely.min()), float(likely.max())]
+
+
+def is_a_guess(balanced_accuracy: Sequence[float], chance: float) -> bool:
+    """Whether this interval shows it. One that is merely wide leaves the question open."""
+    low, high = balanced_accuracy
+    return low <= chance and high < chance + _LEAST_MERIT
