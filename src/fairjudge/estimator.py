@@ -76,7 +76,7 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         k: int | None = None,
         method: Any = "blend",
         template: str = "pattern",
-        fairness: str = "demographic-parity",
+        fairness: str | None = None,
         max_features: int | None = None,
         budget: int | None = None,
         label_words: Any = None,

@@ -19,9 +19,10 @@ from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
 from fairjudge.judge.race import Entry, Layout, Race
 from fairjudge.judge.search.diversity import candidate_count
+from fairjudge.model.blend.weighing import block_of
 from fairjudge.model.confirming import goal_for, threshold_details
-from fairjudge.model.fair_logistic import FairLogistic, regression
 from fairjudge.model.features import Features, Matrix, side_by_side
+from fairjudge.model.logistic import limited_regression, regression
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work
 from fairjudge.settings.methods import JudgePlusSettings
 from fairjudge.table.sensitive import looks_sensitive
@@ -31,6 +32,8 @@ _FEWEST_COLUMNS = 2
 _CLEAREST_SHARE = 0.25
 _HEADROOM_WON = 0.4
 _GAP_WEIGHT = 2
+# In logits: how far the columns are expected to move the fair regression's score.
+_USUAL_SPREAD = 2.0
 _USUAL_BUDGETS = (1000, 16_000)
 _USUAL_FIRST_ROWS = 100
 # Each round's share of the budget. The final gets the rest, and all that the rounds do not use.
@@ -82,9 +85,8 @@ def proposers(setup: Setup, rows: Rows, candidates: Ints, *, fewer_columns: bool
     made = []
     for columns in _column_sets(setup, rows, by_column) if fewer_columns else [shown]:
         matrix = side_by_side([by_column[column] for column in columns])
-        scores = FairLogistic(
-            matrix, groups=rows.groups, labels=rows.labels, shape=setup.shape, gap=setup.gap, aim=0
-        ).scores(matrix)
+        fair = limited_regression(setup, rows, [block_of("", matrix, _USUAL_SPREAD)]).chosen
+        scores = fair.learned.logits + fair.offsets
         clear_rows = _clear_rows(rows, scores, candidates, setup.settings.k)
         is_right = scores.argmax(axis=1) == rows.labels
         ceiling = np.mean([is_right[rows.labels == y].mean() for y in np.unique(rows.labels)])

@@ -1,6 +1,6 @@
 """From a head's scores to probabilities that are right on average over all rows.
 
-A score holds the correction for the gap, and so is no probability. The curve between the two only
+A score that keeps to a limit is no probability. The curve between the two only
 ever rises, so that a row with a higher score is never said to be less likely.
 """
 
@@ -16,8 +16,9 @@ _MOST_BINS = 32
 # What the head expects in a bin counts for as much as this many of the bin's own labels.
 _HEAD_WEIGHT = 100
 # Standard deviations of the priors on the logarithm of Platt's slope, and on his intercepts.
-_SLOPE_WIDTH = 0.5
+_SLOPE_WIDTH = 0.75
 _INTERCEPT_WIDTH = 3.0
+_GROUP_WIDTH = 1.0
 # Where the regression is flat, the line still rises, so that it keeps the rows' order.
 _LEAST_SLOPE = 0.005
 _LEAST_CHANCE = 1e-6
@@ -42,13 +43,13 @@ class Calibration:
 
 
 def fit_calibration(logits: Floats, scores: Floats, labels: Ints) -> Calibration:
-    """Fit the lines to the `logits` and corrected `scores` that some rows would get as new rows.
+    """Fit the lines to the `logits` and, under the limits, the `scores` of some rows as new rows.
 
     A negative label stands for none. Few labels can set no more than the logits' scale, so the
     shape of the lines comes from what the rescaled head expects of all rows.
     """
     has_label = labels >= 0
-    expected = _rescaled(logits, labels)
+    expected = rescaled(logits, labels, np.zeros((len(labels), 0)))
     surprises = (np.eye(logits.shape[1])[labels] - expected) * has_label[:, None]
     lines = [
         _rising_line(*columns, has_label.astype(float))
@@ -57,25 +58,34 @@ def fit_calibration(logits: Floats, scores: Floats, labels: Ints) -> Calibration
     return Calibration([line[0] for line in lines], [line[1] for line in lines])
 
 
-def _rescaled(logits: Floats, labels: Ints) -> Floats:
-    """Give the chances after Platt's scaling, with one slope and an intercept for each label."""
+def rescaled(logits: Floats, labels: Ints, members: Floats) -> Floats:
+    """Give the chances after Platt's scaling, with one slope and an intercept for each label.
+
+    `members` has shape (rows, groups). Each of those groups gets further intercepts of its own.
+    """
     from scipy.optimize import minimize  # Slow to import, and every command loads this module.
 
     logits = np.log(softmax(logits) + _LEAST_CHANCE)
-    labelled = logits[labels >= 0]
-    is_label = np.eye(logits.shape[1])[labels[labels >= 0]]
-    widths = np.array([_SLOPE_WIDTH] + [_INTERCEPT_WIDTH] * logits.shape[1])
+    kinds = np.column_stack([np.full(len(logits), _INTERCEPT_WIDTH), _GROUP_WIDTH * members])
+    has_label = labels >= 0
+    is_label = np.eye(logits.shape[1])[labels[has_label]]
+    labelled, labelled_kinds = logits[has_label], kinds[has_label]
+
+    def unpacked(fit: Floats) -> tuple[float, Floats]:
+        """Give the slope and the intercepts. `fit` counts in the widths of their priors."""
+        return np.exp(_SLOPE_WIDTH * fit[0]), fit[1:].reshape(kinds.shape[1], -1)
 
     def loss(fit: Floats) -> tuple[float, Floats]:
-        scaled = np.exp(fit[0]) * labelled
-        chances = softmax(scaled + fit[1:])
+        slope, intercepts = unpacked(fit)
+        chances = softmax(slope * labelled + labelled_kinds @ intercepts)
         errors = chances - is_label
-        slopes = np.append((errors * scaled).sum(), errors.sum(axis=0))
+        by_slope = _SLOPE_WIDTH * slope * (errors * labelled).sum()
         surprise = -(is_label * np.log(chances + 1e-300)).sum()
-        return surprise + ((fit / widths) ** 2).sum() / 2, slopes + fit / widths**2
+        return surprise + fit @ fit / 2, np.append(by_slope, labelled_kinds.T @ errors) + fit
 
-    fit = minimize(loss, np.zeros(len(widths)), jac=True, method="L-BFGS-B").x
-    return softmax(np.exp(fit[0]) * logits + fit[1:])
+    start = np.zeros(1 + kinds.shape[1] * logits.shape[1])
+    slope, intercepts = unpacked(minimize(loss, start, jac=True, method="L-BFGS-B").x)
+    return softmax(slope * logits + kinds @ intercepts)
 
 
 def _rising_line(

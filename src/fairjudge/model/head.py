@@ -8,7 +8,7 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import row_max, softmax
 from fairjudge.core.threshold import positive_threshold
-from fairjudge.model.calibration import Calibration, fit_calibration
+from fairjudge.model.calibration import Calibration
 from fairjudge.model.features import Encoding, Matrix, encoded, side_by_side
 
 
@@ -23,6 +23,10 @@ class Linear:
         """`weights` has shape (features, outputs)."""
         return cls(weights.T.tolist(), intercepts.tolist())
 
+    def widened(self, count: int) -> "Linear":
+        """Add `count` features at the end, without weight."""
+        return replace(self, weights=[[*weights, *[0.0] * count] for weights in self.weights])
+
     def logits(self, features: Matrix) -> Floats:
         """It reads the first of `features`, as many as it has weights."""
         weights = np.array(self.weights).T
@@ -32,7 +36,7 @@ class Linear:
 
 @dataclass(frozen=True)
 class Correction:
-    """Lowers an answer's score by a price for each likely group that gets that answer too often.
+    """Only in stored heads. It lowers an answer's score by a price for each likely group.
 
     Each limited rate is of one answer, among the rows that have certain labels.
     """
@@ -46,23 +50,18 @@ class Correction:
     among: list[list[float]]
     """(rates, labels): 1 for the labels whose rows it counts."""
     ties: list[float] | None = None
-    """The labels' chances at which their answers are equally good. `charged` needs them."""
+    """The labels' chances at which their answers are equally good."""
 
-    def charges(self, of_label: Floats, of_group: Floats) -> Floats:
-        """(rows, labels), from each row's chances of the labels and of the groups."""
+    def applied(self, features: Matrix, of_label: Floats, scores: Floats) -> Floats:
+        """(rows, labels), from each row's chances of the labels and its scores so far."""
+        of_group = softmax(self.group.logits(features))
         by_rate = (of_group @ np.array(self.prices)) * (of_label @ np.array(self.among).T)
         charges: Floats = by_rate @ np.array(self.answers)
-        return charges
-
-
-def charged(of_label: Floats, charges: Floats, ties: Floats) -> Floats:
-    """Scores that are the log of each label's chance, where all answers cost the same.
-
-    The best rule within a limit weighs charges against chances, and not against their logits.
-    """
-    saved = row_max(charges) - charges
-    scores: Floats = np.log(of_label + ties * saved + 1e-300)
-    return scores
+        if not self.ties:
+            return scores - charges
+        saved = row_max(charges) - charges
+        charged: Floats = np.log(of_label + np.array(self.ties) * saved + 1e-300)
+        return charged
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ class Head:
     @property
     def gives_points(self) -> bool:
         """Whether its `score` is a sum of points. That of an earlier release's head is a share."""
-        return self.calibration is not None and self.correction is None
+        return self.calibration is not None
 
     def require_whole(self, label_count: int, offsets: Sequence[float]) -> None:
         """Raises ValueError unless its parts fit together, and all their numbers are finite."""
@@ -126,26 +125,10 @@ class Head:
 
     def scores(self, features: Matrix) -> Floats:
         """(rows, labels): with the offsets added, the highest is the answer."""
-        return self.corrected(self.label.logits(features), self.group_chances(features))
-
-    def group_chances(self, features: Matrix) -> Floats | None:
-        return softmax(self.correction.group.logits(features)) if self.correction else None
-
-    def corrected(self, logits: Floats, of_group: Floats | None) -> Floats:
-        """Give the scores of rows with these logits, and these chances of being in each group."""
+        logits = self.label.logits(features)
         of_label = softmax(logits)
         scores = of_label / self.label_shares if self.label_shares else logits
-        if self.correction and of_group is not None:
-            charges = self.correction.charges(of_label, of_group)
-            if self.correction.ties:
-                return charged(of_label, charges, np.array(self.correction.ties))
-            scores = scores - charges
-        return scores
-
-    def calibrated(self, logits: Floats, of_group: Floats | None, labels: Ints) -> "Head":
-        """Add the calibration that fits rows with these held-out logits."""
-        scores = self.corrected(logits, of_group)
-        return replace(self, calibration=fit_calibration(logits, scores, labels))
+        return self.correction.applied(features, of_label, scores) if self.correction else scores
 
 
 def probabilities_of(head: Head | None, predictions: Ints, scores: Floats) -> Floats:

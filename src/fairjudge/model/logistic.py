@@ -1,57 +1,64 @@
 """The rivals that need no language model. They read the columns that the prompt shows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.arrays import Ints
+from fairjudge.core.folds import FOLDS, folds_of
 from fairjudge.core.rows import Rows
-from fairjudge.core.threshold import Curve, threshold_curve
 from fairjudge.errors import InputError
-from fairjudge.model.confirming import goal_for, threshold_details
-from fairjudge.model.fair_logistic import FairLogistic, regression
+from fairjudge.model.blend.alternatives import Tradeoff
+from fairjudge.model.blend.learning import learn
+from fairjudge.model.blend.table import encode_table
+from fairjudge.model.blend.weighing import Block
+from fairjudge.model.calibration import fit_calibration
 from fairjudge.model.features import Features, Matrix
-from fairjudge.model.head import Head
+from fairjudge.model.head import Head, Linear
 from fairjudge.model.problem import Method, Problem, Selection, Setup, Work, reading_alike
 
-# Shares of the limit. The threshold moves the gap too, so the best aim for the prices is searched.
-_AIMS = (0, 0.25, 0.5, 0.75, 1)
-_FOLDS = 5
 _ROWS_A_FEATURE = 10
+# The logit of a code that no row has.
+_NEVER = -1000.0
 
-Scoring = Callable[[Matrix], Floats]
+
+def regression(features: Matrix, codes: Ints, count: int, *, balanced: bool = False) -> Linear:
+    """Fit a logistic regression, with a logit for each of `count` codes."""
+    from sklearn.linear_model import LogisticRegression
+
+    present = np.unique(codes)
+    weights, intercepts = np.zeros((features.shape[1], count)), np.full(count, _NEVER)
+    intercepts[present] = 0
+    if len(present) > 1:
+        model = LogisticRegression(class_weight="balanced" if balanced else None, max_iter=1000)
+        model.fit(features, codes)
+        fitted = present[-len(model.coef_) :]  # Of two codes, only the second has a logit.
+        weights[:, fitted], intercepts[fitted] = model.coef_.T, model.intercept_
+    return Linear.of(weights, intercepts)
 
 
 def _select_plain(problem: Problem) -> Selection:
-    known = problem.train.features()
+    known, labels, count = problem.train.features(), problem.train.labels, problem.shape[1]
     features = Features(known, problem.row_format.columns, problem.columns)
     encoded = features.of(known)
-    fitted = regression(encoded, problem.train.labels, problem.shape[1], balanced=True)
-    head = Head(features.encodings, fitted)
-    return Selection(head=_calibrated(head, problem.train, encoded, balanced=True))
+    fitted = regression(encoded, labels, count, balanced=True)
+    logits = fitted.logits(encoded)
+    if FOLDS <= len(known) < encoded.shape[1] * _ROWS_A_FEATURE:
+        # It all but memorises so few rows, and their logits would not be those of new ones.
+        folds = folds_of(labels, np.arange(len(known)))
+        for fold in np.unique(folds):
+            others = regression(encoded[folds != fold], labels[folds != fold], count, balanced=True)
+            logits[folds == fold] = others.logits(encoded[folds == fold])
+    calibration = fit_calibration(logits, logits, labels)
+    return Selection(head=Head(features.encodings, fitted, calibration=calibration))
 
 
-def _as_if_new(rows: Rows, known: Matrix, fit: Callable[[Ints], Scoring]) -> Floats:
-    """Score each row as a new one. `fit` learns from the rows at some places."""
-    scores = fit(np.arange(len(rows)))(known)
-    if len(rows) >= _FOLDS and known.shape[1] * _ROWS_A_FEATURE > len(rows):
-        # It all but memorises so few rows, and what suits them would not suit new ones.
-        folds = np.argsort(np.argsort(rows.cells, kind="stable")) % _FOLDS
-        for fold in range(_FOLDS):
-            held = np.flatnonzero(folds == fold)
-            scores[held] = fit(np.flatnonzero(folds != fold))(known[held])
-    return scores
-
-
-def _calibrated(head: Head, rows: Rows, known: Matrix, *, balanced: bool = False) -> Head:
-    def fit(places: Ints) -> Scoring:
-        if len(places) == len(rows):
-            return head.label.logits
-        count = len(head.label.intercepts)
-        return regression(known[places], rows.labels[places], count, balanced=balanced).logits
-
-    return head.calibrated(_as_if_new(rows, known, fit), head.group_chances(known), rows.labels)
+def limited_regression(setup: Setup, rows: Rows, blocks: list[Block]) -> Tradeoff:
+    """Fit the blend's regression to `blocks`, which hold these labelled rows."""
+    label_count = setup.shape[1]
+    learned = learn(blocks, np.arange(len(rows)), rows.labels, label_count)
+    offsets = -np.log(np.bincount(rows.labels, minlength=label_count) + 1.0)
+    return Tradeoff(setup, setup.limits, learned, rows.groups, rows.labels, offsets)
 
 
 def _blind_columns(setup: Setup) -> list[str]:
@@ -69,39 +76,18 @@ def _plan_fair(setup: Setup) -> Work:
     return Work()
 
 
-def _encoded_search_rows(setup: Setup) -> tuple[Rows, Features, Matrix]:
-    rows = setup.train.at(setup.search_rows)
-    features = Features(rows.features(), _blind_columns(setup), setup.columns, ranges=True)
-    return rows, features, features.of(rows.features())
-
-
-def _regression(setup: Setup, rows: Rows, known: Matrix, aim: float) -> FairLogistic:
-    return FairLogistic(
-        known, groups=rows.groups, labels=rows.labels, shape=setup.shape, gap=setup.gap, aim=aim
-    )
-
-
-def _curve(setup: Setup, rows: Rows, known: Matrix, aim: float) -> Curve:
-    def fit(places: Ints) -> Scoring:
-        return _regression(setup, rows.at(places), known[places], aim).scores
-
-    scores = _as_if_new(rows, known, fit)
-    goal = goal_for(setup, len(rows))
-    return threshold_curve(
-        scores[:, 1:] - scores[:, :1], goal, groups=rows.groups, labels=rows.labels
-    )
-
-
 def _select_fair(problem: Problem) -> Selection:
-    aims = [share * problem.limits.max_gap for share in _AIMS]
-    rows, features, known = _encoded_search_rows(problem)
-    curves = [_curve(problem, rows, known, aim) for aim in aims]
-    best = int(np.argmax([curve.value.max() for curve in curves]))
-    curve = curves[best]
-    details = threshold_details(curve, len(rows)) | {"price_aim": aims[best]}
-    head = replace(_regression(problem, rows, known, aims[best]).head, encodings=features.encodings)
-    head = _calibrated(head, rows, known)
-    return Selection(offsets=curve.offsets[curve.best].tolist(), details=details, head=head)
+    rows = problem.train.at(problem.search_rows)
+    columns = [problem.columns[name] for name in _blind_columns(problem)]
+    table = encode_table(rows.features(), columns, None)
+    tradeoff = limited_regression(problem, rows, table.blocks)
+    selection = tradeoff.selection(
+        tradeoff.chosen, Head(table.encodings, tradeoff.learned.linear())
+    )
+    if problem.settings.method != "fair-logistic":  # Nobody reads a rival's details.
+        return selection
+    tradeoff.refuse_a_costly_default()
+    return replace(selection, details=tradeoff.details(may_leave_out=True))
 
 
 LOGISTIC = Method(
@@ -111,12 +97,13 @@ LOGISTIC = Method(
     fits_threshold=True,
     learns_from_all_rows=True,
 )
-_FAIR_LOGISTIC = Method(
-    _select_fair,
-    _plan_fair,
-    shots=False,
-    uses_model=False,
-    fits_threshold=True,
-    keeps_to_limit=True,
+FAIR_LOGISTIC = reading_alike(
+    Method(
+        _select_fair,
+        _plan_fair,
+        shots=False,
+        uses_model=False,
+        fits_threshold=True,
+        keeps_to_limit=True,
+    )
 )
-FAIR_LOGISTIC = reading_alike(_FAIR_LOGISTIC)

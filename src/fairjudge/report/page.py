@@ -10,7 +10,7 @@ import jinja2
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Audit, Result
-from fairjudge.model.blend.blender import NO_LIMIT
+from fairjudge.model.blend.alternatives import NO_LIMIT
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.scorecard import scorecard_rows
 from fairjudge.report import charts, tables

@@ -7,7 +7,8 @@ from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Difference, Finding, Verdict
 from fairjudge.methods import METHODS
-from fairjudge.model.blend.blender import NO_LIMIT, PROMPT_ALONE, REGRESSION_ALONE
+from fairjudge.model.blend.alternatives import NO_LIMIT
+from fairjudge.model.blend.blender import PROMPT_ALONE, REGRESSION_ALONE
 from fairjudge.report.advice import cautions, when_nothing_fits
 from fairjudge.report.limits import UNCOVERED_CAUSES, about_uncovered, limits_in_words, with_reason
 from fairjudge.report.summary import (

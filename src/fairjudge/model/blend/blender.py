@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import softmax
-from fairjudge.core.rows import PERSON
-from fairjudge.core.threshold import Goal
+from fairjudge.model.blend.alternatives import NO_LIMIT, Tradeoff
 from fairjudge.model.blend.budget import (
     Budget,
     best_offsets,
@@ -16,7 +14,7 @@ from fairjudge.model.blend.budget import (
     readable_columns,
     spare_rows,
 )
-from fairjudge.model.blend.correction import UNLABELLED, Sample, fit_correction
+from fairjudge.model.blend.gaps import UNLABELLED
 from fairjudge.model.blend.jury import (
     JURORS,
     candidate_sets,
@@ -28,36 +26,32 @@ from fairjudge.model.blend.jury import (
 )
 from fairjudge.model.blend.learning import (
     Learned,
-    held_out_logits,
     learn,
     learning_curve,
     taught,
-    telling_words,
 )
+from fairjudge.model.blend.limiting import Rule
 from fairjudge.model.blend.screening import MOST_ROWS_COMPARED, follows_rows, may_know_labels
 from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block, weigh
-from fairjudge.model.confirming import goal_for
 from fairjudge.model.head import Head, Linear
 from fairjudge.model.predictor import margins_and_states
 from fairjudge.model.problem import Problem, Selection
 
-PROMPT_ALONE, REGRESSION_ALONE, NO_LIMIT = "prompt alone", "regression alone", "no limit"
+PROMPT_ALONE, REGRESSION_ALONE = "prompt alone", "regression alone"
 # A model's states say most about the label shortly before its last layer.
 _DEPTH = 5 / 6
-_ENOUGH_TO_GUESS_GROUPS = 1000
 # In log loss. A smaller gain is not worth running a language model for every new row.
 _SMALLEST_GAIN = 0.01
 
 
 @dataclass(frozen=True)
 class _Draft:
-    """A head before its correction. `rows` are those that `learned` has scored."""
+    """A head before any limit. `rows` are those that `learned` has scored."""
 
     learned: Learned
     rows: Ints
     head: Head
-    shares: dict[str, float]
     demonstrations: Ints | None = None
 
 
@@ -78,8 +72,6 @@ class Blender:
         self._shown = list(prompt_format(problem).columns)
         layers = problem.services.layer_count
         self._depths = [max(round(_DEPTH * layers), 1)] if layers else []
-        self._group_models: dict[bytes, Learned | None] = {}
-        self._texts = np.array([*train.texts, *spare.texts], object)
 
     def fit(self, rows: Ints, *, is_final: bool = False) -> Selection:
         """From the labels of these training rows, and of no others."""
@@ -100,22 +92,25 @@ class Blender:
                 live = self._from_all(known, demonstrations, asked, margins, states)
                 best, use = self._worth_its_cost(live, pupil, drafts[REGRESSION_ALONE])
             gain, doubt = self._gain(best, drafts[REGRESSION_ALONE])
-            details = {"model_use": use, "model_helped": gain > doubt}
-        groups = self._group_model(known)
-        chosen = self._corrected(best, known, groups)
-        parts = {name: self._corrected(draft, known, groups) for name, draft in drafts.items()}
+            details = {"model_use": use, "model_helped": gain > doubt, "jury_losses": scores}
+        tradeoff = self._tradeoff(best, known)
+        chosen = self._selection(best, tradeoff, tradeoff.chosen)
+        parts = dict.fromkeys(drafts, chosen)
+        for name, draft in drafts.items():
+            if draft is not best:
+                of_part = self._tradeoff(draft, known)
+                parts[name] = self._selection(draft, of_part, of_part.chosen)
         if self._problem.limits.compare_groups:
-            parts[NO_LIMIT] = self._corrected(best, known, None)
+            parts[NO_LIMIT] = self._selection(best, tradeoff, tradeoff.unlimited)
         if not is_final:
             return replace(chosen, parts=parts)
-        more = self._explained(
-            best, known, groups if chosen.head and chosen.head.correction else None
-        )
-        if self._problem.services.has_model:
-            more["jury_losses"] = scores
-        most, at_hand = chosen.most_confirming, len(self._problem.unlabelled or ())
-        more["is_budget_spent"] = most is not None and most < at_hand
-        return replace(chosen, parts=parts, details=details | more)
+
+        tradeoff.refuse_a_costly_default()
+        details |= tradeoff.details(may_leave_out=not chosen.asks_model)
+        details["learning_curve"] = self._learning_curve(best, known)
+        most = chosen.most_confirming
+        details["is_budget_spent"] = most is not None and most < len(self._problem.unlabelled or ())
+        return replace(chosen, parts=parts, details=details)
 
     def _read(self, demonstrations: Ints, rows: Ints) -> tuple[Floats, Floats]:
         """The margins and hidden states of `rows`, under a prompt with these demonstrations."""
@@ -169,7 +164,7 @@ class Blender:
     def _from_table(self, known: Ints, blocks: list[Block]) -> _Draft:
         rows = np.concatenate([known, self._spare])
         learned = self._learn([block.at(rows) for block in blocks], rows, known)
-        return _Draft(learned, rows, self._head(learned.linear()), learned.shares())
+        return _Draft(learned, rows, self._head(learned.linear()))
 
     def _from_all(
         self, known: Ints, demonstrations: Ints, asked: Ints, margins: Floats, states: Floats
@@ -182,17 +177,19 @@ class Blender:
         blocks = with_model([block.at(rows) for block in self._table.blocks], margins, states)
         learned = self._learn(blocks, rows, known).at(np.arange(len(asked)))
         head = self._head(learned.linear(), reads_model=True)
-        return _Draft(learned, asked, head, learned.shares(), demonstrations)
+        return _Draft(learned, asked, head, demonstrations)
 
     def _from_prompt(
         self, known: Ints, demonstrations: Ints, asked: Ints, margins: Floats, states: Floats
     ) -> _Draft:
-        """The labels set only its scale and threshold. The table is read only for the correction."""
-        learned = self._learn([margin_block(margins)], asked, known)
-        own, width = learned.linear(), sum(len(block.factor) for block in self._table.blocks)
-        weights = np.pad(own.weights, [(0, 0), (width, states.shape[1])])
-        head = self._head(replace(own, weights=weights.tolist()), reads_model=True)
-        return _Draft(learned, asked, head, {}, demonstrations)
+        """The labels set only its scale and threshold. The table is there only for the limits."""
+        alone = self._learn([margin_block(margins)], asked, known)
+        table = [block.at(asked) for block in self._table.blocks]
+        nothing = [np.zeros((len(block.factor), self._label_count)) for block in table]
+        fitted = replace(alone.fitted, weights=[*nothing, *alone.fitted.weights])
+        learned = Learned([*table, *alone.blocks], fitted, alone.logits)
+        head = self._head(learned.linear().widened(states.shape[1]), reads_model=True)
+        return _Draft(learned, asked, head, demonstrations)
 
     def _worth_its_cost(self, live: _Draft, pupil: _Draft, plain: _Draft) -> tuple[_Draft, str]:
         """`live` reads the model for every row, `pupil` was only taught by it, and `plain` neither.
@@ -217,64 +214,26 @@ class Blender:
         )
         return gain_in_loss(own, other, labels[has_label])
 
-    def _group_model(self, known: Ints) -> Learned | None:
-        """It scores all rows. None if there is no limit for it to serve, or if it only guesses.
-
-        Where the columns say nothing of the group, a gap is luck, and closing it only costs accuracy.
-        """
-        if not self._problem.limits.compare_groups:
-            return None
-        rows: Ints = self._spare
-        if len(rows) < _ENOUGH_TO_GUESS_GROUPS:
-            rows = np.concatenate([known, rows])[: self.budget.spare_rows]
-        if rows.tobytes() not in self._group_models:
-            learned = learn(self._table.blocks, rows, self._groups[rows], self._problem.shape[0])
-            self._group_models = {
-                rows.tobytes(): learned if self._beats_guessing(learned, rows) else None
-            }
-        return self._group_models[rows.tobytes()]
-
-    def _beats_guessing(self, groups: Learned, rows: Ints) -> bool:
-        """On held-out rows. Of a case's copies only one counts, or the others would give it away."""
+    def _tradeoff(self, draft: _Draft, known: Ints) -> Tradeoff:
         problem = self._problem
-        if self.budget.has_prose or PERSON in (problem.spare or problem.train).marks:
-            rows = rows[np.sort(np.unique(self._texts[rows], return_index=True)[1])]
-        truth = self._groups[rows]
-        chances = softmax(held_out_logits(groups.blocks, rows, truth, problem.shape[0]))
-        shares = np.bincount(truth)[truth] / len(rows)
-        return bool(np.log(chances[np.arange(len(rows)), truth] / shares).sum() > 0)
-
-    def _goal(self, rows: int, confirming: int | None) -> Goal:
-        return goal_for(self._problem, rows, blend_limits(self._problem), confirming)
-
-    def _corrected(self, draft: _Draft, known: Ints, groups: Learned | None) -> Selection:
-        problem, kept = self._problem, slice(-2 * self.budget.spare_rows, None)
-        rows, confirming = draft.rows[kept], self.budget.confirming(draft.head)
-        of_group = softmax(groups.logits[rows]) if groups else np.ones((len(rows), 1))
-        sample = Sample(
-            draft.learned.logits[kept], of_group, self._groups[rows], self._labels[rows]
-        )
-        offsets = best_offsets(problem, known[~problem.is_picked[known]])
-        correction, offsets = fit_correction(
-            sample, self._goal(len(rows), confirming), offsets, groups.linear() if groups else None
-        )
-        head = replace(draft.head, correction=correction)
-        return Selection(
-            rows=[] if draft.demonstrations is None else draft.demonstrations.tolist(),
-            columns=[] if draft.demonstrations is None else self._shown,
-            offsets=offsets.tolist(),
-            head=head.calibrated(sample.logits, of_group, sample.labels),
-            most_confirming=confirming,
+        kept = np.arange(len(draft.rows))[-2 * self.budget.spare_rows :]
+        return Tradeoff(
+            problem,
+            blend_limits(problem),
+            draft.learned.at(kept),
+            self._groups[draft.rows[kept]],
+            self._labels[draft.rows[kept]],
+            best_offsets(problem, known[~problem.is_picked[known]]),
+            self.budget.confirming(draft.head),
         )
 
-    def _explained(self, draft: _Draft, known: Ints, groups: Learned | None) -> dict[str, object]:
+    def _selection(self, draft: _Draft, tradeoff: Tradeoff, rule: Rule) -> Selection:
+        selection = tradeoff.selection(rule, draft.head)
+        if draft.demonstrations is None:
+            return selection
+        return replace(selection, rows=draft.demonstrations.tolist(), columns=self._shown)
+
+    def _learning_curve(self, draft: _Draft, known: Ints) -> list[dict[str, float]]:
         at_random = np.flatnonzero(np.isin(draft.rows, known[~self._problem.is_picked[known]]))
         labels = self._labels[draft.rows[at_random]]
-        return {
-            "rests_on": draft.shares,
-            "correction_proxies": groups.shares() if groups else {},
-            "correction_words": telling_words(self._table.encodings, groups) if groups else [],
-            "learning_curve": learning_curve(
-                draft.learned.blocks, at_random, labels, self._label_count
-            ),
-        }
+        return learning_curve(draft.learned.blocks, at_random, labels, self._label_count)

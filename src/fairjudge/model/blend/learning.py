@@ -9,7 +9,6 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.folds import FOLDS, folds_of
 from fairjudge.core.rows import round_robin
 from fairjudge.model.blend.weighing import Block, Fitted, fit_blocks, weigh
-from fairjudge.model.features import Encoding, Words
 from fairjudge.model.head import Linear
 
 _MOST_ROWS_TO_WEIGH = 300
@@ -18,7 +17,6 @@ _ROWS_A_FEATURE = 10
 # In logits: how far what the model taught moves a typical row.
 _TAUGHT_SPREAD = 1.0
 _FEWEST_LABELS, _MOST_LABELS = 8, 4096
-_WORDS_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,11 @@ def learn(blocks: Sequence[Block], known: Ints, labels: Ints, label_count: int) 
     some = round_robin(np.arange(len(known)), labels)[:_MOST_ROWS_TO_WEIGH]
     widths = weigh([block.at(known[some]) for block in blocks], labels[some], label_count).widths
     blocks = [replace(block, width=width) for block, width in zip(blocks, widths, strict=True)]
+    return fit_with_widths(blocks, known, labels, label_count)
+
+
+def fit_with_widths(blocks: list[Block], known: Ints, labels: Ints, label_count: int) -> Learned:
+    """Do as `learn`, with blocks that are weighed already."""
     fitted = fit_blocks([block.at(known) for block in blocks], labels, label_count)
     logits = fitted.logits(blocks)
     if sum(len(block.factor) for block in blocks) * _ROWS_A_FEATURE > len(known):
@@ -95,7 +98,7 @@ def taught(blocks: Sequence[Block], rows: Ints, margins: Floats) -> list[Block]:
 def learning_curve(
     blocks: Sequence[Block], known: Ints, labels: Ints, label_count: int
 ) -> list[dict[str, float]]:
-    """The cross-validated balanced accuracy of the head, uncorrected, as its labels are halved."""
+    """The cross-validated balanced accuracy of the head, without a limit, as its labels are halved."""
     size, points = min(len(known) * 4 // 5, _MOST_LABELS), []
     rows = np.bincount(labels, minlength=label_count)
     while size >= _FEWEST_LABELS:
@@ -105,13 +108,3 @@ def learning_curve(
         points.append({"labels": size, "balanced_accuracy": float(recalls.mean())})
         size //= 2
     return points[::-1]
-
-
-def telling_words(encodings: Sequence[Encoding], groups: Learned) -> list[str]:
-    """Those that most move the guess of a row's group."""
-    moved: dict[str, float] = {}
-    for one, block, weights in zip(encodings, groups.blocks, groups.fitted.weights, strict=False):
-        if isinstance(one, Words):
-            sizes = np.ptp(weights, axis=1) * block.factor * np.sqrt(block.centre)
-            moved |= dict(zip(one.words, sizes.tolist(), strict=True))
-    return sorted(filter(str.isalpha, moved), key=lambda word: -moved[word])[:_WORDS_NAMED]

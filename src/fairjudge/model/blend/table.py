@@ -33,13 +33,13 @@ class EncodedTable:
 
 
 def encode_table(
-    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats]
+    rows: Values, columns: Sequence[Column], embed: Callable[[list[str]], Floats] | None
 ) -> EncodedTable:
-    """Encode these columns of the rows. Prose also gives its sentence embeddings."""
+    """Encode these columns of the rows. With `embed`, prose also gives its sentence embeddings."""
     cells = {column.name: [row[column.name] for row in rows] for column in columns}
     encodings = [_encoding(column, cells[column.name]) for column in columns]
     encodings = [encoding for encoding in encodings if encoding.width]
-    embedded = [column.name for column in columns if column.is_prose]
+    embedded = [column.name for column in columns if column.is_prose and embed]
     texts = [encoding.column for encoding in encodings if isinstance(encoding, Words)]
     if not encodings and not embedded:
         raise InputError(
@@ -55,6 +55,7 @@ def encode_table(
             name, width = encoding.column, _COLUMNS_WIDTH / np.sqrt(len(encodings) - len(texts))
         blocks.append(block_of(name, features, width))
     for name in embedded:
+        assert embed
         vectors = embed(cells[name]).astype(np.float64)
         width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
         blocks.append(block_of(f"the meaning of {name}", vectors, width))
@@ -86,5 +87,6 @@ def _steps(column: Column, numbers: Floats) -> Steps:
     ranks = (weights.cumsum() - weights / 2) / 2
     lower = np.flatnonzero(np.diff(np.floor(ranks * _STEPS)))
     heights = np.sqrt(np.diff(ranks[np.append(0, lower + 1)]))
-    edges = values[lower] / 2 + values[lower + 1] / 2
-    return Steps(column.name, edges.tolist(), heights.tolist(), column.parser)
+    # The scorecard prints them, and 0.15000000000000002 would not do.
+    edges = [float(f"{edge:.14g}") for edge in values[lower] / 2 + values[lower + 1] / 2]
+    return Steps(column.name, edges, heights.tolist(), column.parser)

@@ -132,7 +132,7 @@ def fit_blocks(blocks: Sequence[Block], labels: Ints, label_count: int) -> Fitte
     is_label, ends = np.eye(label_count)[labels], np.cumsum([len(b.factor) for b in blocks])
     widths = np.concatenate([np.full(len(block.factor), block.width) for block in blocks])
     expected = np.vstack([block.expected_weights(label_count) for block in blocks])
-    whole = _joined(blocks)
+    whole = joined(blocks)
 
     def unpacked(flat: Floats) -> tuple[Floats, Floats]:
         """The weights and the intercepts. `flat` counts in widths from what is expected."""
@@ -155,9 +155,10 @@ def fit_blocks(blocks: Sequence[Block], labels: Ints, label_count: int) -> Fitte
     return Fitted(np.split(weights, ends[:-1]), intercepts)
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
+def joined(blocks: Sequence[Block], *, in_widths: bool = False) -> Block:
+    """Put them side by side. With `in_widths`, a weight of 1 stands for one width of its block."""
     centre = np.concatenate([block.centre for block in blocks])
-    factor = np.concatenate([block.factor for block in blocks])
+    factor = np.concatenate([block.factor * (block.width if in_widths else 1) for block in blocks])
     parts = [block.features for block in blocks]
     features = side_by_side(parts) if any(map(sparse.issparse, parts)) else np.hstack(parts)
     return Block("", features, centre, factor, 1)

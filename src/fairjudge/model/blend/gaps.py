@@ -1,0 +1,135 @@
+"""The accuracy and the gaps that answers would have, estimated on the rows that a fit learns from.
+
+Most of those rows may have no label. Such a row counts towards each label by its chance of it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.limits import NO_GAP_LIMIT
+from fairjudge.core.fairness.metrics import GAP_RATES, positives
+from fairjudge.core.threshold import Goal
+from fairjudge.model.calibration import rescaled
+
+UNLABELLED = -1
+
+# All rows without a label say as much about an error rate as this many labels would.
+_WORTH_IN_LABELS = 150
+# A group's difference from the others is mere luck up to this many variances of its rate.
+_LUCK = 3.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with their known groups, and what is known or expected of their labels."""
+
+    members: Floats
+    """(rows, groups): 1 for a row's own group."""
+    labels: Ints
+    """`UNLABELLED` where a row has none."""
+    chances: Floats
+    """(rows, labels): what is expected of rows like it, whatever its own label."""
+
+    @classmethod
+    def of(cls, logits: Floats, groups: Ints, labels: Ints) -> "Sample":
+        """`logits` are those that the rows would get as new rows."""
+        members = np.eye(groups.max() + 1)[groups][:, np.unique(groups)]
+        return cls(members, labels, rescaled(logits, labels, members))
+
+    def at(self, rows: Ints) -> "Sample":
+        return Sample(self.members[rows], self.labels[rows], self.chances[rows])
+
+    @property
+    def truth(self) -> Floats:
+        """(rows, labels): 1 for a row's label, or its chances if it has none."""
+        known = np.eye(self.chances.shape[1])[self.labels]
+        return np.where(self.labels[:, None] == UNLABELLED, self.chances, known)
+
+    def figures(self, answers: Ints, gap: str) -> dict[str, float]:
+        """Estimate what these answers to the rows come to."""
+        truth = self.truth
+        given = np.eye(truth.shape[1])[answers]
+        recalls = (truth * given).sum(axis=0) / (truth.sum(axis=0) + 1e-9)
+        rates = Rates(self, [gap]).of(given)
+        return {
+            "balanced_accuracy": float(recalls.mean()),
+            "gap": float(np.ptp(rates, axis=0).max()),
+            "positive_rate": float(given[:, 1].mean()),
+        }
+
+
+class Rates:
+    """The rates that some gaps compare. Each is of one answer, among the rows of certain labels."""
+
+    def __init__(self, sample: Sample, gaps: list[str]) -> None:
+        label_count = sample.chances.shape[1]
+        answers, among, self.gap_of_rate = [], [], []
+        for place, gap in enumerate(gaps):
+            for answer in np.eye(label_count)[positives(label_count)]:
+                counted = {"true_positive_rate": answer, "false_positive_rate": 1 - answer}
+                for name in GAP_RATES[gap]:
+                    answers.append(answer)
+                    among.append(counted.get(name, np.ones(label_count)))
+                    self.gap_of_rate.append(place)
+        self._sample = sample
+        self._answers = np.array(answers)
+        self._needs_labels = ~np.array(among).all(axis=1)
+        self._counted = sample.truth @ np.array(among).T
+        self._rows = sample.members.T @ self._counted + 1e-9
+
+    def of(self, given: Floats) -> Floats:
+        """(groups, rates), if each row gets each answer with the chance in `given`."""
+        hits = self._sample.members.T @ (self._counted * (given @ self._answers.T))
+        overall = hits.sum(axis=0) / self._rows.sum(axis=0)
+        rates: Floats = np.where(self._rows < 1, overall, hits / self._rows)
+        return rates
+
+    def slopes(self, by_rate: Floats) -> Floats:
+        """Carry slopes with respect to the rates back to `given`."""
+        by_row = self._sample.members @ (by_rate / np.maximum(self._rows, 1))
+        slopes: Floats = (by_row * self._counted) @ self._answers
+        return slopes
+
+    def luck(self, given: Floats) -> Floats:
+        """(groups, rates): the part of each group's difference from all rows that is likely chance.
+
+        Closing that part would cost accuracy, and do nothing for new rows.
+        """
+        is_guessed = self._sample.labels == UNLABELLED
+        worth = min(1, _WORTH_IN_LABELS / max(is_guessed.sum(), 1))
+        weights = np.where(is_guessed[:, None] & self._needs_labels, worth, 1)
+        rows = self._sample.members.T @ (self._counted * weights) + 1e-9
+        rates = self.of(given)
+        overall = np.average(rates, axis=0, weights=self._rows)
+        variances = overall * (1 - overall) * (1 / rows - 1 / rows.sum(axis=0))
+        differences = rates - overall
+        share = np.minimum(_LUCK * variances / (differences**2 + 1e-12), 1) ** 2
+        luck: Floats = share * differences
+        return luck
+
+
+class Excess:
+    """How far the groups' rates lie apart, beyond what a goal allows."""
+
+    def __init__(self, sample: Sample, goal: Goal, luck: Floats | float = 0) -> None:
+        # The second gap is there for the ratio of the selection rates.
+        self.rates = Rates(sample, [goal.limits.gap, "dp_gap"])
+        self._goal = goal
+        self._luck = luck
+
+    def of(self, given: Floats) -> Floats:
+        """(groups, groups, rates): that of the first group's rate over the second's, or 0."""
+        goal, limits = self._goal, self._goal.limits
+        rates = self.rates.of(given) - self._luck
+        low, high = rates.min(axis=0), rates.max(axis=0)
+        aims = np.full((2, len(high)), np.inf)
+        if limits.max_gap < NO_GAP_LIMIT:
+            aims[0] = goal.aim(limits.max_gap, goal.gap_room, (low + high) / 2)
+        if limits.min_ratio:
+            aims[1] = goal.aim((1 - limits.min_ratio) * high, goal.rate_room, high)
+        excess: Floats = np.maximum(
+            rates[:, None] - rates - np.choose(self.rates.gap_of_rate, aims), 0
+        )
+        return excess
