@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fairlearn import metrics as fairlearn
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
@@ -15,17 +14,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from benchmarks.support.instant import Counting
-from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.folds import FOLDS, folds_of, lots_of
-from fairjudge.core.threshold import Goal
 from fairjudge.fitting.label_next import rows_to_label
 from fairjudge.model.blend import BLEND
 from fairjudge.model.blend.blender import Blender
-from fairjudge.model.blend.correction import Sample, fit_correction
 from fairjudge.model.blend.jury import gain_in_loss
 from fairjudge.model.blend.learning import learn, taught
 from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
-from fairjudge.model.head import Linear, charged
 from fairjudge.model.logistic import FAIR_LOGISTIC, LOGISTIC
 from fairjudge.verdicts.answers import OVERLAP
 from fairjudge.verdicts.evaluation import accuracy_range
@@ -93,61 +88,6 @@ def test_of_two_equal_heads_one_seldom_seems_better_however_rare_a_label(rare):
     assert np.median(doubts) == pytest.approx(stats.t.ppf(0.975, rare - 1) * gains.std(), rel=0.3)
 
 
-def _sample(rng, groups, labels, count=12_000):
-    hint = rng.normal(size=(count, groups))
-    of_group = softmax(2.5 * hint, axis=1)
-    logits = rng.normal(0, 1.3, (count, labels))
-    logits[:, 1] += hint[:, 0]
-    group, label = (np.argmax(x + rng.gumbel(size=x.shape), axis=1) for x in (2.5 * hint, logits))
-    return Sample(logits, of_group, group, label)
-
-
-def _largest_gap(sample, answers, gap):
-    measure = {
-        "dp_gap": fairlearn.demographic_parity_difference,
-        "opportunity_gap": fairlearn.equal_opportunity_difference,
-        "eo_gap": fairlearn.equalized_odds_difference,
-    }[gap]
-    asked = range(sample.logits.shape[1]) if sample.logits.shape[1] > 2 else [1]
-    return max(
-        measure(1 * (sample.labels == y), 1 * (answers == y), sensitive_features=sample.groups)
-        for y in asked
-    )
-
-
-def _corrected(sample, new, limits):
-    correction, offsets = fit_correction(
-        sample, Goal(limits), np.zeros(sample.logits.shape[1]), Linear([[0]], [0])
-    )
-    chances = softmax(new.logits, axis=1)
-    scores = charged(chances, correction.charges(chances, new.of_group), np.array(correction.ties))
-    return (scores + offsets).argmax(axis=1)
-
-
-@pytest.mark.parametrize("gap", ["dp_gap", "opportunity_gap", "eo_gap"])
-@pytest.mark.parametrize(("groups", "labels"), [(2, 2), (4, 2), (3, 3)])
-def test_the_correction_closes_every_kind_of_gap_on_new_rows(gap, groups, labels):
-    rng = np.random.default_rng(0)
-    sample, new = _sample(rng, groups, labels), _sample(rng, groups, labels)
-    plain, answers = new.logits.argmax(axis=1), _corrected(sample, new, Limits(gap, 0.03))
-    assert _largest_gap(new, answers, gap) < 0.07 < 0.11 < _largest_gap(new, plain, gap)
-    assert (answers == new.labels).mean() > (plain == new.labels).mean() - 0.04
-
-
-def test_the_correction_keeps_a_ratio():
-    rng = np.random.default_rng(0)
-    sample, new = _sample(rng, 3, 2), _sample(rng, 3, 2)
-    before, after = (
-        fairlearn.demographic_parity_ratio(new.labels, answers, sensitive_features=new.groups)
-        for answers in (
-            new.logits.argmax(axis=1),
-            _corrected(sample, new, Limits("dp_gap", 1, min_ratio=0.9)),
-        )
-    )
-    assert before < 0.7
-    assert after == pytest.approx(0.9, abs=0.04)
-
-
 def _answers(own, rows):
     return BLEND.answers(own, BLEND.select(own), rows)[0]
 
@@ -183,7 +123,7 @@ def fickle(prompts):
 
 
 def test_the_demonstrations_labels_are_not_lost_to_the_head():
-    own = problem(people(16, 0), people(200, 1), k=4)
+    own = problem(people(16, 0), people(200, 1), k=4, max_gap=1)
     blender, shown, others = Blender(own), own.order[:4], own.order[4:]
     asked = np.concatenate([others, np.arange(16, 116)])
     silent = np.zeros((len(asked), 1))

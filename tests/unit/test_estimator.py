@@ -133,8 +133,9 @@ def test_the_positive_class_is_the_given_or_the_obvious_one():
         "approved",
     ]
     assert labels(["no", "Yes"]) == ["no", "yes"]
-    with pytest.warns(UserWarning, match='"yes" stands for denied'):
-        labels(["denied", "approved"], label_words=["no", "yes"])
+    assert labels(["denied", "approved"]) == ["denied", "approved"]
+    with pytest.warns(UserWarning, match='"yes" stands for plum'):
+        labels(["plum", "pear"], label_words=["no", "yes"])
 
 
 def test_on_the_threshold_the_largest_class_is_the_prediction():

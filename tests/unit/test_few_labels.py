@@ -15,7 +15,6 @@ import fairjudge
 from fairjudge import FairPromptClassifier, InputError, Settings
 from fairjudge.classifier import Classifier
 from fairjudge.cli.arguments import build_parser
-from fairjudge.report.terminal import describe_result
 from tests.support import in_memory, loans
 from tests.support.few_labels import FIT, with_few_labels
 from tests.support.loans import lending, with_column
@@ -72,7 +71,7 @@ def test_the_report_shows_the_head(fitted):
     assert f"right on {result['metrics']['accuracy']:.0%} of the labelled held-out rows" in page
     dots = re.findall(r'class="(fj-own|fj-rival)"[^>]*/><text class="fj-number"[^>]*>(\d)<', page)
     assert dots[-2:] == [("fj-rival", "2"), ("fj-own", "1")]
-    assert next(iter(result["details"]["correction_proxies"])) == "region"
+    assert result["details"]["goes_with_group"][0]["name"] == "region"
 
 
 def test_the_reports_command_repeats_the_fit(fitted):
@@ -92,9 +91,11 @@ def test_the_rows_without_a_label_show_a_proxy_that_the_few_labelled_ones_hide()
     assert [proxy["column"] for proxy in found["proxies"]] == ["region"]
 
 
-def test_it_says_why_a_classifier_is_no_good():
+def test_an_accuracy_that_is_still_open_is_unclear_and_not_unusable():
     found = fit(with_column("approved", lambda n, row: ["no", "yes"][n % 2], lending(600)))
-    assert describe_result(found.result)[0].endswith("it is no better than guessing.")
+    assert "cannot show that this classifier beats guessing" in found.result["verdict"]["headline"]
+    assert found.result["verdict"]["level"] == "unclear"
+    assert found.saved.fault is None
 
 
 def test_a_model_that_knows_more_than_the_words_is_kept():

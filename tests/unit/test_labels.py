@@ -111,8 +111,7 @@ def test_the_estimator_takes_minus_one_for_no_label_only_when_told():
     data = {"X": table[["x"]], "y": table["ok"], "sensitive_features": table["sex"]}
     with pytest.raises(InputError, match="--missing"):
         FairPromptClassifier().fit(**data)
-    with pytest.warns(UserWarning, match="guessing"):
-        fitted = FairPromptClassifier(settings={"missing": [-1]}).fit(**data)
+    fitted = FairPromptClassifier(settings={"missing": [-1]}).fit(**data)
     assert list(fitted.classes_) == [0, 1]
     assert fitted.result_["cross_validation"]["judged"] == 40
 

@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from fairjudge import InputError
 from fairjudge.classifier import Classifier
+from fairjudge.table.periods import newest_rows
 from tests.support import in_memory
 from tests.support.people import PLUS, TASK, people
 
@@ -115,6 +117,21 @@ def test_the_newest_rows_of_a_run_are_not_outvoted(run):
     assert check["high"] < 0.12
     assert check["verdict"] == "not met"
     assert "newest rows (applied from 2024-09-07 on)" in check["reason"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_period"),
+    [
+        ("week", True),
+        ("application_year", True),
+        ("hours-per-week", False),
+        ("visits_last_year", False),
+        ("first year grade", False),
+        ("response time", False),
+    ],
+)
+def test_a_measurement_is_no_period(name, is_period):
+    assert bool(newest_rows({name: pl.Series(map(str, range(1, 50)))})) == is_period
 
 
 def test_one_gap_from_all_rows_that_chose_nothing(run):

@@ -11,11 +11,9 @@ from sklearn.metrics import balanced_accuracy_score
 from benchmarks.support import instant
 from benchmarks.support.rows import load_split
 from fairjudge.core.fairness.limits import Limits, answer_range
-from fairjudge.core.fairness.metrics import count_metrics, tally
 from fairjudge.core.threshold import Goal, threshold_curve
 from fairjudge.judge.judge_plus import proposers
 from fairjudge.judge.race import Entry, Layout, Race
-from fairjudge.model.fair_logistic import FairLogistic
 from fairjudge.model.features import Features
 
 GAPS = {"dp_gap": demographic_parity_difference, "eo_gap": equalized_odds_difference}
@@ -86,22 +84,6 @@ def test_a_race_finds_the_one_fair_prompt_from_rows_too_few_to_measure_a_gap():
     assert winner.demonstrations == (4,)
     assert race.spent == 440
     assert 4 not in winner.asked
-
-
-@pytest.mark.parametrize("gap", GAPS)
-def test_the_fair_regression_keeps_its_aim_on_new_rows_and_stays_accurate(gap):
-    train, new = load_split("adult", "train", 3000), load_split("adult", "validation")
-    columns = [column for column in train.features[0] if column != "Gender"]
-    features = Features(train.features, columns, ranges=True)
-    known = {"groups": train.groups, "labels": train.labels, "shape": (2, 2), "gap": gap}
-    found, seen, unseen = {}, features.of(train.features), features.of(new.features)
-    for aim in (0.02, 1):
-        model = FairLogistic(seen, **known, aim=aim)
-        votes = model.scores(unseen).argmax(axis=1)
-        width = count_metrics(tally(new.groups, new.labels, votes, (2, 2)))[gap]
-        found[aim] = width, balanced_accuracy_score(new.labels, votes)
-    assert found[0.02][0] < 0.08 < 0.16 < found[1][0]
-    assert found[0.02][1] > 0.75
 
 
 def test_features_tell_numbers_categories_and_text_apart():

@@ -42,7 +42,7 @@ def applicants(count, seed):
             "years_employed": np.where(rng.random(count) < 0.1, None, years.astype(str)),
             "home": home,
             "opened": (pd.Timestamp("2022-01-01") + pd.to_timedelta(days, "D")).astype(str),
-            "sex": rng.choice(["F", "M"], count),
+            "sex": np.where(years + rng.normal(0, 8, count) > 5, "M", "F"),
             "repaid": np.where(merit > 0, "yes", "no"),
             "grade": np.array(["c", "b", "a"])[np.digitize(merit, [-1, 0.5])],
         }
@@ -114,7 +114,7 @@ def awkward_rows(card):
     return rows
 
 
-@pytest.mark.parametrize("kind", ["blend", "logistic"])
+@pytest.mark.parametrize("kind", ["blend", "logistic", "fair-logistic"])
 def test_the_points_add_up_to_the_score(kind):
     card = classifier(kind).scorecard()
     rows = awkward_rows(card)

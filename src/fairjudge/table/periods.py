@@ -9,12 +9,16 @@ import polars as pl
 from fairjudge.table.kinds import Profile
 from fairjudge.table.parsers import DateParser
 from fairjudge.table.row_texts import Columns
-from fairjudge.table.sensitive import looks_like_age, looks_sensitive
+from fairjudge.table.sensitive import looks_like_age, looks_sensitive, name_in_words
 from fairjudge.table.spelling import distinct
 
-_OF_TIME = re.compile(
-    r"(?<![a-z])(date|day|week|month|quarter|year|period|time)(?![a-z])|^w\d|-w\d"
-    r"|^(fy ?)?(\d{4})?[ /-]?[qh][1-4]\b"
+_PERIOD = "date|day|week|month|quarter|year|period"
+_PERIOD_VALUE = re.compile(
+    rf"(?<![a-z])({_PERIOD})(?![a-z])|^w\d|-w\d|^(fy ?)?(\d{{4}})?[ /-]?[qh][1-4]\b"
+)
+# "Application year" names a period. "Hours per week" and "first year grade" name measurements.
+_PERIOD_NAME = re.compile(
+    rf"^(?!.*\b(per|a|each|last|past|this|hours|days)\b).*\b({_PERIOD})( no| number| id)?$|^time$"
 )
 _MONTHS = [name.lower() for pair in zip(month_name, month_abbr, strict=True) for name in pair]
 _NEWEST_SHARE = 0.2
@@ -37,7 +41,9 @@ def in_order_of_time(column: str, values: list[str]) -> list[str] | None:
     lowered = texts.str.to_lowercase()
     if lowered.is_in(_MONTHS).all():
         return sorted(values, key=lambda value: _MONTHS.index(value.lower()))
-    is_of_time = _OF_TIME.search(column) or all(map(_OF_TIME.search, lowered))
+    is_of_time = _PERIOD_NAME.search(name_in_words(column)) or all(
+        map(_PERIOD_VALUE.search, lowered)
+    )
     return in_order_of_numbers(values) if is_of_time else None
 
 
