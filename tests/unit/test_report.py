@@ -277,7 +277,7 @@ def test_swaps_that_flip_answers_are_not_called_blindness_to_the_group():
 
 @pytest.mark.parametrize(
     ("accuracy", "change", "conclusion"),
-    [(0.7, "-5.0", "None of these has"), (0.76, "+1.0", "deserve a look: without <i>(x).")],
+    [(0.7, "-5.0", "None of these has"), (0.76, "+1.0", "no cost in accuracy: without <i>(x).")],
 )
 def test_each_alternative_is_set_against_the_chosen_one(accuracy, change, conclusion):
     alternatives = [
@@ -315,7 +315,7 @@ def test_only_a_stored_classifier_that_guesses_the_group_is_said_to(details, gue
 
 def test_values_that_are_read_alike_are_listed_unless_redacted():
     alike = [{"column": "home", "values": ["Husband", "<Wife>"], "read_as": "Spouse"}]
-    assert "home Husband, <Wife> Spouse" in text_of(perfect(read_alike=alike))
+    assert "home Husband, <Wife> → Spouse" in text_of(perfect(read_alike=alike))
     assert not re.search("Husband|Spouse", text_of(perfect(read_alike=alike), redact=True))
 
 
@@ -355,3 +355,9 @@ def test_the_printed_scorecard_adds_up_to_a_rows_score(labels):
     assert np.max(totals, axis=1) == pytest.approx(scores, abs=0.015)
     assert "<i>town" not in page
     assert "Oslo" not in in_memory.report(fitted, redact=True)
+
+
+def test_the_first_screen_names_a_limited_gap_that_is_not_in_selection_rates():
+    result = by_counts(30, 10, 5, 15, 20, 20, 0, 40)
+    result["settings"]["fairness"] = "equal-opportunity"
+    assert "Opportunity gap 25.0 points. The verdict is on this gap" in text_of(result)

@@ -22,7 +22,8 @@ def rivals(methods: Mapping[str, Record], gap: str, limit: float | None) -> Reco
 def frontier(details: Record, limit: float | None) -> Record | None:
     """Place the points of the frontier, a `line` through them, and any other prompts that raced."""
     raced = [point | {"is_other": True} for point in details.get("raced", [])]
-    chart = _accuracy_against_gap([*details.get("tradeoff", []), *raced], limit)
+    chosen_first = sorted(details.get("tradeoff", []), key=lambda point: not point["chosen"])
+    chart = _accuracy_against_gap([*chosen_first, *raced], limit)
     if not chart:
         return None
     line = [point for point in chart["points"] if "is_other" not in point]

@@ -13,7 +13,7 @@ from fairjudge.settings.declaring import Role
 # A label or a group of so few rows may be a remark that someone typed into its column.
 _FEWEST_ROWS = 5
 _LONGEST_CODE = 3
-_OUR_WORDS = ("good", "doubt", "unclear", "unusable", "test", "random", "missing")
+_OUR_WORDS = ("good", "doubt", "unclear", "unusable", "test", "random", "missing", "chosen")
 
 
 def redacted(result: Result) -> Result:

@@ -79,7 +79,7 @@ class Summary:
     unmeasured: str
     """Which groups' error rates are unknown for lack of a label, or empty."""
     guesses_group: bool
-    """Whether it shifts the score by a guess at the group, as classifiers of 0.1 did."""
+    """Whether it shifts the score by a guess at the group, as those of earlier releases do."""
 
 
 def summary_of(result: Mapping[str, Any]) -> Summary:

@@ -41,15 +41,7 @@ points = _format("{:.1f}", 100)
 ratio = _format("{:.2f}")
 decimal = _format("{:.3f}")
 signed = _format("{:+z.1f}", 100)
-
-
-def score(value: float | None) -> str:
-    """Write a scorecard's points. Small ones keep their digits, as they may count for each unit."""
-    if value is None:
-        return "varies"
-    return f"{value:+.2g}" if 1e-9 < abs(value) < 0.005 else f"{value:+z.2f}"
-
-
+score = _format("{:+z.2f}")
 FORMATS = {
     "count": count,
     "percent": percent,
@@ -153,9 +145,7 @@ def alternatives_table(alternatives: list[Record], gap: str) -> Table:
             better.append(entry["name"])
     note = "None of these has a narrower gap at no cost in accuracy."
     if better:
-        note = (
-            f"These have a narrower gap at no cost in accuracy, and deserve a look: {some(better)}."
-        )
+        note = f"Worth a look, for a narrower gap at no cost in accuracy: {some(better)}."
     return Table("", header, rows, note=note)
 
 
@@ -185,10 +175,18 @@ def scorecard_tables(scorecard: list[Record]) -> list[Table]:
     by_label = [[entry for entry in scorecard if entry["label"] == label] for label in labels]
     by_column: dict[str, list[list[str]]] = {}
     for entries in zip(*by_label, strict=True):
-        row = [entries[0]["value"], *(score(entry["points"]) for entry in entries)]
+        row = [entries[0]["value"], *map(_points_of, entries)]
         by_column.setdefault(entries[0]["column"], []).append(row)
     headings = labels if len(labels) > 1 else ["Points"]
     return [Table("", [name or "Everyone", *headings], rows) for name, rows in by_column.items()]
+
+
+def _points_of(entry: Record) -> str:
+    if entry["points"] is None:
+        return "varies"
+    # The points of one dollar, say, would round to nothing.
+    is_for_each_unit = entry["value"].startswith("plus, for each")
+    return f"{entry['points']:+.3g}" if is_for_each_unit else score(entry["points"])
 
 
 def rivals_table(result: Mapping[str, Any], summary: Summary) -> Table:
