@@ -55,6 +55,7 @@ DATA = {
 }
 INSPECTION = DATA | {
     "shown_columns": ["pay"],
+    "read_alike": [],
     "prompt": "pay: 1\nok:",
     "confirmable": {"rows": 400, "smallest_gap": 0.2},
     "estimate": {"prompts": 700, "prompts_at_most": 700, "tokens": 9000, "tokenizer_used": True},
