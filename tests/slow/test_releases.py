@@ -31,7 +31,9 @@ def test_promotion_rollback_and_manual_approval(tmp_path, prefect_url, monkeypat
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{task.workspace}/mlflow.db")
 
     def served():
-        return mlflow.pyfunc.load_model("models:/loans-model@champion").predict(ROW)["version"][0]
+        anyway = {"anyway": True}  # Version 1 gives every row one answer.
+        champion = mlflow.pyfunc.load_model("models:/loans-model@champion", model_config=anyway)
+        return champion.predict(ROW)["version"][0]
 
     def refresh(count, **changes):
         found = task.refresh(rows[:count], **changes)
