@@ -18,11 +18,11 @@ from fairjudge.model.blend.learning import Learned
 from fairjudge.model.blend.weighing import Block, Fitted, joined
 
 # As shares of the scores' spread: rows this near the threshold count on both sides of it.
-_SOFT, _NEARLY_HARD = 0.2, 0.05
+_SOFT, _NEARLY_HARD = 0.3, 0.05
 # In the loss, beside the accuracy: the weights of the squared excess, and of the squared move.
-_EXCESS_WEIGHT = 30.0
-_MOVE_WEIGHT = 0.02
-_MOST_STEPS = 60
+_EXCESS_WEIGHT = 15.0
+_MOVE_WEIGHT = 0.005
+_MOST_STEPS = 50
 # What a point of gap above the aim costs in points of accuracy, and what a whole move costs.
 _PRESSURE = 3.0
 _RELUCTANCE = 0.002
