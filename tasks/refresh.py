@@ -7,7 +7,7 @@ from fairjudge.addresses import place_of
 from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
 from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.connectors.tracking import registry
-from fairjudge.connectors.tracking.runs import log_run
+from fairjudge.connectors.tracking.runs import log_run, rename_run
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
@@ -117,6 +117,7 @@ def _announce(job: Job, run_id: str, outcome: Record) -> None:
     metrics = [(f"gate/{side['role']}_{name}", side[name], 0) for side in sides for name in figures]
     tags = {registry.DECISION: outcome["decision"], registry.REASON: outcome["reason"]}
     log_run(job.workspace, run_id, tags=tags, metrics=metrics)
+    rename_run(job.workspace, run_id, f"{{}} ({outcome['decision']})")
     show_table("gate", sides, ("role", "live", "version", *figures, "verdict"))
     if outcome["champion"] and breaks_limit(outcome["champion"]):
         emit_task_event(GAP_EVENT, job.name, outcome["champion"] | {"replaced": sides[0]["live"]})

@@ -12,7 +12,7 @@ from fairjudge.clock import now
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.packaging import VERSION_FILE
-from fairjudge.connectors.tracking.runs import open_client
+from fairjudge.connectors.tracking.runs import open_client, rename_run
 from fairjudge.core.prompts import ROW_SLOT, Prompt
 from fairjudge.documents import Record
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
@@ -94,6 +94,7 @@ def register(
     client.set_tag(run_id, "mlflow.linkedPrompts", json.dumps(link))
     version = _version(registered)
     client.log_dict(run_id, asdict(version), f"model/data/classifier/{VERSION_FILE}")
+    rename_run(workspace, run_id, f"{name} v{version.version}: {{}}")
     return version
 
 

@@ -201,6 +201,14 @@ def log_run(
         client.log_artifact(run_id, str(local_copy(file)))
 
 
+def rename_run(workspace: Workspace, run_id: str, form: str) -> None:
+    """Rename a run, with `{}` in `form` for its present name. A repeat changes nothing more."""
+    client = open_client(workspace)
+    start, end = form.split("{}")
+    name = client.get_run(run_id).info.run_name.removeprefix(start).removesuffix(end)
+    client.update_run(run_id, name=f"{start}{name}{end}")
+
+
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:
     """Make a user's text one part of a metric's name, which allows few characters."""
     part = re.sub(r"[^\w-]", "_", text)[:100] or "_"

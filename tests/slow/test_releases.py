@@ -85,6 +85,7 @@ def test_promotion_rollback_and_manual_approval(tmp_path, prefect_url, monkeypat
     assert "The aliases disagree" in capsys.readouterr().out
     tags = task.client.get_model_version("loans-model", "1").tags
     assert (tags["verdict"], tags["gate.decision"]) == ("unusable", "refused")
+    assert len({run.info.run_name for run in task.client.search_runs(["1"])}) == 5
 
 
 def test_a_server_takes_every_form_for_a_champion_whose_module_is_gone(tmp_path):
