@@ -133,12 +133,13 @@ def test_the_fingerprint_follows_the_content_and_the_settings_that_matter(task):
     assert seen(task).fingerprint != before
 
 
+@pytest.mark.parametrize("name", ["loans.csv", "others.csv"])
 @pytest.mark.parametrize(("lines", "message"), [(50, "down from"), (None, "middle of a line")])
-def test_a_half_written_source_is_refused(task, lines, message):
+def test_a_half_written_input_is_refused(task, name, lines, message):
     before = seen(task)
-    kept = task.source.read_bytes().splitlines(keepends=True)[:lines]
-    task.source.write_bytes(b"".join(kept).rstrip())
-    with pytest.raises(InputError, match=f"loans.csv.*{message}"):
+    file = task.source.with_name(name)
+    file.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:lines]).rstrip())
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
         require_whole(refresh_settings(task.file, {}), seen(task), before)
 
 

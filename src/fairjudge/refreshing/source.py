@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from fairjudge.addresses import short_name
 from fairjudge.connectors.sources.snapshots import local_copy, opening_once
 from fairjudge.connectors.sources.source import Source, source_of, unlabelled_of
 from fairjudge.connectors.store.files import digest, file_sha256
@@ -60,22 +61,30 @@ def seen_in(job: Job, table: Table) -> Seen:
         ),
         rows=summary["rows"] + summary["dropped"],
         ends_line=all(map(_ends_line, _files_of(source_of(settings)))),
+        unlabelled_rows=len(grid) if grid else None,
+        unlabelled_ends_line=all(map(_ends_line, _files_of(unlabelled))),
     )
 
 
 def require_whole(settings: Settings, seen: Seen, last: Seen) -> None:
     """Refuse a source that has shrunk, or that has begun to stop in the middle of a line."""
-    name = settings.source_name
-    if seen.rows < (1 - settings.max_shrink) * last.rows:
-        raise InputError(
-            f"{name} has {seen.rows:,} rows, down from {last.rows:,}, so it may be half-written. "
-            f"{_NOTHING_LOST} If rows were removed on purpose, raise max_shrink."
+    inputs = [(settings.source, seen.rows, last.rows, last.ends_line and not seen.ends_line)]
+    if seen.unlabelled_rows and last.unlabelled_rows:
+        is_cut = last.unlabelled_ends_line and not seen.unlabelled_ends_line
+        inputs.append(
+            (str(settings.unlabelled), seen.unlabelled_rows, last.unlabelled_rows, is_cut)
         )
-    if last.ends_line and not seen.ends_line:
-        raise InputError(
-            f"{name} now stops in the middle of a line, so it may be half-written. "
-            f"{_NOTHING_LOST} If it is whole, end it with a line break."
-        )
+    for address, rows, rows_before, is_cut in inputs:
+        if rows < (1 - settings.max_shrink) * rows_before:
+            raise InputError(
+                f"{short_name(address)} has {rows:,} rows, down from {rows_before:,}, so it may be "
+                f"half-written. {_NOTHING_LOST} If rows were removed on purpose, raise max_shrink."
+            )
+        if is_cut:
+            raise InputError(
+                f"{short_name(address)} now stops in the middle of a line, so it may be "
+                f"half-written. {_NOTHING_LOST} If it is whole, end it with a line break."
+            )
 
 
 def require_usable(champion: SavedClassifier, task_name: str, header: Header) -> None:

@@ -32,6 +32,8 @@ class Seen(BaseModel):
     """Of the content and of the settings."""
     rows: int
     ends_line: bool
+    unlabelled_rows: int | None = None
+    unlabelled_ends_line: bool = False
     ungated: Ungated | None = None
 
 
