@@ -17,6 +17,7 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.faults import causes
 from fairjudge.connectors.sources.snapshots import local_copy
+from fairjudge.connectors.store.activity import abandoned, holding
 from fairjudge.connectors.store.files import copy_tree
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.privacy import close_like_new
@@ -126,18 +127,28 @@ def run_page(workspace: Workspace, run_id: str) -> str:
 
 @contextmanager
 def tracked_run(workspace: Workspace, name: str, tags: Mapping[str, str]) -> Iterator[str]:
-    """Yield a new run's id, and end the run as finished, failed or killed."""
+    """Yield a new run's id, and end the run as finished, failed or killed.
+
+    A run whose process died without a word is ended by the next one to start.
+    """
     client, experiment_id = open_experiment(workspace)
     if not _users_store("TRACKING"):  # It will hold the prompt, and may be older than this job.
         close_like_new(workspace.mlflow_store)
+    for dead in abandoned(workspace):
+        with suppress(Exception):  # It was no run, or one of another store.
+            if client.get_run(dead).info.status == "RUNNING":
+                client.set_terminated(dead, "KILLED")
     run_id: str = client.create_run(experiment_id, run_name=name, tags=dict(tags)).info.run_id
-    try:
-        yield run_id
-    except BaseException as error:
-        with suppress(Exception):  # The first error is the one to report.
-            client.set_terminated(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
-    client.set_terminated(run_id)
+    with holding(workspace, run_id):
+        try:
+            yield run_id
+        except BaseException as error:
+            with suppress(Exception):  # The first error is the one to report.
+                client.set_terminated(
+                    run_id, "FAILED" if isinstance(error, Exception) else "KILLED"
+                )
+            raise
+        client.set_terminated(run_id)
 
 
 def open_experiment(workspace: Workspace) -> tuple[Any, str]:

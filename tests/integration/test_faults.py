@@ -23,7 +23,7 @@ from fairjudge.connectors.tracking.runs import run_page
 from fairjudge.tasks.stage import stage
 from tests.support import ROOT, loans, models
 from tests.support.models import flags
-from tests.support.runs import query
+from tests.support.runs import query, tracking
 from tests.support.server import serve
 
 JOB = loans.TASK | loans.SMALL | {"compare": "none"}
@@ -72,6 +72,8 @@ def test_after_kill_9_the_same_command_continues(calm, table, tmp_path, prefect_
     result = fairjudge.run(table, **JOB, workspace=tmp_path)
     assert essence(result) == essence(calm)
     assert result["cost"]["stages"]["select"]["prompts_scored"] == 0
+    statuses = sorted(run.info.status for run in tracking(tmp_path).search_runs(["1"]))
+    assert statuses == ["FINISHED", "KILLED"]
 
 
 @pytest.mark.slow
