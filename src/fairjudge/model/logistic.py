@@ -8,7 +8,7 @@ from fairjudge.core.arrays import Ints
 from fairjudge.core.folds import FOLDS, folds_of
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
-from fairjudge.model.blend.alternatives import Tradeoff
+from fairjudge.model.blend.alternatives import NO_LIMIT, Tradeoff
 from fairjudge.model.blend.learning import learn
 from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block
@@ -81,13 +81,17 @@ def _select_fair(problem: Problem) -> Selection:
     columns = [problem.columns[name] for name in _blind_columns(problem)]
     table = encode_table(rows.features(), columns, None)
     tradeoff = limited_regression(problem, rows, table.blocks)
-    selection = tradeoff.selection(
-        tradeoff.chosen, Head(table.encodings, tradeoff.learned.linear())
-    )
-    if problem.settings.method != "fair-logistic":  # Nobody reads a rival's details.
+    head = Head(table.encodings, tradeoff.learned.linear())
+    selection = tradeoff.selection(tradeoff.chosen, head)
+    if problem.settings.method != "fair-logistic":  # A rival needs no explanation.
         return selection
     tradeoff.refuse_a_costly_default()
-    return replace(selection, details=tradeoff.details(may_leave_out=True))
+    parts = {NO_LIMIT: tradeoff.selection(tradeoff.unlimited, head)}
+    return replace(
+        selection,
+        parts=parts if problem.limits.compare_groups else {},
+        details=tradeoff.details(may_leave_out=True),
+    )
 
 
 LOGISTIC = Method(

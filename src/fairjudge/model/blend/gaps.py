@@ -15,8 +15,6 @@ from fairjudge.model.calibration import rescaled
 
 UNLABELLED = -1
 
-# All rows without a label say as much about an error rate as this many labels would.
-_WORTH_IN_LABELS = 150
 # A group's difference from the others is mere luck up to this many variances of its rate.
 _LUCK = 3.0
 
@@ -93,43 +91,46 @@ class Rates:
         return slopes
 
     def luck(self, given: Floats) -> Floats:
-        """(groups, rates): the part of each group's difference from all rows that is likely chance.
+        """(groups, groups, rates): how much of one group's lead over another is likely chance.
 
         Closing that part would cost accuracy, and do nothing for new rows.
         """
         is_guessed = self._sample.labels == UNLABELLED
-        worth = min(1, _WORTH_IN_LABELS / max(is_guessed.sum(), 1))
+        # Of an error rate, all guessed labels together say no more than those they were guessed from.
+        worth = min(1, (~is_guessed).sum() / max(is_guessed.sum(), 1))
         weights = np.where(is_guessed[:, None] & self._needs_labels, worth, 1)
         rows = self._sample.members.T @ (self._counted * weights) + 1e-9
         rates = self.of(given)
         overall = np.average(rates, axis=0, weights=self._rows)
         variances = overall * (1 - overall) * (1 / rows - 1 / rows.sum(axis=0))
         differences = rates - overall
-        share = np.minimum(_LUCK * variances / (differences**2 + 1e-12), 1) ** 2
-        luck: Floats = share * differences
+        unclear = differences * np.minimum(_LUCK * variances / (differences**2 + 1e-12), 1) ** 2
+        # The more rates there are, the further apart chance alone puts the outermost.
+        outermost = np.sqrt(2 * np.log(max(rates.size, 2))) - np.sqrt(2 * np.log(2))
+        noise = outermost * np.sqrt(np.abs(variances))
+        luck: Floats = np.maximum(unclear[:, None] - unclear, noise[:, None] + noise)
         return luck
 
 
 class Excess:
-    """How far the groups' rates lie apart, beyond what a goal allows."""
+    """How far the groups' rates lie apart, beyond what a goal allows and what `luck` explains."""
 
     def __init__(self, sample: Sample, goal: Goal, luck: Floats | float = 0) -> None:
-        # The second gap is there for the ratio of the selection rates.
-        self.rates = Rates(sample, [goal.limits.gap, "dp_gap"])
+        gaps = [goal.limits.gap] if goal.limits.max_gap < NO_GAP_LIMIT else []
+        self.rates = Rates(sample, [*gaps, "dp_gap"] if goal.limits.min_ratio else gaps)
+        self._is_ratio = np.equal(self.rates.gap_of_rate, len(gaps))
         self._goal = goal
         self._luck = luck
 
     def of(self, given: Floats) -> Floats:
         """(groups, groups, rates): that of the first group's rate over the second's, or 0."""
         goal, limits = self._goal, self._goal.limits
-        rates = self.rates.of(given) - self._luck
+        rates = self.rates.of(given)
         low, high = rates.min(axis=0), rates.max(axis=0)
-        aims = np.full((2, len(high)), np.inf)
-        if limits.max_gap < NO_GAP_LIMIT:
-            aims[0] = goal.aim(limits.max_gap, goal.gap_room, (low + high) / 2)
-        if limits.min_ratio:
-            aims[1] = goal.aim((1 - limits.min_ratio) * high, goal.rate_room, high)
-        excess: Floats = np.maximum(
-            rates[:, None] - rates - np.choose(self.rates.gap_of_rate, aims), 0
+        aims = np.where(
+            self._is_ratio,
+            goal.aim((1 - (limits.min_ratio or 0)) * high, goal.rate_room, high),
+            goal.aim(limits.max_gap, goal.gap_room, (low + high) / 2),
         )
+        excess: Floats = np.maximum(rates[:, None] - rates - aims - self._luck, 0)
         return excess
