@@ -1,4 +1,4 @@
-"""`fit` and its rivals on unseen rows of six real tasks, from 16 labels to all.
+"""`fit` and its rivals on unseen rows of three real tasks, from 32 labels to all.
 
     python -m benchmarks.few_labels [PART ...]
 
@@ -19,7 +19,7 @@ import polars as pl
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.support.fitting import Fitting, fitting, labelling_order
-from benchmarks.support.tasks import TASKS, first_labelled, load_task
+from benchmarks.support.tasks import first_labelled, load_task
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
 from fairjudge.fitting.label_next import remember_request, wanted_rows
@@ -33,7 +33,8 @@ FOLDER = Path("fairjudge-workspace/few-labels")
 # The method was tuned with other seeds, and on other rows.
 DRAWS = range(100, 105)
 ALL = 10**6
-_SIZES = (32, 128, 16, ALL)
+_SIZES = (32, 128, ALL)
+_TASKS = ("reviews", "bios", "adult")
 _MOST_PROMPTED, _MOST_EMBEDDED = 500, 2000
 
 Figures = Iterator[tuple[str, dict[str, float]]]
@@ -60,7 +61,11 @@ def with_rivals(name: str, draw: int, count: int) -> Figures:
             rows = some if selection.asks_model > whole.asks_model else test
             found = on.figures(on.answers(selection, rows), rows)
             yield title, found | {"asks_model": int(selection.asks_model)}
-        some = test.at(np.arange(min(len(test), _MOST_EMBEDDED)))
+
+
+def with_embeddings(name: str, draw: int, count: int) -> Figures:
+    with fitting(_task(name), labelled_rows(name, draw, count), FOLDER, seed=draw) as on:
+        some = on.as_rows(on.task.test[:_MOST_EMBEDDED])
         yield "embeddings", on.figures(_from_embeddings(on.problem, some), some)
 
 
@@ -108,9 +113,11 @@ def _asked_for(on: Fitting, selection: Selection) -> Ints:
 def cells(part: str) -> list[tuple[str, int, Callable[..., Figures]]]:
     """The task, the number of labels, and what measures it."""
     if part == "jury":
-        return [(name, 128, without_jury) for name in ("adult", "acs_income", "reviews", "bios")]
+        return [(name, 128, without_jury) for name in _TASKS]
     if part == "label-next":
-        return [(name, 128, with_label_next) for name in TASKS]
+        return [(name, 128, with_label_next) for name in _TASKS]
+    if part == "embeddings":
+        return [(name, count, with_embeddings) for name in _TASKS for count in _SIZES]
     return [(part, count, with_rivals) for count in _SIZES]
 
 
@@ -128,7 +135,7 @@ def record(key: dict[str, object], measure: Callable[[], Figures]) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*TASKS, "jury", "label-next"]:
+    for part in sys.argv[1:] or [*_TASKS, "embeddings"]:
         for name, count, measure in cells(part):
             for draw in DRAWS:
                 # What one draw asked for must not count as picked in the next.

@@ -30,7 +30,7 @@ class Case(NamedTuple):
     max_gap: float
 
 
-# With 400 rows the correction often misses the limit. With 3,000 the verdict is often "met".
+# With 400 rows the fit often misses the limit. With 3,000 the verdict is often "met".
 CASES = (
     Case(16, 400, "demographic-parity", 0.1),
     Case(60, 400, "demographic-parity", 0.1),
@@ -47,7 +47,8 @@ def trial(task: Task, case: Case, seed: int, folder: Path) -> dict[str, float]:
     others = task.train.drop(drawn.index)
     with quiet():
         fitted = fit_in_memory(job_for(small, labelled, folder, **settings))
-        answers = Classifier(fitted.saved).predict(others)["prediction"].to_numpy(np.int64)
+        answers = Classifier(fitted.saved, anyway=True).predict(others)["prediction"]
+    answers = answers.fillna(0).to_numpy(np.int64)
     groups = np.unique(others["group"], return_inverse=True)[1]
     labels = (others[task.label] == task.positive).to_numpy(np.int64)
     metrics = count_metrics(tally(groups, labels, answers, (2, 2)))
