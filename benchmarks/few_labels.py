@@ -2,7 +2,7 @@
 
     python -m benchmarks.few_labels [PART ...]
 
-The parts are the tasks' names, `jury` and `label-next`. Each figure is added to
+The parts are the tasks' names, `embeddings`, `jury` and `label-next`. Each figure is added to
 recorded/few_labels.csv, and one that is there already is not measured again: delete the file to
 start afresh. `python -m benchmarks.few_labels_tables` gives the tables and the picture.
 """

@@ -11,7 +11,7 @@ from fairjudge.fitting.ingesting import History
 from fairjudge.settings.audit import AuditSettings
 from fairjudge.settings.declaring import parse
 from fairjudge.table.copies import find_copies
-from tests.support import in_memory
+from tests.support import in_memory, models
 
 TASK = {"label": "hired", "group": "sex"}
 
@@ -200,6 +200,13 @@ def test_no_accuracy_is_claimed_if_only_clear_cases_have_a_label():
     assert result["confirmation"]["verdict"] != "met"
     assert "Its accuracy is unknown" in result["verdict"]["headline"]
     assert "Label a random sample" in result["confirmation"]["reason"]
+
+
+@pytest.mark.parametrize(("cues", "verdict"), [(1, "met"), (5, "too few rows to tell")])
+def test_nor_if_only_the_plainest_texts_have_one(cues, verdict):
+    frame = pd.concat([notes(120, cues=cues), notes(2000, 1, cues=1).assign(hired=None)])
+    result = in_memory.fit(frame, **TASK, max_gap=0.2, embedder=models.embed).result
+    assert result["confirmation"]["verdict"] == verdict
 
 
 def test_nor_in_an_audit():

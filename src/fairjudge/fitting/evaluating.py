@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
-from fairjudge.core.arrays import Ints
+from fairjudge.core.arrays import Bools, Ints
 from fairjudge.core.cost import Cost
 from fairjudge.core.folds import FOLDS
-from fairjudge.core.rows import PLACE, Rows
+from fairjudge.core.rows import PERSON, PLACE, Rows
 from fairjudge.documents import Flips, Record
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.label_next import wanted_rows
@@ -31,12 +31,15 @@ from fairjudge.swaps.pairs import swap_test, swapped_pairs
 from fairjudge.swaps.swapper import Swapper
 from fairjudge.table.table import Table
 from fairjudge.verdicts.held_out import Judgement, answers_table, judge
+from fairjudge.verdicts.shift import are_easier
 
 _SAMPLE_ROWS = 6
 _FEWEST_COMPARED = 200
 
 Answered = tuple[str, Rows, Predictions]
 """A classifier's name, some rows, and its answers to them."""
+Fits = tuple[Method, list[Problem], list[Selection]]
+"""A method, and for each fold what it was given without that fold and what it chose."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,9 @@ def evaluate(
             problem = replace(
                 problem, jury=_ints(selection.jurors), candidates=_ints(selection.candidates)
             )
-            answered = list(_answers_in_folds(problem, job.methods, selection))
+            fits = _fits_in_folds(problem, job.methods)
+            answered = list(_answers_in_folds(problem, fits, selection))
+            table = _with_easy_labels_noted(table, problem, fits[settings.method], selection)
             flips, flipped_pairs = _swap_test(problem, setup.train, selection)
         else:
             answered = list(_answers_on_split(problem, test, selections))
@@ -166,13 +171,10 @@ def _answers_on_split(
         yield chosen, rows, method.answers(problem, final, rows)
 
 
-def _answers_in_folds(
-    problem: Problem, methods: Mapping[str, Method], final: Selection
-) -> Iterator[Answered]:
-    """Each labelled row is answered by a fit that never saw its label, and the others by `final`."""
-    chosen = problem.settings.method
+def _fits_in_folds(problem: Problem, methods: Mapping[str, Method]) -> dict[str, Fits]:
+    """Fit each method, and so each of its parts, without each fold in turn."""
     learning = [np.flatnonzero(problem.folds != fold) for fold in range(FOLDS)]
-    fits: dict[str, tuple[Method, list[Problem], list[Selection]]] = {}
+    fits: dict[str, Fits] = {}
     for name, method in methods.items():
         if method.select_in_folds:
             problems, selections = [problem] * FOLDS, method.select_in_folds(problem, learning)
@@ -182,7 +184,56 @@ def _answers_in_folds(
         fits[name] = method, problems, selections
         for part in selections[0].parts:
             fits[part] = method, problems, [selection.parts[part] for selection in selections]
+    return fits
 
+
+def _with_easy_labels_noted(table: Table, problem: Problem, fits: Fits, final: Selection) -> Table:
+    if table.facts.unlike_labelled or not _has_easy_labels(problem, *fits):
+        return table
+    unlike = {"unlike_labelled": final.predictor(problem).columns}
+    return replace(table, facts=table.facts.model_copy(update=unlike))
+
+
+def _has_easy_labels(
+    problem: Problem, method: Method, problems: list[Problem], selections: list[Selection]
+) -> bool:
+    """Whether each fold's fit is surer of its held-out rows than of rows without a label.
+
+    This shows what no column does, such as that only the plainest texts were labelled.
+    """
+    if not problem.spare:
+        return False
+    is_judging = ~problem.is_picked & _is_first_of_person(problem.train)
+    count = _FEWEST_COMPARED
+    if any(
+        selection.asks_model for selection in selections
+    ):  # Keep to rows that it was asked about.
+        budget = budget_of(problem)
+        is_judging[problem.order[budget.labelled :]] = False
+        count = budget.spare_in_folds
+    others = problem.spare.at(np.flatnonzero(_is_first_of_person(problem.spare)[:count]))
+    if not (len(others) and is_judging.any()):
+        return False
+    ranks = []
+    for fold in np.unique(problem.folds[is_judging]):
+        held = problem.train.at(np.flatnonzero(is_judging & (problem.folds == fold)))
+        sureness, of_others = (
+            method.answers(problems[fold], selections[fold], rows)[1].max(axis=1)
+            for rows in (held, others)
+        )
+        ranks.append((1 + np.sign(sureness[:, None] - of_others).mean(axis=1)) / 2)
+    return are_easier(np.concatenate(ranks), len(others))
+
+
+def _is_first_of_person(rows: Rows) -> Bools:
+    return pl.Series(rows.marks.get(PERSON, rows.marks[PLACE])).is_first_distinct().to_numpy()
+
+
+def _answers_in_folds(
+    problem: Problem, fits: Mapping[str, Fits], final: Selection
+) -> Iterator[Answered]:
+    """Each labelled row is answered by a fit that never saw its label, and the others by `final`."""
+    chosen = problem.settings.method
     judging: Ints = np.flatnonzero(~problem.is_picked)
     affordable = np.intersect1d(judging, problem.order[: budget_of(problem).labelled])
     if any(selection.asks_model for selection in (final, *fits[chosen][2])):
@@ -205,7 +256,7 @@ def _answers_in_folds(
     for rows in _confirming_rows(problem, final):
         for name, selection in ({chosen: final} | final.parts).items():
             if selection.asks_model <= final.asks_model:  # No part may cost more than the whole.
-                yield name, rows, methods[chosen].answers(problem, selection, rows)
+                yield name, rows, fits[chosen][0].answers(problem, selection, rows)
 
 
 def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:

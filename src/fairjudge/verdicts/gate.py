@@ -30,7 +30,7 @@ def decide(
     if challenger.get("verdict", MET) != MET:
         return finding("challenger_outside_limit", BAD)
     decision = _against(challenger, champion, omega, min_gain)
-    if decision["severity"] == GOOD and first_of(findings, *UNUSABLE, *MERIT_OPEN):
+    if decision["severity"] == GOOD and first_of(findings, *UNUSABLE, *MERIT_OPEN, "labels_unlike"):
         return finding("ruled_out", BAD)
     return decision
 

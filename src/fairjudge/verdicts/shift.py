@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairjudge.core.arrays import Bools, Ints
+from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.fairness.bounds import Rates
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.fairness.metrics import ratio
@@ -27,6 +27,7 @@ _FALSE_ALARMS = 0.01
 """How often two sets of rows from one population are said to disagree, at most."""
 _LEAST_SHIFT = 0.1
 """A smaller difference between two sides' shares of the rows is no shift, however clear."""
+_CLEARLY = 3.0
 _MOST_COMPARED = 20_000
 _MOST_CATEGORIES = 20
 _MOST_NAMED = 4
@@ -118,6 +119,16 @@ def shifted_columns(cells: Mapping[str, pl.Series], rows: Bools, groups: Ints) -
             p_values[name] = min(p_values.get(name, 1), test.pvalue if shift > _LEAST_SHIFT else 1)
     clear = [name for name, p in p_values.items() if p * len(p_values) * len(sides) < _FALSE_ALARMS]
     return sorted(clear, key=p_values.__getitem__)[:_MOST_NAMED]
+
+
+def are_easier(ranks: Floats, others: int) -> bool:
+    """Whether a classifier is clearly surer of the labelled rows than of rows without a label.
+
+    `ranks` give for each labelled row the share of the `others` of which it is less sure. They are
+    spread evenly between 0 and 1 if both kinds of row are alike.
+    """
+    error = np.sqrt((1 / len(ranks) + 1 / others) / 12)
+    return bool(ranks.mean() - 0.5 > max(_CLEARLY * error, _LEAST_SHIFT / 2))
 
 
 def _commonest_by_side(values: pl.Series, first: int) -> Ints:

@@ -95,7 +95,7 @@ def budget_of(setup: Setup) -> Budget:
     prose = [name for name in readable_columns(setup) if setup.columns[name].is_prose]
     labelled = min(max(total // 2, _FEWEST_LABELLED), len(setup.train))
     spare = max(min(total // 4, total // 2 - labelled, len(setup.spare or ())), 0)
-    if not setup.limits.compare_groups:  # Most of them would only fit the correction.
+    if not setup.limits.compare_groups:  # Most of them would only serve the limit.
         spare = min(spare, _MOST_IN_FOLDS)
     read = max(total // 2, _MOST_IN_FOLDS) if prose else max(total, _MOST_SPARE_ROWS)
     return Budget(total, labelled, spare, read, prose)
