@@ -85,7 +85,7 @@ def test_it_writes_these_files(office, folder):
     assert ("prompt.txt" in names) == result["has_prompt"]
     assert names - {"prompt.txt"} == {
         *("classifier.json", "demonstrations.json", "label-next.csv", "predictions.parquet"),
-        *("report.html", "report-redacted.html", "result.json"),
+        *("report.html", "report-redacted.html", "result.json", "scorecard.csv"),
     }
 
 

@@ -60,6 +60,12 @@ def first(workspace):
 
 
 @pytest.fixture(scope="module")
+def biased(workspace, table):
+    """A prompt that favours men, so that some of its answers flip."""
+    return fairjudge.run(table, **loans.TASK | loans.SMALL, method="random", workspace=workspace)
+
+
+@pytest.fixture(scope="module")
 def prose(workspace):
     """A `fit` on a table with prose behind a signed address, and how often that was read."""
     rng = np.random.default_rng(0)
@@ -155,7 +161,7 @@ def test_duckdb_has_all_rows_of_a_runs_tables(first, workspace):
 
 
 @pytest.mark.parametrize("view", VIEWS)
-def test_every_documented_view_answers(first, prose, workspace, view):
+def test_every_documented_view_answers(first, prose, biased, workspace, view):
     assert query(workspace, f'SELECT * FROM "{view}"')
 
 

@@ -86,7 +86,8 @@ def test_answer_words_mean_what_they_say():
 def test_two_spellings_of_one_letter_are_one_group():
     frame = scores.table(groups=("Zo\u00eb", "Zoe\u0308", "M"))
     assert len({cell["group"] for cell in look(frame)["cells"]}) == 2
-    assert "two groups" in look(scores.table(groups=("Male", "Male.", "F")))["warnings"][0]
+    frame = scores.table(groups=("Male", "Male.", "F"))
+    assert len({cell["group"] for cell in look(frame)["cells"]}) == 2
 
 
 def test_a_second_header_is_named_and_a_remark_is_no_label():

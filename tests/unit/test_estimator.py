@@ -38,7 +38,7 @@ def reads_pay(prompts, labels):
 
 @pytest.fixture(scope="module")
 def fitted():
-    return FairPromptClassifier().fit(X, Y, sensitive_features=SEX)
+    return FairPromptClassifier(fairness="demographic-parity").fit(X, Y, sensitive_features=SEX)
 
 
 @parametrize_with_checks([FairPromptClassifier()])
@@ -79,7 +79,7 @@ def test_saved_and_pickled_it_answers_the_same(fitted, tmp_path):
 
 def test_it_reads_neither_the_group_nor_an_identifier():
     table = X.assign(sex=SEX, customer=[f"c-{row:05}" for row in range(len(X))])
-    fitted = FairPromptClassifier().fit(table, Y, sensitive_features=SEX)
+    fitted = FairPromptClassifier(max_gap=1).fit(table, Y, sensitive_features=SEX)
     assert sorted(fitted.result_["shown_columns"]) == ["pay", "town"]
 
 
@@ -100,7 +100,7 @@ def test_rows_without_a_label_are_no_class(mark, settings):
 def test_minus_one_beside_two_classes_is_asked_about():
     with pytest.raises(InputError, match="missing"):
         FairPromptClassifier().fit(X, np.where(X.index < 80, Y, -1), sensitive_features=SEX)
-    signs = FairPromptClassifier().fit(X, 2 * Y - 1, sensitive_features=SEX)
+    signs = FairPromptClassifier(max_gap=1).fit(X, 2 * Y - 1, sensitive_features=SEX)
     assert signs.classes_.tolist() == [-1, 1]
 
 

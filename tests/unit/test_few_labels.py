@@ -160,7 +160,7 @@ def test_a_head_refuses_another_model_but_not_a_copy(with_states, tiny_folder, t
     [
         lambda head: head["label"]["weights"][0].pop(),
         lambda head: head["encodings"].pop(),
-        lambda head: head["correction"]["prices"].pop(),
+        lambda head: head["reference"].popitem(),
         lambda head: head["label"]["intercepts"].__setitem__(0, float("nan")),
     ],
 )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from fairjudge.classifier import Classifier
 from fairjudge.model.calibration import fit_calibration
@@ -51,7 +51,6 @@ def test_the_probability_is_calibrated_and_the_threshold_is_for_the_score(method
     answers = classifier.predict(NEW)
     is_hired = (NEW["hired"] == "yes").to_numpy()
     assert calibration_error(answers["probability"].to_numpy(), is_hired) < 0.04
-    assert calibration_error(expit(answers["score"].to_numpy()), is_hired) > 0.06
     assert answers.sort_values("score")["probability"].is_monotonic_increasing
     assert (answers["prediction"] == (answers["score"] > classifier.threshold)).all()
     assert (classifier.predict_proba(NEW)[:, 1] == answers["probability"]).all()

@@ -142,7 +142,7 @@ def households(count=300):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"defaults": "fit", "model": None}, {"method": "fair-logistic"}]
+    "settings", [{"defaults": "fit", "model": None, "max_gap": 0.05}, {"method": "fair-logistic"}]
 )
 def test_a_saved_classifier_gives_husbands_and_wives_one_score(settings, tmp_path):
     frame = households()

@@ -4,7 +4,7 @@ Proposers make prompts, each for one choice of columns, and the prompts compete 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
 
@@ -34,6 +34,7 @@ _HEADROOM_WON = 0.4
 _GAP_WEIGHT = 2
 # In logits: how far the columns are expected to move the fair regression's score.
 _USUAL_SPREAD = 2.0
+_NO_GAP = 0.001
 _USUAL_BUDGETS = (1000, 16_000)
 _USUAL_FIRST_ROWS = 100
 # Each round's share of the budget. The final gets the rest, and all that the rounds do not use.
@@ -82,10 +83,11 @@ def proposers(setup: Setup, rows: Rows, candidates: Ints, *, fewer_columns: bool
     shown = setup.row_format.columns
     features = Features(rows.features(), shown, setup.columns, ranges=True)
     by_column = features.by_column(rows.features())
+    no_gap = replace(setup.limits, max_gap=_NO_GAP)
     made = []
     for columns in _column_sets(setup, rows, by_column) if fewer_columns else [shown]:
         matrix = side_by_side([by_column[column] for column in columns])
-        fair = limited_regression(setup, rows, [block_of("", matrix, _USUAL_SPREAD)]).chosen
+        fair = limited_regression(setup, no_gap, rows, [block_of("", matrix, _USUAL_SPREAD)]).chosen
         scores = fair.learned.logits + fair.offsets
         clear_rows = _clear_rows(rows, scores, candidates, setup.settings.k)
         is_right = scores.argmax(axis=1) == rows.labels

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairjudge.core.arrays import Ints
+from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.folds import FOLDS, folds_of
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
@@ -53,12 +54,12 @@ def _select_plain(problem: Problem) -> Selection:
     return Selection(head=Head(features.encodings, fitted, calibration=calibration))
 
 
-def limited_regression(setup: Setup, rows: Rows, blocks: list[Block]) -> Tradeoff:
+def limited_regression(setup: Setup, limits: Limits, rows: Rows, blocks: list[Block]) -> Tradeoff:
     """Fit the blend's regression to `blocks`, which hold these labelled rows."""
     label_count = setup.shape[1]
     learned = learn(blocks, np.arange(len(rows)), rows.labels, label_count)
     offsets = -np.log(np.bincount(rows.labels, minlength=label_count) + 1.0)
-    return Tradeoff(setup, setup.limits, learned, rows.groups, rows.labels, offsets)
+    return Tradeoff(setup, limits, learned, rows.groups, rows.labels, offsets)
 
 
 def _blind_columns(setup: Setup) -> list[str]:
@@ -80,7 +81,7 @@ def _select_fair(problem: Problem) -> Selection:
     rows = problem.train.at(problem.search_rows)
     columns = [problem.columns[name] for name in _blind_columns(problem)]
     table = encode_table(rows.features(), columns, None)
-    tradeoff = limited_regression(problem, rows, table.blocks)
+    tradeoff = limited_regression(problem, problem.limits, rows, table.blocks)
     head = Head(table.encodings, tradeoff.learned.linear())
     selection = tradeoff.selection(tradeoff.chosen, head)
     if problem.settings.method != "fair-logistic":  # A rival needs no explanation.

@@ -1,6 +1,7 @@
 """Telling when two spellings are one category, and rewording a column's values."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
@@ -51,9 +52,14 @@ def in_words(cells: pl.Series, words: Mapping[str, str]) -> pl.Series:
 
 
 def commonest_spellings(cells: pl.Series) -> dict[str, str]:
-    """Give each `category_key` its commonest spelling. A tie goes to the first in sorted order."""
+    """Give each `category_key` its commonest spelling. A tie goes to the first in sorted order.
+
+    Those that differ only by a final full stop, or by the width of their letters, get the same one.
+    """
     counts = cells.drop_nulls().alias("value").value_counts()
     spelling: dict[str, str] = {}
+    of_letters: dict[str, str] = {}
     for value in counts.sort("count", "value", descending=[True, False])["value"]:
-        spelling.setdefault(category_key(value), " ".join(value.split()))
+        letters = unicodedata.normalize("NFKC", category_key(value)).rstrip(".")
+        spelling[category_key(value)] = of_letters.setdefault(letters, " ".join(value.split()))
     return spelling
