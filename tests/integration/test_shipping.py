@@ -203,7 +203,8 @@ def test_the_report_leads_with_the_verdict_and_holds_the_evidence(result):
         assert expected in page
 
 
-def test_the_report_has_the_checksums_of_the_source_and_the_classifier(result):
+def test_the_report_has_the_checksums_of_the_source_and_the_classifier(run):
+    result = run(loans.table())  # The other tests write other rows to the same file.
     page = (Path(result["out"]) / "report.html").read_text()
     for file in (Path(result["settings"]["source"]), Path(result["out"], "classifier.json")):
         checksum = hashlib.sha256(file.read_bytes()).hexdigest()
