@@ -124,6 +124,30 @@ def test_the_guide_to_audits_shows_the_real_output(follow, capsys):
     assert read("swaps")["flips"]["columns"] == ["sex", "household"]
 
 
+def test_the_guide_to_lending(follow, capsys):
+    runpy.run_path(str(ROOT / "examples/loans.py"))
+    made = follow("docs/guides/lending.md")
+    printed = capsys.readouterr()
+    assert shows("docs/guides/lending.md", 0, printed.err)
+    assert printed.out.startswith("Within the gap limit of 0.05.")
+    assert "The search for a less discriminatory" in Path("lending/report.html").read_text()
+
+    # The refusal is worked out again from scorecard.csv alone.
+    refused = made["refused"].rename(str.lower)
+    scorecard = pd.read_csv("lending/scorecard.csv").fillna({"above": -1, "up_to": 1e9})
+    points = {}
+    for column, lines in scorecard.groupby("column"):
+        value = refused[column]
+        if isinstance(value, str):
+            earned = lines[lines["value"] == value]
+        else:
+            earned = lines[(lines["above"] < value) & (value <= lines["up_to"])]
+        points[column] = earned["points"].iloc[0]
+    assert scorecard["points"][0] + sum(points.values()) == pytest.approx(refused["score"])
+    assert refused["score"] <= read("lending")["threshold"]
+    assert refused["reason_1"].lower().startswith(min(points, key=points.get))
+
+
 def test_the_guide_to_your_own_prompt(follow):
     made = follow("docs/guides/own-prompt.md")
     assert made["paired"]["rows"] == made["ours"]["data"]["splits"]["test"]

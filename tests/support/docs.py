@@ -15,7 +15,7 @@ _STAND_INS = {
     "sentence-transformers/all-MiniLM-L6-v2": "python:benchmarks.synthetic:embed",
 }
 # `.ci/run` calls the Makefile. A test of its own follows the demo's recipe.
-_SETUP = re.compile(r"make (install|demo|test)\b|\. \.venv/|mkdir |python \S*examples/people\.py")
+_SETUP = re.compile(r"make (install|demo|test)\b|\. \.venv/|mkdir |python \S*examples/\w+\.py")
 
 
 def model(prompts, labels):
