@@ -108,7 +108,8 @@ def shows(page, number, printed):
 def test_the_tutorial_and_then_the_guide_to_few_labels(follow, capsys):
     made = follow("docs/tutorial.md")
     assert shows("docs/tutorial.md", 1, capsys.readouterr().err)
-    assert read("results")["confirmation"]["verdict"] == "met"
+    # With the stand-in model, 60 labels need not show that it beats guessing, as "met" requires.
+    assert read("results")["confirmation"]["high"] <= 0.05
     assert list(made["answers"]["answer"]) == list(pd.read_csv("answers.csv")["answer"])
     assert len(made["answers"]) == 1000
 
