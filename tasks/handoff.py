@@ -74,7 +74,9 @@ def call_on_pool(
                 call_count=str(job.models.calls.folder),
                 arguments=of_arguments.dump_python(arguments, mode="json"),
             )
-            write_text(file, handoff.model_dump_json())
+            # A worker must know whether the user chose the gap: only a default can stop a `fit`.
+            unnamed = {"fairness"} - job.settings.model_fields_set
+            write_text(file, handoff.model_dump_json(exclude={"settings": unnamed}))
             runs[name] = {"stage": stage.__name__, "handoff": str(file)}
         faults = run_on_pool(GPU_STAGE, runs, job.settings.worker_wait)
         return [

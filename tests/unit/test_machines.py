@@ -1,5 +1,7 @@
 """What `fit` chooses for the machine that will run its model."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from fairjudge import InputError, Settings
 from fairjudge.engine import devices
 from fairjudge.flows.gpu_stage import gpu_stage_flow
 from fairjudge.operations.scheduled_task import checked_task
+from fairjudge.tasks.handoff import Handoff
 from fairjudge.tasks.ingest import ingest_ahead
 from fairjudge.tasks.opening import open_job
 from tests.support import loans
@@ -40,6 +43,25 @@ def test_a_pooled_fit_follows_the_gpu_workers_hardware(tmp_path, monkeypatch, gi
     assert job.settings.budget == 20_000
     assert job.settings.dtype == "float16"
     assert len(asked) == 1
+
+
+@pytest.mark.parametrize("given", [{}, {"fairness": "demographic-parity"}])
+def test_a_gpu_worker_knows_whether_the_user_chose_the_gap(tmp_path, monkeypatch, given):
+    received = []
+
+    def run_on_pool(deployment, runs, wait):
+        [parameters] = runs.values()
+        received.append(Handoff.model_validate_json(Path(parameters["handoff"]).read_bytes()))
+        return [InputError("No worker.")]
+
+    monkeypatch.setattr("fairjudge.tasks.handoff.run_on_pool", run_on_pool)
+    source = loans.write_csv(tmp_path / "loans.csv", loans.table())
+    settings = Settings(
+        **loans.TASK, **given, source=str(source), workspace=tmp_path, defaults="fit"
+    )
+    with open_job(settings) as job, pytest.raises(InputError, match="No worker"):
+        ingest_ahead(job, pooled=True)
+    assert received[0].settings.model_fields_set & {"fairness"} == set(given)
 
 
 def test_a_task_for_a_gpu_can_be_deployed_from_a_machine_without_one(tmp_path):
