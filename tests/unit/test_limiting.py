@@ -1,5 +1,7 @@
 """One score within the limits, measured on new rows by Fairlearn."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,6 +106,25 @@ def test_the_share_of_an_answer_stays_in_its_range(limit, ends):
     assert ends[0] - 0.015 < share < ends[1] + 0.015
 
 
+def in_steps(seed, edges):
+    """One column of a few categories, which goes with the group and with the label."""
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(2, size=1000)
+    skill = rng.normal(size=1000) + 2.5 * (groups - 0.5)
+    labels = 1 * (skill + 0.4 * rng.normal(size=1000) > 0)
+    return np.eye(len(edges) + 1)[np.digitize(skill, edges)], groups, labels
+
+
+@pytest.mark.parametrize("edges", [[0], [-0.7, 0, 0.7]])
+@pytest.mark.parametrize("seed", range(4))
+def test_with_only_a_few_kinds_of_row_the_estimates_are_those_of_the_saved_rule(edges, seed):
+    rows = in_steps(seed, edges)
+    limits = Limits("dp_gap", 0.02, answer_range=np.array([(0.25, 1), (0.25, 1)]))
+    rule, answer = fitted(rows, limits)
+    assert np.array_equal(rule.answers, answer(rows[0]))
+    assert balanced_accuracy_score(rows[2], rule.answers) > 0.5
+
+
 def posts(count, seed, difference):
     """Posts about one group are hateful more often, by `difference`, and their topic shows it."""
     rng = np.random.default_rng(seed)
@@ -132,6 +153,19 @@ def test_a_costly_limit_that_nobody_chose_stops_with_the_choices_and_their_price
     assert prices["--fairness demographic-parity"] > 0.1
     assert prices["--fairness false-positive-rate"] < 0.06
     assert prices["--max-gap 1"] == 0
+
+
+def test_the_stop_offers_no_gap_that_a_file_without_labels_rules_out(tmp_path):
+    posts(300, 1, 0.7).drop(columns="hateful").to_csv(tmp_path / "more.csv", index=False)
+    given = {"method": "fair-logistic", "unlabelled": str(tmp_path / "more.csv")}
+    with pytest.raises(InputError, match="would cost") as stop:
+        in_memory.fit(posts(600, 0, 0.7), **POSTS, **given)
+    assert re.findall(r"--fairness (\S+)", str(stop.value)) == ["demographic-parity"]
+
+
+def test_the_price_of_a_rivals_limit_stops_nothing():
+    rivals = {"method": "logistic", "compare": "blend"}
+    assert in_memory.fit(posts(400, 0, 0.7), **POSTS, **rivals).saved.head
 
 
 @pytest.mark.parametrize(

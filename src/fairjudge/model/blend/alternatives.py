@@ -76,7 +76,9 @@ class Tradeoff:
         price = best["balanced_accuracy"] - self._figures(self.chosen)["balanced_accuracy"]
         if price <= _HIGHEST_PRICE:
             return
-        choices = {f"--fairness {name}": replace(self.limits, gap=GAP_OF[name]) for name in GAP_OF}
+        # Any other gap refuses a file of rows without a label, unless they can teach.
+        names = [settings.fairness] if settings.unlabelled and not self.setup.spare else GAP_OF
+        choices = {f"--fairness {name}": replace(self.limits, gap=GAP_OF[name]) for name in names}
         for limit in (*_LOOSER_LIMITS, NO_GAP_LIMIT):
             choices[f"--max-gap {limit:g}"] = replace(self.limits, max_gap=limit)
         lines = []
@@ -88,7 +90,7 @@ class Tradeoff:
             f"The usual limit, a gap of {self.limits.max_gap:g} between the groups' selection "
             f"rates, would cost about {price:.2f} of a balanced accuracy of "
             f"{best['balanced_accuracy']:.2f}. If the groups really differ, equal selection rates "
-            "can also do harm. Choose a limit, and add its flag to the same command:\n"
+            "can also do harm. Choose a limit, and add it to the same command, call or task file:\n"
             + "\n".join(lines)
         )
 
@@ -114,7 +116,10 @@ class Tradeoff:
         }
 
     def _within(self, limits: Limits, learned: Learned | None = None) -> Rule:
-        goal = goal_for(self.setup, len(self.groups), limits, self.most_confirming)
+        setup = self.setup
+        if limits.gap != setup.gap:  # Rows without a label cannot confirm that other gap.
+            setup = replace(setup, unlabelled=None)
+        goal = goal_for(setup, len(self.groups), limits, self.most_confirming)
         return within_limits(learned or self.learned, self._sample, goal, self.offsets)
 
     def _figures(self, rule: Rule) -> dict[str, float]:

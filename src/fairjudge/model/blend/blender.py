@@ -105,7 +105,8 @@ class Blender:
         if not is_final:
             return replace(chosen, parts=parts)
 
-        tradeoff.refuse_a_costly_default()
+        if self._problem.settings.method == "blend":  # A rival's price stops nothing.
+            tradeoff.refuse_a_costly_default()
         details |= tradeoff.details(may_leave_out=not chosen.asks_model)
         details["learning_curve"] = self._learning_curve(best, known)
         most = chosen.most_confirming
@@ -158,8 +159,13 @@ class Blender:
         return learn(blocks, place[known], self._labels[known], self._label_count)
 
     def _head(self, label: Linear, *, reads_model: bool = False) -> Head:
-        table, depths = self._table, self._depths if reads_model else []
-        return Head(table.encodings, label, None, None, table.embedded, reads_model, depths)
+        return Head(
+            self._table.encodings,
+            label,
+            embedded=self._table.embedded,
+            reads_margins=reads_model,
+            depths=self._depths if reads_model else [],
+        )
 
     def _from_table(self, known: Ints, blocks: list[Block]) -> _Draft:
         rows = np.concatenate([known, self._spare])

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.fairness.metrics import positives, softmax
 from fairjudge.core.threshold import Goal, narrowed_answer_range
 from fairjudge.model.blend.gaps import Excess, Sample
@@ -27,6 +27,8 @@ _MOST_STEPS = 50
 _PRESSURE = 3.0
 _RELUCTANCE = 0.002
 _FEWEST_ROWS = 8
+# Rows with the same features are a crowd if they make up this share of all rows.
+_CROWD = 0.04
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ def within_limits(learned: Learned, sample: Sample, goal: Goal, offsets: Floats)
         own_excess = Excess(sample.at(own), goal, luck)
         moves.append(_move(features.at(own), scores[own], 2 * gains[own], own_excess, ends))
         moved[other] += moves[-1].logits([features.at(other)])
+    # New rows get the mean of the two moves. A crowd, which only categories make, must not seem to
+    # lie half on each side of the threshold.
+    mean_move = np.mean([move.logits([features]) for move in moves], axis=0)
+    moved = np.where(_is_in_crowd(mean_move)[:, None], scores + mean_move, moved)
     scale = _spread(scores) / _spread(moved)
     length = _length(scores, scale * moved, gains, excess, ends)
 
@@ -85,7 +91,21 @@ def within_limits(learned: Learned, sample: Sample, goal: Goal, offsets: Floats)
         kept * (learned.fitted.intercepts + offsets) + intercepts - offsets,
     )
     logits = (1 - length) * scores + length * scale * moved - offsets
-    return Rule(replace(learned, fitted=fitted, logits=logits), _in_range(logits, offsets, ends))
+    rule = Rule(replace(learned, fitted=fitted, logits=logits), _in_range(logits, offsets, ends))
+    # Where no useful score keeps the limits, the verdict is left to say that they are not met.
+    return rule if _beats_guessing(rule.answers, gains) else Rule(learned, offsets)
+
+
+def _is_in_crowd(logits: Floats) -> Bools:
+    _, kinds, rows = np.unique(logits.round(9), axis=0, return_inverse=True, return_counts=True)
+    is_in_crowd: Bools = rows[kinds.ravel()] >= max(_CROWD * len(logits), _FEWEST_ROWS)
+    return is_in_crowd
+
+
+def _beats_guessing(answers: Ints, gains: Floats) -> bool:
+    """Say whether the answers gain more than they would if they were dealt out at random."""
+    given = np.eye(gains.shape[1])[answers]
+    return bool((gains * (given - given.mean(axis=0))).sum() > 0)
 
 
 def _halves(sample: Sample) -> tuple[Ints, Ints]:
@@ -160,7 +180,8 @@ def _in_range(logits: Floats, offsets: Floats, ends: Floats) -> Floats:
         if len(values) > 1:
             shares = 1 - rows.cumsum()[:-1] / len(leads)
             place = np.abs(shares - wanted).argmin()
-            offsets[label] -= values[place : place + 2].mean()
+            # Not quite halfway: the two may be one kind of row, whose score lies just there.
+            offsets[label] -= np.average(values[place : place + 2], weights=[0.499, 0.501])
     from_first: Floats = offsets - offsets[0]
     return from_first
 
