@@ -1,6 +1,7 @@
 """One score within the limits, measured on new rows by Fairlearn."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from fairjudge.classifier import Classifier
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.threshold import Goal
 from fairjudge.errors import InputError
-from fairjudge.model.blend.gaps import Sample
+from fairjudge.model.blend.gaps import Rates, Sample
 from fairjudge.model.blend.learning import learn
 from fairjudge.model.blend.limiting import within_limits
 from fairjudge.model.blend.weighing import block_of
@@ -96,6 +97,15 @@ def test_a_gap_that_is_only_luck_costs_no_accuracy():
         plain, limited = (fitted(known, Limits("dp_gap", limit))[1] for limit in (1, 0.02))
         costs.append((plain(features) == labels).mean() - (limited(features) == labels).mean())
     assert np.mean(costs) < 0.005
+
+
+def test_copies_of_the_rows_make_a_gap_no_less_likely_to_be_luck():
+    features, groups, labels = population(0, count=200)
+    sample = Sample.of(features[:, 2:], groups, labels)
+    copied = replace(sample.at(np.repeat(np.arange(200), 6)), copies=np.full(1200, 6.0))
+    once, repeated = (Rates(rows, ["eo_gap"]).luck(rows.chances) for rows in (sample, copied))
+    assert once.any()
+    assert repeated == pytest.approx(once)
 
 
 @pytest.mark.parametrize("limit", [1, 0.03])

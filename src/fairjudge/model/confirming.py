@@ -69,15 +69,15 @@ def rows_to_confirm(
 def expected_cells(setup: Setup, counts: RowCounts, test_rows: int = 0) -> Floats:
     """(groups, labels): how the people of those rows should fall into the cells."""
     labelled = counts.validation + counts.train + test_rows
-    cells = setup.cell_shares * labelled / _rows_of_a_person(setup.train)
+    cells = setup.cell_shares * labelled / rows_of_a_person(setup.train)
     if setup.unlabelled:
         groups = np.bincount(setup.unlabelled.groups[: counts.unlabelled], minlength=len(cells))
-        people = groups / _rows_of_a_person(setup.unlabelled)
+        people = groups / rows_of_a_person(setup.unlabelled)
         cells += np.outer(people, setup.cell_shares.sum(axis=0))
     return cells
 
 
-def _rows_of_a_person(rows: Rows) -> float:
+def rows_of_a_person(rows: Rows) -> float:
     return len(rows) / len(np.unique(rows.marks[PERSON])) if PERSON in rows.marks else 1
 
 

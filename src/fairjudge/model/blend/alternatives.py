@@ -16,7 +16,7 @@ from fairjudge.model.blend.gaps import UNLABELLED, Sample
 from fairjudge.model.blend.learning import Learned, fit_with_widths
 from fairjudge.model.blend.limiting import Rule, within_limits
 from fairjudge.model.calibration import fit_calibration
-from fairjudge.model.confirming import goal_for
+from fairjudge.model.confirming import goal_for, rows_of_a_person
 from fairjudge.model.head import Head
 from fairjudge.model.problem import Selection, Setup
 
@@ -45,7 +45,10 @@ class Tradeoff:
 
     @cached_property
     def _sample(self) -> Sample:
-        return Sample.of(self.learned.logits, self.groups, self.labels)
+        copies = np.full(len(self.labels), rows_of_a_person(self.setup.train), float)
+        if self.setup.spare:
+            copies[self.labels == UNLABELLED] = rows_of_a_person(self.setup.spare)
+        return Sample.of(self.learned.logits, self.groups, self.labels, copies)
 
     @cached_property
     def chosen(self) -> Rule:

@@ -29,15 +29,18 @@ class Sample:
     """`UNLABELLED` where a row has none."""
     chances: Floats
     """(rows, labels): what is expected of rows like it, whatever its own label."""
+    copies: Floats
+    """For each row, how many rows a person has. Together they are evidence only once."""
 
     @classmethod
-    def of(cls, logits: Floats, groups: Ints, labels: Ints) -> "Sample":
+    def of(cls, logits: Floats, groups: Ints, labels: Ints, copies: Floats | float = 1) -> "Sample":
         """`logits` are those that the rows would get as new rows."""
         members = np.eye(groups.max() + 1)[groups][:, np.unique(groups)]
-        return cls(members, labels, rescaled(logits, labels, members))
+        chances = rescaled(logits, labels, members)
+        return cls(members, labels, chances, np.full(len(labels), copies, float))
 
     def at(self, rows: Ints) -> "Sample":
-        return Sample(self.members[rows], self.labels[rows], self.chances[rows])
+        return Sample(self.members[rows], self.labels[rows], self.chances[rows], self.copies[rows])
 
     @property
     def truth(self) -> Floats:
@@ -99,6 +102,7 @@ class Rates:
         # Of an error rate, all guessed labels together say no more than those they were guessed from.
         worth = min(1, (~is_guessed).sum() / max(is_guessed.sum(), 1))
         weights = np.where(is_guessed[:, None] & self._needs_labels, worth, 1)
+        weights = weights / self._sample.copies[:, None]
         rows = self._sample.members.T @ (self._counted * weights) + 1e-9
         rates = self.of(given)
         overall = np.average(rates, axis=0, weights=self._rows)
