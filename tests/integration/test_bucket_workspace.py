@@ -89,7 +89,7 @@ def test_a_run_in_a_bucket_equals_a_local_one_and_is_not_done_twice(
     local = fairjudge.run(file, **own, workspace="w")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/w/mlflow.db")
     first = fairjudge.run(file, **own, workspace=root)
-    assert main(["disk", "--workspace", root, "--free", "leftovers", "--free", "scores"]) == 0
+    assert main(["disk", "--workspace", root, "--free", "leftovers"]) == 0
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "w" / "another host"))
     again = fairjudge.run(file, **own, workspace=root)
     assert local["metrics"] == first["metrics"] == again["metrics"]

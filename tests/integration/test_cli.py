@@ -105,7 +105,7 @@ def test_the_demo_fits_its_own_table_on_one_screen(capsys, tmp_path, monkeypatch
     (tmp_path / "people.csv").write_text("mine")
     assert main(["demo", "--model", SMALL["model"], "--embedder", SMALL["embedder"]]) == 0
     out, error = capsys.readouterr()
-    assert "60 rows with a label, and 11,940 without" in error
+    assert "120 rows with a label, and 11,880 without" in error
     assert "Leaving out person id (an identifier)" in error
     assert 'Who gets "high": Female' in out
     assert len((error + out).splitlines()) <= 30

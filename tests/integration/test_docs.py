@@ -108,13 +108,12 @@ def shows(page, number, printed):
 def test_the_tutorial_and_then_the_guide_to_few_labels(follow, capsys):
     made = follow("docs/tutorial.md")
     assert shows("docs/tutorial.md", 1, capsys.readouterr().err)
-    # With the stand-in model, 60 labels need not show that it beats guessing, as "met" requires.
-    assert read("results")["confirmation"]["high"] <= 0.05
+    assert read("results")["confirmation"]["verdict"] == "met"
     assert list(made["answers"]["answer"]) == list(pd.read_csv("answers.csv")["answer"])
     assert len(made["answers"]) == 1000
 
     follow("docs/guides/few-labels.md")
-    assert read("results")["cross_validation"] == {"folds": 5, "judged": 90, "picked": 30}
+    assert read("results")["cross_validation"] == {"folds": 5, "judged": 180, "picked": 60}
 
 
 def test_the_guide_to_audits_shows_the_real_output(follow, capsys):

@@ -2,7 +2,7 @@
 
 The tables hold records of the Adult census data (Becker and Kohavi, 1996; CC BY 4.0).
 
-    people.csv     12,000 people, of whom 60 have a label
+    people.csv     12,000 people, of whom 120 have a label
     incomes.csv    the labels of all of them, to stand in for whoever would label more
     new.csv        1,000 others, without a label
     decisions.csv  6,000 others, with the decision of a made-up rule and a made-up month
@@ -61,7 +61,7 @@ def _tables() -> dict[str, bytes]:
     past = census[13_000:19_000]
     is_chosen = (past["Hours a week"] > 45) | (past["Capital gain"] > 5000)
     frames = {
-        "people.csv": people.assign(Income=people["Income"][::200]),
+        "people.csv": people.assign(Income=people["Income"][::100]),
         "incomes.csv": people[["Person ID", "Income"]],
         "new.csv": census[12_000:13_000].drop(columns="Income"),
         "decisions.csv": past.assign(

@@ -50,7 +50,10 @@ def _sentences(confirmation: Confirmation) -> Iterator[str]:
     if clauses := list(filter(None, (_clause(finding, confirmation) for finding in deciding))):
         yield f"On {_rows(confirmation)} {'; '.join(clauses)}."
     yield from filter(None, map(_remark, findings))
-    if more := confirmation["more_rows_needed"]:
+    labels_needed = confirmation["more_labels_needed"]
+    if labels_needed and [finding["kind"] for finding in deciding] == ["near_chance"]:
+        yield f"About {labels_needed:,} more labels would decide it, if they show the same rates."
+    elif more := confirmation["more_rows_needed"]:
         noun = "people" if confirmation["copies"] > 1 else "rows"
         yield f"About {more:,} more {noun} would decide it, if they show the same rates."
     elif severity == DOUBT and not first_of(
