@@ -4,7 +4,7 @@
 
 The parts are the tasks' names, `embeddings`, `jury` and `label-next`. Each figure is added to
 recorded/few_labels.csv, and one that is there already is not measured again: delete the file to
-start afresh. `python -m benchmarks.few_labels_tables` gives the tables and the picture.
+start afresh. `python -m benchmarks.few_labels_tables` gives the tables.
 """
 
 import shutil
