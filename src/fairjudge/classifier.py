@@ -232,8 +232,8 @@ class Classifier:
     def answer_table(
         self,
         grid: Grid,
-        workspace: Workspace | None,
-        on_asked: Callable[[int], None],
+        workspace: Workspace | None = None,
+        on_asked: Callable[[int], None] = lambda count: None,
         reasons: int = 0,
     ) -> pa.Table:
         """Make the table that `predict` gives, and store the scores in `workspace`."""

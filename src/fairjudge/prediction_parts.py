@@ -34,10 +34,7 @@ class Part:
         return Grid(self.source, table.column_names, cells)
 
     def read_answers(self, file: Place) -> pa.Table:
-        """Read its stored answers, with each row's place in the whole table as its id."""
-        table = pq.read_table(pa.BufferReader(file.read_bytes()))
-        row_ids = pa.array(range(self.first_row, self.first_row + self.row_count), pa.int64())
-        return table.set_column(0, "row_id", row_ids)
+        return pq.read_table(pa.BufferReader(file.read_bytes()))
 
 
 def split_into_parts(blocks: Iterable[Grid], folder: Path, workers: int = 1) -> Iterator[Part]:

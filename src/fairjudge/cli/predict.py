@@ -3,13 +3,17 @@
 import io
 import json
 import os
+import shutil
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from fairjudge.addresses import Place, in_full, is_address, is_bucket, masked, place_of
@@ -27,14 +31,15 @@ from fairjudge.connectors.store.files import (
 from fairjudge.connectors.store.run_folder import RUN_FILES
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tables.export import write_predictions
+from fairjudge.connectors.tables.grid import Grid
 from fairjudge.errors import InputError
 from fairjudge.model.answer_table import warnings_of
-from fairjudge.prediction_parts import Part, split_into_parts, store_answers
+from fairjudge.prediction_parts import split_into_parts, store_answers
 from fairjudge.progress import say
 from fairjudge.settings import Settings
 
-_Answered = list[tuple[Part, Place]]
-"""Each part of the table, with the file of its answers."""
+Batches = Iterator[tuple[Grid, pa.Table]]
+"""Consecutive rows of a table, each time with their answers."""
 
 
 def predict(
@@ -62,18 +67,22 @@ def predict(
             root = folder / "workspace"
         stack.enter_context(naming_bucket_faults(root))
 
+        # What is printed waits in a file, so that a fault in the last row leaves no half table.
+        printed = stack.enter_context((folder / "printed").open("w+", encoding="utf-8", newline=""))
         with redirect_stdout(sys.stderr):
-            answered = _answer(classifier, file, root, deployed, folder, reasons)
-        for warning in warnings_of(part.read_answers(answers) for part, answers in answered):
-            say(warning)
-        if target:
-            _save_csv(target, answered)
-        if as_json:
-            _print_json(classifier.labels, answered)
-        elif not target:
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8", newline="")
-            _write_csv(sys.stdout, answered)
+            batches = answer_batches(classifier, file, root, deployed, folder, reasons)
+            if as_json:
+                batches = _also_as_json(printed, classifier.labels, batches)
+            if target:
+                _save_csv(target, batches)
+            elif as_json:
+                deque(batches, maxlen=0)
+            else:
+                _write_csv(printed, batches)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        printed.seek(0)
+        shutil.copyfileobj(printed, sys.stdout)
 
 
 def _checked_target(out: str, file: str, run_dir: str) -> Place:
@@ -126,10 +135,28 @@ def _resume_folder(target: Place) -> Iterator[Place]:
     remove(hidden)
 
 
+def answer_batches(
+    classifier: Classifier, file: str, root: Place, deployed: bool, folder: Path, reasons: int
+) -> Batches:
+    """Yield the rows a batch at a time, each with its answers. The warnings follow the last one."""
+    row_count = 0
+    summaries = []
+    for rows, answers in _answer(classifier, file, root, deployed, folder, reasons):
+        row_ids = np.arange(row_count, row_count + len(rows))
+        yield rows, answers.set_column(0, "row_id", pa.array(row_ids))
+        row_count += len(rows)
+        summaries.append(answers.select([]))
+    for warning in warnings_of(summaries):
+        say(warning)
+
+
 def _answer(
     classifier: Classifier, file: str, root: Place, deployed: bool, folder: Path, reasons: int
-) -> _Answered:
-    """The whole table is read first, so that a fault in it shows before any model is asked."""
+) -> Batches:
+    """Without a model, rows are answered as they are read, which is quicker than storing them.
+
+    Otherwise the whole table is read first, so that a fault in it shows before any model is asked.
+    """
     source = classifier.source_at(file)
     blocks = classifier.read_blocks(source)
     classifier.warn_of_verdict()
@@ -140,34 +167,42 @@ def _answer(
         saved = classifier.saved
         if classifier.anyway:  # The workers then have nothing to check their models against.
             saved = saved.model_copy(update={"samples": None, "model_revision": ""})
-        return answer_on_pool(saved, settings, blocks, folder, reasons)
-    parts = list(split_into_parts(blocks, folder))
-    workspace = Workspace(root)
-    with holding(workspace):
-        files = store_answers(classifier, workspace, parts, reasons)
-    return list(zip(parts, files, strict=True))
+        answered = answer_on_pool(saved, settings, blocks, folder, reasons)
+    elif classifier.saved.roles:
+        parts = list(split_into_parts(blocks, folder))
+        workspace = Workspace(root)
+        with holding(workspace):
+            files = store_answers(classifier, workspace, parts, reasons)
+        answered = list(zip(parts, files, strict=True))
+    else:
+        return ((rows, classifier.answer_table(rows, reasons=reasons)) for rows in blocks)
+    return ((part.read(), part.read_answers(answers)) for part, answers in answered)
 
 
-def _save_csv(target: Place, answered: _Answered) -> None:
+def _save_csv(target: Place, batches: Batches) -> None:
     with (
         naming_bucket_faults(target),
         replacing(target) as partial,
         partial.open("w", encoding="utf-8-sig", newline="") as output,
     ):
-        _write_csv(output, answered)
-    row_count = sum(part.row_count for part, _ in answered)
+        row_count = _write_csv(output, batches)
     print(f"Wrote {row_count:,} predictions to {target}", file=sys.stderr)
 
 
-def _write_csv(output: IO[str], answered: _Answered) -> None:
-    for part, file in answered:
-        answers = part.read_answers(file)
-        write_predictions(output, part.read(), answers, with_header=not part.first_row)
+def _write_csv(output: IO[str], batches: Batches) -> int:
+    row_count = 0
+    for rows, answers in batches:
+        write_predictions(output, rows, answers, with_header=not row_count)
+        row_count += len(rows)
+    return row_count
 
 
-def _print_json(labels: list[str], answered: _Answered) -> None:
-    print(f'{{"labels": {json.dumps(labels)}, "predictions": [', end="")
-    for part, file in answered:
-        rows = json.dumps(part.read_answers(file).to_pylist())[1:-1]
-        print(", " if part.first_row else "", rows, sep="", end="")
-    print("]}")
+def _also_as_json(output: IO[str], labels: list[str], batches: Batches) -> Batches:
+    """Write each batch's answers as it passes."""
+    output.write(f'{{"labels": {json.dumps(labels)}, "predictions": [')
+    separator = ""
+    for rows, answers in batches:
+        output.write(separator + json.dumps(answers.to_pylist())[1:-1])
+        separator = ", "
+        yield rows, answers
+    output.write("]}\n")
