@@ -18,7 +18,7 @@ def write_predictions(
     file: IO[str], grid: Grid, predictions: pa.Table, *, with_header: bool = True
 ) -> None:
     """Write the predictions, then the columns that were read, and last the notes."""
-    taken = set(predictions.column_names)
+    taken = set(map(plain, predictions.column_names))
     names = [
         f"{name.strip()}_input" if plain(name) in taken else name.strip() for name in grid.names
     ]

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from fairjudge.connectors.models.module_files import copy_module
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client
+from fairjudge.model.answer_table import probability_columns
 from fairjudge.model.file import SavedClassifier
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
@@ -63,6 +64,7 @@ def _signature(saved: SavedClassifier) -> Any:
 
     inputs = [ColSpec("string", name, name in saved.needed_columns) for name in saved.columns]
     outputs = [ColSpec(kind, name, name == "row_id") for name, kind in _OUTPUTS.items()]
+    outputs += [ColSpec("double", name, False) for name in probability_columns(saved.labels)]
     params = [ParamSpec("reasons", "long", 0)]
     return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))
 

@@ -190,6 +190,8 @@ class MethodFigures(TypedDict):
     groups: list[Record]
     collapsed: bool
     gaps: NotRequired[dict[str, GapDetails]]
+    confusion: NotRequired[list[list[int]]]
+    """For each label, how many of its rows got each answer, and last how many got none."""
 
 
 class HeldOut(MethodFigures):

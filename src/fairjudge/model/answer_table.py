@@ -12,24 +12,33 @@ from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.scoring import reported_labels
 
 
+def probability_columns(labels: list[str]) -> list[str]:
+    """Name a column for each label's probability. For two labels, `probability` says it all."""
+    return [f"probability_{label}" for label in labels] if len(labels) > 2 else []
+
+
 def answer_columns(
     labels: list[str], predictions: Ints, probabilities: Floats | None, scores: Floats | None
 ) -> dict[str, pa.Array]:
-    """Make `prediction`, `probability`, `answer` and `score`, null where an answer is no label."""
-    is_no_label = predictions == len(labels)
-    places = np.arange(len(predictions)), reported_labels(predictions, len(labels))
+    """Make `prediction`, `probability`, `answer`, `score` and the `probability_columns`.
 
-    def reported(figures: Floats | None) -> pa.Array:
+    They are null where an answer is no label.
+    """
+    is_no_label = predictions == len(labels)
+    reported = reported_labels(predictions, len(labels))
+
+    def column(figures: Floats | None, label: Ints | int) -> pa.Array:
         if figures is None:
             return pa.nulls(len(predictions), pa.float64())
-        return pa.array(figures[places], mask=is_no_label)
+        return pa.array(figures[np.arange(len(predictions)), label], mask=is_no_label)
 
     prediction = pa.array(predictions, mask=is_no_label)
     return {
         "prediction": prediction,
-        "probability": reported(probabilities),
+        "probability": column(probabilities, reported),
         "answer": pa.array(labels).take(prediction),
-        "score": reported(scores),
+        "score": column(scores, reported),
+        **{name: column(probabilities, at) for at, name in enumerate(probability_columns(labels))},
     }
 
 

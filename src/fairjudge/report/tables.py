@@ -127,6 +127,16 @@ def group_tables(result: Mapping[str, Any], before: list[Record] | None = None) 
     return tables
 
 
+def confusion_table(confusion: list[list[int]], labels: list[str]) -> Table:
+    """Set each label's rows against the answers that they got."""
+    answers = [*labels, "No answer"] if any(row[-1] for row in confusion) else labels
+    rows = []
+    for at, (label, counts) in enumerate(zip(labels, confusion, strict=True)):
+        recall = percent(counts[at] / sum(counts) if any(counts) else None)
+        rows.append([label, *map(count, counts[: len(answers)]), recall])
+    return Table("", ["Label ↓, answer →", *answers, "Recall"], rows)
+
+
 def alternatives_table(alternatives: list[Record], gap: str) -> Table:
     """Set each alternative against the chosen one, and say whether any is better on both counts."""
     chosen = next(entry for entry in alternatives if entry["name"] == "chosen")

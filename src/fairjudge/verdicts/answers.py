@@ -49,6 +49,12 @@ class Answers:
     def rows_by_group(self) -> Ints:
         return np.bincount(self.groups, self.sizes, len(self.group_names)).astype(np.int64)
 
+    def confusion(self) -> Ints:
+        """(labels, labels + 1): how many rows with each label get each answer, or none."""
+        labelled = self.labelled
+        rows = replace(labelled, weights=None if labelled.sizes is None else labelled.sizes * 1.0)
+        return np.asarray(rows.counts().sum(axis=0), np.int64)
+
     def counts(self) -> Floats:
         """(groups, labels, labels + 1), in people. Rows without a label count under the first."""
         shape = len(self.group_names), len(self.label_names), len(self.label_names) + 1

@@ -53,6 +53,7 @@ class Evaluation:
     shortfalls: tuple[Finding, ...] = ()
     """Where the rows are too few. These depend on the rows, not on the classifier."""
     gaps: dict[str, GapDetails] = field(default_factory=dict)
+    confusion: Sequence[Sequence[int]] = ()
 
     def figures(self) -> MethodFigures:
         return {
@@ -61,6 +62,7 @@ class Evaluation:
             "groups": self.groups,
             "collapsed": self.collapsed,
             "gaps": self.gaps,
+            "confusion": [list(row) for row in self.confusion],
         }
 
 
@@ -109,6 +111,7 @@ def evaluate(answers: Answers, limits: Limits | None = None) -> Evaluation:
         is_collapsed(every, known),
         tuple(shortfalls),
         gaps,
+        answers.confusion().tolist(),
     )
 
 
