@@ -39,7 +39,7 @@ class DatabaseRows:
 
     def batches(self) -> Iterator[pa.Table]:
         """Yield the rows as text, because SQLite lets each cell have a type of its own."""
-        with _connected(self._source, self._file) as connection:
+        with connected(self._source, self._file) as connection:
             streaming = connection.execution_options(stream_results=True)
             if self._query:
                 statement = reading_statement(self._query, connection.dialect.name)
@@ -78,12 +78,15 @@ class DatabaseRows:
 
 
 @contextmanager
-def _connected(source: str, file: Path | None) -> Iterator[sa.Connection]:
+def connected(source: str, file: Path | None, *, to_write: bool = False) -> Iterator[sa.Connection]:
+    """Open the SQLite `file`, or else the address `source`. No error shows a password."""
     address = source if file else in_full(source)
     try:
-        engine = _sqlite_engine(file) if file else _engine(source, address)
+        engine = (
+            _sqlite_engine(file, "rwc" if to_write else "ro") if file else _engine(source, address)
+        )
         with engine.connect() as connection:
-            if engine.dialect.name in _HAVE_READ_ONLY_TRANSACTIONS:
+            if engine.dialect.name in _HAVE_READ_ONLY_TRANSACTIONS and not to_write:
                 connection.exec_driver_sql("SET TRANSACTION READ ONLY")
             if engine.dialect.driver == "psycopg":
                 _read_endless_dates_as_text(connection.connection.driver_connection)
@@ -91,15 +94,16 @@ def _connected(source: str, file: Path | None) -> Iterator[sa.Connection]:
     except sa.exc.SQLAlchemyError as error:
         reason = scrubbed(str(getattr(error, "orig", None) or error), address).rstrip(".")
         # Without its cause, which may quote the password.
+        action, detail = ("write to", "your rights") if to_write else ("read", "the query")
         raise InputError(
-            f"Cannot read {source}: {reason}. Check the address, the query and that the database "
+            f"Cannot {action} {source}: {reason}. Check the address, {detail} and that the database "
             "is running, then run the same command again."
         ) from None
 
 
-def _sqlite_engine(file: Path) -> sa.Engine:
+def _sqlite_engine(file: Path, mode: str) -> sa.Engine:
     def connect() -> sqlite3.Connection:
-        return sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True, timeout=60)
+        return sqlite3.connect(f"{file.resolve().as_uri()}?mode={mode}", uri=True, timeout=60)
 
     return sa.create_engine("sqlite://", creator=connect, poolclass=sa.NullPool)
 

@@ -5,11 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
 import fairjudge
 from fairjudge import InputError
+from fairjudge.cli import main
 from fairjudge.connectors.orchestration.embedded import run_here
 from fairjudge.flows.refresh import refresh_flow
 from tests.support import loans, models
@@ -87,6 +89,18 @@ def test_mlflow_and_duckdb_show_the_reports_gap(promoted):
     assert logged["interval/dp_gap_high"] == pytest.approx(result["confirmation"]["high"])
     for group in result["held_out"]["groups"]:
         assert logged[f"group/{group['group']}/rows"] == group["rows"]
+
+
+def test_predict_with_a_task_file_answers_with_its_champion(promoted, task, tmp_path, capsys):
+    for name, classifier in {"run": promoted[1]["out"], "task": task.file}.items():
+        out = tmp_path / f"{name}.csv"
+        assert main(["predict", str(classifier), str(task.source), "--out", str(out)]) == 0
+    by_task = pd.read_csv(tmp_path / "task.csv")
+    assert set(by_task.pop("version")) == {1}
+    assert by_task.equals(pd.read_csv(tmp_path / "run.csv"))
+    task.set(name="another")
+    assert main(["predict", str(task.file), str(task.source)]) == 2
+    assert "another has no champion" in capsys.readouterr().err
 
 
 def test_another_form_of_the_same_table_is_no_change(task):

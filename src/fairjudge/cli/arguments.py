@@ -86,13 +86,16 @@ COMMANDS = {
         [_argument("source", "FILE", "a table of answers, or a task file")],
     ),
     "predict": Command(
-        "apply a run's classifier to new rows",
+        "answer new rows with a run's classifier, or with a task's champion",
         "results new.csv --out answers.csv",
         [
-            _RUN_DIR,
+            _argument("run_dir", "RUN_DIR", "the folder that a run wrote, or a task file"),
             _argument("file", "FILE", "the rows, or their address; they need no label"),
             _argument(
-                "--out", "FILE.csv", "a file, or its address in a bucket (default: standard output)"
+                "--out",
+                "PLACE",
+                "a .csv or .parquet file to write, or a folder or a table to add the new rows to, "
+                "as in sqlite:///bank.sqlite?table=decisions (default: standard output)",
             ),
             _number("--reasons", 0, "add this many main reasons for each answer, in words"),
             _switch(

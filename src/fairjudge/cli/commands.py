@@ -23,11 +23,8 @@ def execute(command: str, as_json: bool, options: Record) -> int:
     """Run a command, print what it found, and return its exit status."""
     if command == "predict":
         from fairjudge.cli.predict import predict
-        from fairjudge.connectors.store.privacy import as_closed_as
 
-        places = [options["out"], options.get("workspace")]
-        with as_closed_as([options["file"]], [place_of(place) for place in places if place]):
-            predict(as_json, **options)
+        predict(as_json, **options)
         return 0
     if command == "audit":
         parse(AuditOptions, {name: value for name, value in options.items() if name != "source"})

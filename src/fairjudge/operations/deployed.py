@@ -3,29 +3,19 @@
 import json
 import tempfile
 import uuid
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairjudge.addresses import Place, place_of
+from fairjudge.addresses import Place
 from fairjudge.connectors.config.study_file import Study
 from fairjudge.connectors.orchestration import pools
-from fairjudge.connectors.orchestration.embedded import require_server
 from fairjudge.connectors.store.files import copy_tree, remove, write_json
 from fairjudge.connectors.store.run_folder import LABEL_NEXT_FILE, RUN_FILES, STUDY_FILES, move_into
-from fairjudge.connectors.tables.grid import Grid
-from fairjudge.errors import FairjudgeError, InputError
+from fairjudge.errors import InputError
 from fairjudge.fitting.job import Job
-from fairjudge.model.file import SavedClassifier
-from fairjudge.operations.sending import parcel_for_one_job, workers_out
-from fairjudge.prediction_parts import Part, split_into_parts
 from fairjudge.progress import say
-from fairjudge.settings import Settings
-from fairjudge.tasks.handoff import call_on_pool
-from fairjudge.tasks.opening import open_job
-from fairjudge.tasks.predict import answer_parts
+from fairjudge.tasks.sending import parcel_for_one_job, workers_out
 
 
 def run_deployed(job: Job) -> Place:
@@ -63,33 +53,6 @@ def study_deployed(job: Job, file: Path, study: Study, overrides: dict[str, Any]
                 move_into(study.out / "cells" / made.name, made, RUN_FILES)
             move_into(study.out, Path(folder), STUDY_FILES)
     return study.out / "study.json"
-
-
-def answer_on_pool(
-    saved: SavedClassifier, settings: Settings, blocks: Iterable[Grid], folder: Path, reasons: int
-) -> list[tuple[Part, Place]]:
-    """Share the rows among the GPU workers. Return each part in `folder`, with its answers' file."""
-    require_server()
-    capacity = pools.capacity_of(pools.GPU_STAGE)
-    parts = list(split_into_parts(blocks, folder, capacity))
-    workers = min(capacity, len(parts))
-    with open_job(settings) as job, parcel_for_one_job(job.workspace) as parcel:
-        parcel.add_files(settings, job.models.module_folders)
-        copies = [replace(part, file=str(parcel.add_copy(Path(part.file)))) for part in parts]
-        calls = {
-            f"predict {settings.source_name}, {turn + 1} of {workers}": (
-                saved,
-                copies[turn::workers],
-                reasons,
-            )
-            for turn in range(workers)
-        }
-        say(f"Handed to {workers} of the GPU pool's workers. Ctrl-C cancels the work.")
-        shares = call_on_pool(answer_parts, job, calls, parcel.parameter["sent"])
-    for share in shares:
-        if isinstance(share, FairjudgeError):
-            raise share
-    return [(part, place_of(shares[n % workers][n // workers])) for n, part in enumerate(parts)]
 
 
 def _run_flow(job: Job, deployment: str, name: str, **parameters: Any) -> None:

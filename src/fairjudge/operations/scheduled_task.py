@@ -14,7 +14,6 @@ from fairjudge.errors import InputError
 from fairjudge.fitting.defaults import for_any_machine, with_fit_defaults
 from fairjudge.fitting.inspection import inspect_job
 from fairjudge.fitting.job import name_of
-from fairjudge.operations.sending import Parcel
 from fairjudge.progress import say
 from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
@@ -22,6 +21,7 @@ from fairjudge.settings.audit import AuditSettings, is_audit
 from fairjudge.tasks.audit import audit_settings, audit_workspace
 from fairjudge.tasks.ingest import table_unstored
 from fairjudge.tasks.opening import open_job
+from fairjudge.tasks.sending import Parcel
 
 
 @dataclass(frozen=True)
