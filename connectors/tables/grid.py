@@ -111,7 +111,10 @@ class Grid:
         return replace(self, cells=[cells.slice(start, length) for cells in self.cells])
 
     def find(self, name: str, flag: str) -> str:
-        return find_column(name, list(self.columns), flag, self.source)
+        key = plain(name)
+        return (
+            key if key in self.columns else find_column(name, list(self.columns), flag, self.source)
+        )
 
 
 def _digest(columns: dict[str, pa.Array]) -> str:

@@ -201,7 +201,7 @@ class Classifier:
     def predict_every_row(self, rows: Any) -> tuple[Answers, Queries]:
         """Answer even the rows that `predict` would not. The queries say which those are."""
         queries = queries_for(self.saved, self._read(rows))
-        return self._answer(queries, skip=np.zeros(len(queries.texts), bool)), queries
+        return self._answer(queries, skip=np.zeros(len(queries), bool)), queries
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write `classifier.json` into `folder`, so that `fairjudge.load(folder)` answers the same.
@@ -309,7 +309,7 @@ class Classifier:
         if not self.saved.predictor.asks_model:
             raise InputError("This classifier asks no language model, so it has no prompt to show.")
         queries = queries_for(self.saved, self._read(row))
-        if (count := len(queries.texts)) != 1:
+        if (count := len(queries)) != 1:
             raise InputError(f"A prompt is for one row, and {count:,} were given. Give one.")
         [values] = self.saved.predictor.as_read(queries.values(np.arange(1)))
         return self.saved.row_format.text(values)
@@ -335,6 +335,7 @@ class Classifier:
         reason_count: int = 0,
     ) -> Answers:
         """Answer all rows but those to `skip`, with models that are checked against the run's."""
+        predictor = self.saved.predictor
         predictions = np.full(len(skip), len(self.labels))
         scores = np.full((len(skip), len(self.labels)), np.nan)
         asked = np.flatnonzero(~skip)
@@ -343,9 +344,10 @@ class Classifier:
 
         def ask(rows: Ints) -> list[int]:
             """Answer these rows, and return those that are too long, which halving singles out."""
-            texts = [queries.texts[row] for row in rows]
+            texts = [queries.texts[row] for row in rows] if predictor.asks_model else []
+            columns = {name: cells.at(rows) for name, cells in queries.coded.items()}
             try:
-                answers = self.saved.predictor.answers(models, texts, lambda: queries.values(rows))
+                answers = predictor.answers_by_column(models, columns, len(rows), texts)
             except TooLong:
                 models.score([self.saved.prompt.fill("")])  # It raises if no row at all could fit.
                 if len(rows) == 1:

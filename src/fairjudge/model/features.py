@@ -1,15 +1,19 @@
-"""Rows as numbers, for the models that are no language model. An encoding is plain data to save."""
+"""Rows as numbers, for the models that are no language model. An encoding is plain data to save.
+
+Each one's `weigh(cells, weights)` equals `encode(cells) @ weights`. Where a look-up gives that, it
+builds no features, and so needs no SciPy.
+"""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy import sparse
 
-from fairjudge.core.arrays import Floats
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.table.column import EMPTY, Column, learn_from_rows
 from fairjudge.table.parsers import Parser, numbers_of
 from fairjudge.table.words import words_in
@@ -38,6 +42,9 @@ class Categories:
     def encode(self, cells: Sequence[str]) -> Matrix:
         return _one_hot(self.values, cells)
 
+    def weigh(self, cells: Sequence[str], weights: Floats) -> Floats:
+        return _looked_up(self.values, cells, weights)
+
 
 @dataclass(frozen=True)
 class Words:
@@ -60,6 +67,9 @@ class Words:
         vectorizer.idf_ = np.array(self.rarities)
         return vectorizer.transform(cells)
 
+    def weigh(self, cells: Sequence[str], weights: Floats) -> Floats:
+        return np.asarray(self.encode(cells) @ weights)
+
 
 @dataclass(frozen=True)
 class Number:
@@ -78,10 +88,15 @@ class Number:
         return 1 + len(self.ranges)
 
     def encode(self, cells: Sequence[str]) -> Matrix:
-        standard = np.nan_to_num(
-            (_numbers(cells, self.parser) - self.mean) / self.scale, posinf=0, neginf=0
-        )
-        return side_by_side([standard[:, None], _one_hot(self.ranges, self.ranges_of(cells))])
+        return side_by_side([self._standard(cells), _one_hot(self.ranges, self.ranges_of(cells))])
+
+    def weigh(self, cells: Sequence[str], weights: Floats) -> Floats:
+        of_range = _looked_up(self.ranges, self.ranges_of(cells), weights[1:])
+        return self._standard(cells) * weights[:1] + of_range
+
+    def _standard(self, cells: Sequence[str]) -> Floats:
+        numbers = _numbers(cells, self.parser)[:, None]
+        return np.nan_to_num((numbers - self.mean) / self.scale, posinf=0, neginf=0)
 
     def ranges_of(self, cells: Sequence[str]) -> list[str]:
         """A cell that is no number is a range of its own."""
@@ -109,11 +124,18 @@ class Steps:
         return len(self.edges) + 2
 
     def encode(self, cells: Sequence[str]) -> Matrix:
-        numbers = _numbers(cells, self.parser)[:, None]
-        steps = (numbers > self.edges) * self.heights
-        is_blank = ~np.isfinite(numbers)
+        return side_by_side([self._features(_numbers(cells, self.parser))])
+
+    def weigh(self, cells: Sequence[str], weights: Floats) -> Floats:
+        of_step = self._features(np.array([*self.edges, sys.float_info.max, np.nan])) @ weights
+        numbers = _numbers(cells, self.parser)
+        steps = np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1)
+        return of_step.take(steps, axis=0)
+
+    def _features(self, numbers: Floats) -> Floats:
+        steps = (numbers[:, None] > self.edges) * self.heights
         rank = _RANK_WEIGHT * steps @ self.heights
-        return side_by_side([steps, rank[:, None], is_blank / 2])
+        return np.column_stack([steps, rank, ~np.isfinite(numbers) / 2])
 
 
 Encoding = Categories | Words | Number | Steps
@@ -162,6 +184,8 @@ def encoded(encodings: Sequence[Encoding], rows: Values) -> Matrix:
 
 
 def side_by_side(parts: Sequence[Matrix]) -> Matrix:
+    from scipy import sparse
+
     return sparse.hstack([sparse.csr_matrix(part) for part in parts], format="csr")
 
 
@@ -190,11 +214,23 @@ def _numbers(cells: Sequence[str], parser: Parser | None) -> Floats:
     return numbers
 
 
-def _one_hot(known: Sequence[str], cells: Sequence[str]) -> Matrix:
+def _places(known: Sequence[str], cells: Sequence[str]) -> Ints:
+    """Find each cell among the `known` values, or give -1."""
     places = {value: place for place, value in enumerate(known)}
-    indices = np.array([places.get(cell, -1) for cell in cells], np.int64)
-    rows = np.flatnonzero(indices >= 0)
-    return sparse.csr_matrix((np.ones(len(rows)), (rows, indices[rows])), (len(cells), len(places)))
+    return np.array([places.get(cell, -1) for cell in cells], np.int64)
+
+
+def _one_hot(known: Sequence[str], cells: Sequence[str]) -> Matrix:
+    from scipy import sparse
+
+    places = _places(known, cells)
+    rows = np.flatnonzero(places >= 0)
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, places[rows])), (len(cells), len(known)))
+
+
+def _looked_up(known: Sequence[str], cells: Sequence[str], weights: Floats) -> Floats:
+    with_unknown = np.concatenate([weights, np.zeros((1, weights.shape[1]))])
+    return with_unknown.take(_places(known, cells), axis=0)
 
 
 def _number(column: Column, cells: list[str], has_ranges: bool) -> Number:

@@ -1,6 +1,6 @@
 """A head: a linear model from a row's features to a score for each label. It is plain data to save."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,8 @@ from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.metrics import row_max, softmax
 from fairjudge.core.threshold import positive_threshold
 from fairjudge.model.calibration import Calibration
-from fairjudge.model.features import Encoding, Matrix, encoded, side_by_side
+from fairjudge.model.features import Encoding, Matrix
+from fairjudge.table.coded import Coded
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,8 @@ class Correction:
     ties: list[float] | None = None
     """The labels' chances at which their answers are equally good."""
 
-    def applied(self, features: Matrix, of_label: Floats, scores: Floats) -> Floats:
-        """(rows, labels), from each row's chances of the labels and its scores so far."""
-        of_group = softmax(self.group.logits(features))
+    def applied(self, of_group: Floats, of_label: Floats, scores: Floats) -> Floats:
+        """(rows, labels), from each row's chances of the groups and labels, and its scores so far."""
         by_rate = (of_group @ np.array(self.prices)) * (of_label @ np.array(self.among).T)
         charges: Floats = by_rate @ np.array(self.answers)
         if not self.ties:
@@ -96,22 +96,23 @@ class Head:
         return len(self.label.weights[0])
 
     @property
+    def encoded_width(self) -> int:
+        return sum(encoding.width for encoding in self.encodings)
+
+    @property
     def gives_points(self) -> bool:
         """Whether its `score` is a sum of points. That of an earlier release's head is a share."""
         return self.calibration is not None
 
     def require_whole(self, label_count: int, offsets: Sequence[float]) -> None:
         """Raises ValueError unless its parts fit together, and all their numbers are finite."""
-        encoded_width = sum(encoding.width for encoding in self.encodings)
+        further = self.width - self.encoded_width
         has_more = bool(self.embedded or self.reads_margins)
         shape = np.shape(self.label.weights)
-        if len(shape) != 2 or shape[0] != label_count or (self.width > encoded_width) != has_more:
+        if len(shape) != 2 or shape[0] != label_count or (further > 0) != has_more:
             raise ValueError("Its weights do not match its labels and features.")
-        blank = [dict.fromkeys(self.columns, "")]
-        features = side_by_side(
-            [encoded(self.encodings, blank), np.ones((1, self.width - encoded_width))]
-        )
-        scores = self.scores(features) + (offsets or 0)
+        blank = dict.fromkeys(self.columns, Coded.of([""]))
+        scores = self.scores(blank, np.ones((1, further))) + (offsets or 0)
         numbers = [np.array(self.label.weights), scores]
         if self.calibration:
             numbers.append(self.calibration.of(scores.argmax(axis=1), softmax(scores)))
@@ -123,12 +124,29 @@ class Head:
         if not all(np.isfinite(part).all() for part in numbers):
             raise ValueError("A number is not finite.")
 
-    def scores(self, features: Matrix) -> Floats:
-        """(rows, labels): with the offsets added, the highest is the answer."""
-        logits = self.label.logits(features)
-        of_label = softmax(logits)
-        scores = of_label / self.label_shares if self.label_shares else logits
-        return self.correction.applied(features, of_label, scores) if self.correction else scores
+    def scores(self, columns: Mapping[str, Coded], further: Floats) -> Floats:
+        """(rows, labels): with the offsets added, the highest is the answer.
+
+        `further` holds the features that follow those of the encoded columns.
+        """
+        logits = self._logits(self.label, columns, further)
+        scores = softmax(logits) / self.label_shares if self.label_shares else logits
+        if not self.correction:
+            return scores
+        of_group = softmax(self._logits(self.correction.group, columns, further))
+        return self.correction.applied(of_group, softmax(logits), scores)
+
+    def _logits(self, linear: Linear, columns: Mapping[str, Coded], further: Floats) -> Floats:
+        """Weigh each column's distinct values, and add up what each row's values earn."""
+        weights = np.array(linear.widened(self.width - len(linear.weights[0])).weights).T
+        # Unlike `@`, this gives a row the same last digits whatever other rows come with it.
+        logits: Floats = np.einsum("rf,fl->rl", further, weights[self.encoded_width :])
+        for encoding in self.encodings:
+            cells = columns[encoding.column]
+            earned = encoding.weigh(cells.values, weights[: encoding.width])
+            logits += earned.take(cells.codes, axis=0)
+            weights = weights[encoding.width :]
+        return logits + linear.intercepts
 
 
 def probabilities_of(head: Head | None, predictions: Ints, scores: Floats) -> Floats:

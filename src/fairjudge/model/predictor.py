@@ -12,9 +12,10 @@ from fairjudge.core.prompts import Prompt, RowFormat
 from fairjudge.core.scoring import Scorer, classify, log_probs_of
 from fairjudge.core.votes import margins_of
 from fairjudge.errors import InputError
-from fairjudge.model.features import Matrix, Values, encoded, side_by_side
+from fairjudge.model.features import Values
 from fairjudge.model.head import Head
 from fairjudge.table.alike import Alike, as_read
+from fairjudge.table.coded import Coded, rows_of
 
 Predictions = tuple[Ints, Floats]
 """Each row's prediction, and its scores of shape (rows, labels), to which the threshold applies.
@@ -74,24 +75,45 @@ class Predictor:
         """`texts` are the rows in `row_format`. Only a head needs their `values`."""
         if self.head is None:
             return classify(models.score, self.prompt, texts, self.offsets)
-        rows = self.as_read(values())
+        rows = values()
+        columns = {name: Coded.of(row[name] for row in rows) for name in self.columns}
+        return self.answers_by_column(models, columns, len(rows), texts)
+
+    def answers_by_column(
+        self, models: Models, columns: Mapping[str, Coded], row_count: int, texts: Sequence[str]
+    ) -> Predictions:
+        """Answer rows that are given as whole columns. Only a language model needs their `texts`."""
+        if self.head is None:
+            return classify(models.score, self.prompt, texts, self.offsets)
+        columns = dict(columns)
+        for name in self.alike.keys() & columns.keys():
+            columns[name] = columns[name].with_values(self.alike[name].read(columns[name].values))
         if self.alike and self.asks_model:
-            texts = [self.row_format.text(row) for row in rows]
-        scores = self.head.scores(self._features(self.head, models, texts, rows))
+            texts = [self.row_format.text(row) for row in rows_of(columns)]
+        further = self._from_models(self.head, models, columns, row_count, texts)
+        scores = self.head.scores(columns, further)
         return (scores + (self.offsets or 0)).argmax(axis=1), softmax(scores)
 
-    def _features(self, head: Head, models: Models, texts: Sequence[str], rows: Values) -> Matrix:
-        parts = [encoded(head.encodings, rows)]
-        parts += [models.embed([row[column] for row in rows]) for column in head.embedded]
+    def _from_models(
+        self,
+        head: Head,
+        models: Models,
+        columns: Mapping[str, Coded],
+        row_count: int,
+        texts: Sequence[str],
+    ) -> Floats:
+        """Give the features that follow those of the encoded columns."""
+        parts: list[Floats] = [np.zeros((row_count, 0))]
+        parts += [models.embed(columns[name].to_list()) for name in head.embedded]
         if head.reads_margins:
             labels = len(head.label.intercepts)
             parts += margins_and_states(models, self.prompt, texts, labels, head.depths)
-        features = side_by_side(parts)
-        if features.shape[1] != head.width:
+        features = np.hstack(parts)
+        width = head.encoded_width + features.shape[1]
+        if width != head.width:
             raise InputError(
                 f"This classifier's head reads {head.width:,} numbers for a row, and gets "
-                f"{features.shape[1]:,}. Use the model and the embedder that it was fitted with, "
-                "or fit it again."
+                f"{width:,}. Use the model and the embedder that it was fitted with, or fit it again."
             )
         return features
 

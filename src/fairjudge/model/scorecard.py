@@ -12,7 +12,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from fairjudge.core.arrays import Floats
 from fairjudge.errors import InputError
@@ -81,7 +80,7 @@ def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[
             if source == name:
                 earned += models.embed(distinct) @ weights
             elif not isinstance(source, str) and source.column == name:
-                earned += source.encode(distinct) @ weights
+                earned += source.weigh(distinct, weights)
         points[name] = earned[cells[name].rank("dense").to_numpy() - 1]
     return points
 
@@ -160,7 +159,7 @@ def _entries(
         encoding = replace(encoding, parser=None)  # It then reads numbers as Python writes them.
 
     def points(cell: object) -> Floats:
-        earned: Floats = (encoding.encode([str(cell)]) @ weights)[0] - reference
+        earned: Floats = encoding.weigh([str(cell)], weights)[0] - reference
         return earned
 
     name = encoding.column
@@ -182,8 +181,7 @@ def _entries(
     # A number that is blank or unreadable gets an answer only if the run had such.
     is_category = isinstance(encoding, Categories)
     if is_category or column.blanks:
-        [blank] = column.with_own_blanks(pl.Series([EMPTY]))
-        yield _Entry(name, "(blank)", points(blank))
+        yield _Entry(name, "(blank)", points(column.own_blank))
     if is_category or column.spellings:
         yield _Entry(name, "(any other value)", points(""))
 

@@ -86,15 +86,15 @@ class Column(BaseModel, frozen=True):
         """Return each cell's number, or a date's days since 1970. NaN if blank or unreadable."""
         return numbers_of(cells, self.parser) if self.parser else np.full(len(cells), np.nan)
 
-    def is_empty(self, cells: pl.Series) -> pl.Series:
-        """Say which cells are. A word for a missing value counts too, unless the run had it."""
-        unseen = [word for word in BLANK_WORDS if word not in self.blanks]
-        return cells.is_in([EMPTY, *unseen]).fill_null(True)
+    @property
+    def empty_words(self) -> set[str]:
+        """What an empty cell may hold. A word for a missing value counts, unless the run had it."""
+        return {"", EMPTY, *(word for word in BLANK_WORDS if word not in self.blanks)}
 
-    def with_own_blanks(self, cells: pl.Series) -> pl.Series:
-        """Fill the empty cells with the run's word for them."""
-        word = self.blanks[0] if self.blanks and EMPTY not in self.blanks else EMPTY
-        return cells.clone().set(self.is_empty(cells), word)
+    @property
+    def own_blank(self) -> str:
+        """The run's word for an empty cell."""
+        return self.blanks[0] if self.blanks and EMPTY not in self.blanks else EMPTY
 
     def read(self, values: Sequence[str]) -> dict[str, Read]:
         """Spell each of these different values as the run's table would have."""
@@ -102,21 +102,28 @@ class Column(BaseModel, frozen=True):
             unseen = "is a group that the run never saw"
             return {v: Read(v, None if v in self.groups else unseen) for v in values}
         known = set(self.spellings)
-        regular = _in_format(self.number or self.date, [*self.spellings, *values])
-        spelling_of = {regular[old] or _key(old): old for old in reversed(self.spellings)}
-        is_parsed = np.isfinite(self.numbers(values))
-        read = {}
-        for value, has_number in zip(values, is_parsed, strict=True):
-            spelling = value if value in known else spelling_of.get(regular[value] or _key(value))
-            read[value] = (
-                Read(spelling) if spelling else self._new(value, regular[value], has_number)
-            )
+        respelled = self._respelled([value for value in values if value not in known])
+        read = {value: respelled.get(value) or Read(value) for value in values}
         if self.plausible:
             numbers = self.numbers([text for text, _ in read.values()])
             is_far = (numbers < self.plausible[0]) | (numbers > self.plausible[1])
-            for value in compress(values, is_far):
+            for value in compress(values, is_far.tolist()):
                 if read[value].doubt not in FAULTS:
                     read[value] = Read(read[value].text, _FAR_OUTSIDE)
+        return read
+
+    def _respelled(self, values: Sequence[str]) -> dict[str, Read]:
+        """Read values that are not among `spellings`."""
+        if not values:
+            return {}
+        regular = _in_format(self.number or self.date, [*self.spellings, *values])
+        spelling_of = {regular[old] or _key(old): old for old in reversed(self.spellings)}
+        read = {}
+        for value, has_number in zip(values, np.isfinite(self.numbers(values)), strict=True):
+            spelling = spelling_of and spelling_of.get(regular[value] or _key(value))
+            read[value] = (
+                Read(spelling) if spelling else self._new(value, regular[value], has_number)
+            )
         return read
 
     def _new(self, value: str, regular: str | None, has_number: bool) -> Read:

@@ -156,8 +156,10 @@ class NumberFormat(BaseModel):
 
     def doubt_about(self, value: str) -> str | None:
         """For a value that can be written, why it may not be the number that was meant."""
+        if not self.is_whole or value.isdigit():
+            return None
         match = _NUMBER.fullmatch(value)
-        if not self.is_whole or not match or match["mark"]:
+        if not match or match["mark"]:
             return None
         number = Decimal(f"0{match['whole']}.{match['fraction'] or ''}e{match['exponent'] or 0}")
         if number != number.to_integral_value():

@@ -4,19 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import polars as pl
-
 from fairjudge.connectors.datasets.built_in import DATASETS
-from fairjudge.connectors.datasets.cleaning import dataset_features
 from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.tables.grid import Grid, plain
-from fairjudge.table.column import EMPTY, Column, is_blank
-from fairjudge.table.personal import masked
+from fairjudge.core.arrays import Bools
+from fairjudge.table.coded import Coded
+from fairjudge.table.column import BLANK_WORDS, EMPTY, Column, Read
+from fairjudge.table.personal import masks_of
 from fairjudge.table.row_texts import Columns
-from fairjudge.table.spelling import Reading, category_key, code_key, distinct, reworded
+from fairjudge.table.spelling import Reading, category_key, code_key
 
-Oddities = dict[str, pl.Series]
+Oddities = dict[str, Bools]
 """For each way in which values are unlike the run's, the rows that have it."""
+
+_BLANKS = {"", EMPTY, *BLANK_WORDS}
 
 
 @dataclass(frozen=True)
@@ -45,38 +46,50 @@ class NewRows:
 
     def values(self, grid: Grid, others: Sequence[str] = ()) -> tuple[Columns, Oddities]:
         """Return the needed columns, and those of `others` that the rows have. Null where empty."""
+        columns, oddities = self.coded(grid, others)
+        series = {name: cells.to_series().replace("", None) for name, cells in columns.items()}
+        return series, oddities
+
+    def coded(self, grid: Grid, others: Sequence[str] = ()) -> tuple[dict[str, Coded], Oddities]:
+        """Do the same, with the empty text where a cell is empty."""
         columns = self._decoded(grid, others)
         oddities = {}
         for name in filter(self.read_as.__contains__, columns):
-            cells = masked(columns[name]) if self.read_as[name].is_masked else columns[name]
-            read = self.read_as[name].read(distinct(cells.filter(~is_blank(cells))))
-            columns[name] = cells.replace({value: text for value, (text, _) in read.items()})
-            doubts = {value: doubt for value, (_, doubt) in read.items() if doubt}
-            for doubt in dict.fromkeys(doubts.values()):
-                odd = [value for value in doubts if doubts[value] == doubt]
-                oddities[f"{name} {doubt}"] = cells.is_in(odd).fill_null(False)
+            read = _as_in_the_run(self.read_as[name], columns[name].values)
+            columns[name] = columns[name].with_values([text for text, _ in read])
+            doubts = [doubt for _, doubt in read]
+            for doubt in filter(None, dict.fromkeys(doubts)):
+                oddities[f"{name} {doubt}"] = columns[name].rows_where([d == doubt for d in doubts])
         return columns, oddities
 
-    def _decoded(self, grid: Grid, others: Sequence[str]) -> Columns:
-        has_all = all(plain(column) in grid.columns for column in self.columns)
-        if self.source in DATASETS and not has_all:
-            rows = dataset_features(self.source, grid)
-            return {
-                name: pl.Series([row[name] for row in rows], dtype=pl.String)
-                for name in (*self.columns, *others)
-            }
-        present = [name for name in others if plain(name) in grid.columns]
-        return {name: self._in_words(grid, name) for name in (*self.columns, *present)}
+    def _decoded(self, grid: Grid, others: Sequence[str]) -> dict[str, Coded]:
+        if self.source in DATASETS and not all(plain(c) in grid.columns for c in self.columns):
+            from fairjudge.connectors.datasets.cleaning import dataset_features  # It loads DuckDB.
 
-    def _in_words(self, grid: Grid, column: str) -> pl.Series:
+            rows = dataset_features(self.source, grid)
+            return {name: Coded.of(row[name] for row in rows) for name in (*self.columns, *others)}
+        present = [name for name in others if plain(name) in grid.columns]
+        names = dict.fromkeys([*self.columns, *present])
+        return {name: self._in_words(grid, name) for name in names}
+
+    def _in_words(self, grid: Grid, column: str) -> Coded:
         """Apply the run's `--decode`, and its spelling of each group."""
-        cells = pl.Series(
-            grid.columns[grid.find(column, "which the classifier reads")], dtype=pl.String
-        )
+        cells = Coded.of(grid.columns[grid.find(column, "which the classifier reads")])
         if not (words := self.reading.words.get(column)):
             return cells
         by_code = {code_key(code): word for code, word in words.items()}
-        return reworded(cells, lambda v: words.get(category_key(v), by_code.get(code_key(v), v)))
+        return cells.with_values(
+            [v and words.get(category_key(v), by_code.get(code_key(v), v)) for v in cells.values]
+        )
+
+
+def _as_in_the_run(column: Column, values: list[str]) -> list[Read]:
+    """Mask and respell each value. Blanks stay as they are."""
+    if column.is_masked:
+        masks = masks_of(set(values).difference(column.spellings))
+        values = [masks.get(value, value) for value in values] if masks else values
+    read = column.read([value for value in dict.fromkeys(values) if value not in _BLANKS])
+    return [read.get(value) or Read(value) for value in values]
 
 
 def filled(columns: Columns) -> Columns:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
@@ -62,15 +63,18 @@ class NumberParser(BaseModel, frozen=True):
     def parse(self, cells: pl.Series) -> pl.Series:
         """Return a finite number for each cell, or null."""
         numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() > cells.null_count() or self.has_decimal_comma:
-            amounts = _amounts(cells, self.has_decimal_comma)
-            has_own_unit = pl.col("unit").is_in(["", self.unit])
-            parsed = amounts.select(pl.when(has_own_unit).then("number")).to_series()
-            # To Polars 1.250 has decimals, and to the pattern 1e3 has a unit.
-            numbers = (
-                parsed.fill_null(numbers) if self.has_decimal_comma else numbers.fill_null(parsed)
-            )
-        return numbers.set(~numbers.is_finite().fill_null(False), None)
+        if self.has_decimal_comma:  # To Polars, 1.250 has decimals.
+            numbers = self._in_own_unit(cells).fill_null(numbers)
+        elif numbers.null_count() > cells.null_count():
+            unread = numbers.is_null().arg_true()
+            numbers = numbers.scatter(unread, self._in_own_unit(cells.gather(unread)))
+        is_finite = np.isfinite(numbers.to_numpy())
+        return numbers if is_finite.all() else numbers.scatter(np.flatnonzero(~is_finite), None)
+
+    def _in_own_unit(self, cells: pl.Series) -> pl.Series:
+        has_own_unit = pl.col("unit").is_in(["", self.unit])
+        amounts = _amounts(cells, self.has_decimal_comma)
+        return amounts.select(pl.when(has_own_unit).then("number")).to_series()
 
 
 def _amounts(cells: pl.Series, has_decimal_comma: bool) -> pl.DataFrame:

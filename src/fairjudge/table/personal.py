@@ -1,7 +1,7 @@
 """Personal details: finding the columns that hold them, and masking them in the others."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 import polars as pl
@@ -41,7 +41,8 @@ _MASKS = {
     ),
     "[name]": r"(?<cue>(?i:\bmy name is|\bi am called) )\p{Lu}\p{Ll}[\w'’-]*( \p{Lu}[\w'’-]+){0,2}",
 }
-_PLAIN_NUMBER = r"^\W?\d[\d,]*(\.\d+)?\W?$"
+_PLAIN_NUMBER = re.compile(r"\W?\d[\d,]*(\.\d+)?\W?")
+_MAY_NEED_A_MASK = re.compile(r"[\d@]| is | am ", re.IGNORECASE)
 
 _ROLE = rf"{PERSON_WORDS}|agent|author|contact|doctor|guest|manager|reviewer|sender|tenant|who"
 _PART = "first|last|full|given|family|middle|maiden|sur|fore|nick|vor|nach|f|l"
@@ -98,16 +99,19 @@ def masked(cells: pl.Series) -> pl.Series:
 
     All else stays byte for byte, and so does a cell that is only a number.
     """
-    values = cells.unique()
-    values = values.filter(
-        values.str.contains(r"(?i)[\d@]| is | am ") & ~values.str.contains(_PLAIN_NUMBER)
-    )
-    if values.is_empty():
-        return cells
-    masks = values
+    masks = masks_of(cells.drop_nulls().unique().to_list())
+    return cells.replace(masks) if masks else cells
+
+
+def masks_of(values: Iterable[str]) -> dict[str, str]:
+    """Give the masked form of each value that has a detail to mask."""
+    texts = [v for v in values if not _PLAIN_NUMBER.fullmatch(v) and _MAY_NEED_A_MASK.search(v)]
+    if not texts:
+        return {}
+    masks = pl.Series(texts)
     for mask, pattern in _MASKS.items():
         masks = masks.str.replace_all(pattern, "${cue}" + mask)
-    return cells.replace(values, masks) if (masks != values).any() else cells
+    return {text: mask for text, mask in zip(texts, masks, strict=True) if mask != text}
 
 
 def with_masks(records: Records, protected: Collection[str]) -> Records:

@@ -1,0 +1,53 @@
+"""A column held as its distinct values, so that whatever depends only on a value is done once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from fairjudge.core.arrays import Bools, Ints
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A dictionary-encoded column of text. Two values may become equal when they are respelled."""
+
+    values: list[str]
+    codes: Ints
+    """Each row's place among `values`."""
+
+    @classmethod
+    def of(cls, cells: Iterable[str] | pa.Array) -> Self:
+        """Put the values in order of first appearance. A null becomes the empty text."""
+        array = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.large_string())
+        coded = array.dictionary_encode(null_encoding="encode")
+        return cls(
+            [value or "" for value in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+        )
+
+    def with_values(self, values: list[str]) -> Self:
+        return type(self)(values, self.codes)
+
+    def at(self, rows: Ints) -> Self:
+        return type(self)(self.values, self.codes[rows])
+
+    def rows_where(self, of_values: list[bool]) -> Bools:
+        """Turn a mark for each value into a mark for each row."""
+        if not any(of_values):
+            return np.zeros(len(self.codes), bool)
+        return np.array(of_values).take(self.codes)
+
+    def to_list(self) -> list[str]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+    def to_series(self) -> pl.Series:
+        return pl.Series(self.values, dtype=pl.String).gather(self.codes)
+
+
+def rows_of(columns: Mapping[str, Coded]) -> list[dict[str, str]]:
+    """Give each row's values by column."""
+    cells = [column.to_list() for column in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
