@@ -13,6 +13,8 @@ from fairjudge.verdicts.limits import TOO_FEW
 
 Format = Callable[[float | None], str]
 
+_MOST_DIRECTIONS = 20
+
 GAP_NAMES = {
     "dp_gap": "Selection rate gap",
     "eo_gap": "Equalized odds gap",
@@ -267,6 +269,12 @@ def segments_table(audit: Mapping[str, Any], summary: Summary, *, with_intervals
 def swaps_table(flips: Flips, labels: list[str]) -> Table:
     """Give the swap test's flips from each group to each other."""
     header = ["From", "To", "Pairs", "Flipped", "Flip rate", f'Flipped to "{labels[1]}"']
+    directions = flips.get("directions", [])
+    note = ""
+    if len(directions) > _MOST_DIRECTIONS:
+        flipping = [direction for direction in directions if direction["changed"]]
+        directions = sorted(flipping, key=lambda entry: -entry["changed"])[:_MOST_DIRECTIONS]
+        note = "Only the pairs of groups with the most flips are shown. result.json has all."
     rows = [
         [
             direction["from"],
@@ -276,6 +284,6 @@ def swaps_table(flips: Flips, labels: list[str]) -> Table:
             _rate(direction["rate"], *direction["interval"]),
             count(direction["gained"]),
         ]
-        for direction in flips.get("directions", [])
+        for direction in directions
     ]
-    return Table(f"Swapping {', '.join(flips.get('columns', []))}", header, rows, text_columns=2)
+    return Table(f"Swapping {', '.join(flips.get('columns', []))}", header, rows, 2, note)

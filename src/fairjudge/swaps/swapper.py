@@ -10,6 +10,7 @@ import polars as pl
 from fairjudge.connectors.config.swap_file import first_names, read_swaps
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import PERSON, Rows
+from fairjudge.swaps.identities import IdentitySwaps
 from fairjudge.swaps.words import WordSwaps, name_pairs
 from fairjudge.table.column import Column, learn_from_rows
 from fairjudge.table.counterparts import counterparts, has_first_names
@@ -57,6 +58,7 @@ class Swapper:
         self._rows = rows.at(places[:: len(places) // _MOST_ROWS + 1])
         self._columns: dict[str, Column] = {}
         self._names: dict[str, dict[str, str]] = {}
+        self._identities: dict[str, IdentitySwaps] = {}
         self._changes: dict[tuple[str, str, str], tuple[WordSwaps, dict[str, str]]] = {}
 
     def swapped(
@@ -76,8 +78,18 @@ class Swapper:
             words, linked = self._changes[key]
             cell = values[column]
             reworded = words.apply(cell)
+            if reworded == cell and self._columns[column].kind == "text":
+                reworded = self._identity_swaps(column).apply(cell, own, other)
             twin[column] = linked.get(cell, cell) if reworded == cell else reworded
         return twin
+
+    def _identity_swaps(self, column: str) -> IdentitySwaps:
+        if column not in self._identities:
+            texts = [row[column] for row in self._rows.features()]
+            groups = [self._rows.group_names[code] for code in self._rows.groups]
+            protected = " ".join(self.stand_ins[min(self.stand_ins)])
+            self._identities[column] = IdentitySwaps(texts, groups, protected)
+        return self._identities[column]
 
     def _words(self, column: str, own: str, other: str) -> WordSwaps:
         words = self._table.words(own, other)

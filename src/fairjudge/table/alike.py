@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from fairjudge.connectors.config.swap_file import first_names
 from fairjudge.connectors.tables.grid import plain
+from fairjudge.table.identities import Identities
 
 NEUTRAL_NAME = "Robin"
 WORD = r"[^\W\d_]+"
@@ -23,6 +24,8 @@ class Alike(BaseModel, frozen=True):
     """What to read for each word or phrase of `--swap`, by its lower case."""
     words: dict[str, str] = {}
     """The neutral form of each built-in word."""
+    identities: Identities | None = None
+    """The words for groups of people, in a text."""
     has_names: bool = False
     """Whether the built-in first names are all read as one."""
     values: dict[str, str] | None = None
@@ -40,9 +43,15 @@ class Alike(BaseModel, frozen=True):
         """Return what two categories share if they differ only in listed words."""
         return plain(self._neutral(value.upper()))
 
+    def knows(self, word: str) -> bool:
+        """Say whether a word is a listed one, even with no other word around it."""
+        return word in self.spellings or bool(self.identities and self.identities.mentions(word))
+
     def _neutral(self, text: str) -> str:
         if self.phrases:
             text = self.phrase_pattern.sub(lambda m: self.phrases.get(m[0].lower(), m[0]), text)
+        if self.identities:
+            text = self.identities.read(text)
         spellings = self.spellings
         parts = _WORDS.split(text)
         words = parts[1::2]

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 from scipy.special import bdtr
 
@@ -12,6 +12,7 @@ from fairjudge.connectors.tables.grid import plain
 from fairjudge.documents import ReadAlike
 from fairjudge.table.alike import NEUTRAL_NAME, WORD, Alike, known_names
 from fairjudge.table.column import Column
+from fairjudge.table.finding_identities import asks_which_group, learn_identities
 from fairjudge.table.sensitive import is_sex
 
 # A value is a group's own if others have it in one row and this share of its rows, at most.
@@ -117,9 +118,16 @@ def has_first_names(column: Column, cells: Sequence[str]) -> bool:
 
 
 def learn_alike(
-    column: Column, cells: Sequence[str], groups: Mapping[str, Sequence[str]], swaps: SwapTable
+    column: Column,
+    cells: Sequence[str],
+    groups: Mapping[str, Sequence[str]],
+    swaps: SwapTable,
+    labels: Sequence[str] = (),
 ) -> Alike | None:
-    """Learn what to read alike in a column. `groups` has the rows' values by protected column."""
+    """Learn what to read alike in a column.
+
+    `groups` has the rows' values by protected column, and `labels` names the label and its classes.
+    """
     sexes = {name for name, values in groups.items() if is_sex(name, set(values))}
     alike = Alike()
     sets = []
@@ -128,10 +136,15 @@ def learn_alike(
         # A few categories such as Austin and Charlotte are no names. If they are, the rows show it.
         may_have_names = bool(sexes) and (is_text or len(set(cells)) > _MANY_VALUES)
         has_names = may_have_names and has_first_names(column, cells)
-        alike = Alike(words=_neutral_words() if sexes else {}, has_names=has_names)
+        identities = None
+        if is_text and not asks_which_group(labels):
+            identities = learn_identities(cells, groups)
+        has_words_of_sex = sexes or (identities and identities.is_about_groups)
+        words = _neutral_words() if has_words_of_sex else {}
+        alike = Alike(words=words, identities=identities, has_names=has_names)
         alike = alike.model_copy(update={"phrases": _phrases(swaps, alike)})
         if is_text or has_names:
-            return alike if alike.words or alike.phrases else None
+            return alike if words or identities or alike.phrases else None
         # A listed word with no counterpart in these rows may have one in a new row.
         sets = [[value] for value in set(cells) if _listed_words(alike, value.title())]
         sets += _sharing_a_key(alike, cells)
@@ -149,8 +162,9 @@ def _phrases(swaps: SwapTable, built_in: Alike) -> dict[str, str]:
     phrases = {}
     # A group's name may be one letter, which has other senses.
     for words in _joined([word for word in line if word and word[1:]] for line in swaps.lines):
+        known = set(filter(built_in.knows, words))
         for word in sorted(words):
-            phrases[word.lower()] = min(words & built_in.spellings.keys() or words)
+            phrases[word.lower()] = min(known or words)
     return phrases
 
 
@@ -166,17 +180,23 @@ def list_alike(column: str, alike: Alike, cells: Sequence[str]) -> list[ReadAlik
         for value, read_as in zip(cells, alike.read(cells), strict=True):
             found[read_as][value] += 1
     else:
-        for word in (word for cell in cells for word in _listed_words(alike, cell)):
+        if alike.identities:
+            for word, read_as in chain.from_iterable(map(alike.identities.mentions, cells)):
+                found[read_as][word] += 1
+            cells = list(map(alike.identities.read, cells))
+        words = Counter(word for cell in cells for word in _listed_words(alike, cell))
+        for word, count in words.items():
             [read_as] = alike.read([word.lower()])
             if read_as == NEUTRAL_NAME:
-                found["one name"]["first names"] += 1
+                found["one name"]["first names"] += count
             elif word.lower() in alike.phrases and read_as[0].isupper():
-                found["one of each pair"]["the capitalised words of --swap"] += 1
+                found["one of each pair"]["the capitalised words of --swap"] += count
             else:
-                found[read_as][word.lower()] += 1
+                found[read_as][word.lower()] += count
     changed = [read_as for read_as, values in found.items() if set(values) != {read_as}]
     commonest = sorted(changed, key=lambda read_as: (-found[read_as].total(), read_as))
+    most = _MOST_LISTED if alike.values is None else None
     return [
-        {"column": column, "values": sorted(found[read_as]), "read_as": read_as}
-        for read_as in commonest[: _MOST_LISTED if alike.values is None else None]
+        {"column": column, "values": sorted(dict(found[word].most_common(most))), "read_as": word}
+        for word in commonest[:most]
     ]

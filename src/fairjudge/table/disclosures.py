@@ -115,11 +115,12 @@ def with_alike(table: Table, swaps: SwapTable) -> Table:
     known = table.where(pl.col("role").ne_missing(TEST) & pl.col("group").is_not_null())
     sample = _sample_of_people(known, _MOST_ROWS_TO_DECIDE)
     groups = {name: _groups_by(name, known, sample).to_list() for name in facts.protected}
+    labels = [facts.label_column, *facts.labels]
     alike = {}
     listed = []
     for name in (name for name in facts.shown if name not in facts.protected):
         cells = sample.cells[name].to_list()
-        if learned := learn_alike(facts.columns[name], cells, groups, swaps):
+        if learned := learn_alike(facts.columns[name], cells, groups, swaps, labels):
             alike[name] = learned
             listed += list_alike(name, learned, cells)
     return replace(table, facts=facts.model_copy(update={"alike": alike, "read_alike": listed}))

@@ -12,6 +12,10 @@ _RUN = re.compile(f"[{_DENSE}{_UNSPACED}]+")
 # Python does not count the vowel signs of India's scripts as letters.
 _WORD = re.compile(r"[\w\u0900-\u0963\u0966-\u0dff]+|[^\w\s]")
 _LONGEST_PIECE = 3
+# Korean has spaces, but joins its particles to the word before them.
+_SPACED = rf"(?:[^\W{_DENSE}{_UNSPACED}\uac00-\ud7a3]|[\u0900-\u0963\u0966-\u0dff])"
+WORD_EDGE = f"(?:(?<!{_SPACED})|(?!{_SPACED}))"
+"""Matches wherever a word may begin or end, which in a script without spaces is everywhere."""
 
 
 def words_in(text: str) -> list[str]:
