@@ -73,7 +73,7 @@ def measure(table: pd.DataFrame, method: str, seed: int, options: argparse.Names
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--methods", nargs="+", default=["logistic", "fair-logistic"])
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--labels", type=int, help="of those rows (default: all)")
     parser.add_argument("--sentences", type=int, default=200)
     parser.add_argument("--draws", type=int, nargs="+", default=range(1, 6))

@@ -53,6 +53,8 @@ class Alike(BaseModel, frozen=True):
         if self.identities:
             text = self.identities.read(text)
         spellings = self.spellings
+        if not spellings:
+            return text
         parts = _WORDS.split(text)
         words = parts[1::2]
         if text.isupper() or len(text.split()) <= 2:  # Here capitals do not mark a name or a title.

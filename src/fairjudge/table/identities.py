@@ -11,6 +11,7 @@ from fairjudge.table.words import WORD_EDGE
 
 _NOTHING = "(?!)"
 _MOST_ADJECTIVES = 3
+_ONLY_LETTERS = bytes(code if chr(code).isalpha() else ord(" ") for code in range(256))
 
 
 class Identities(BaseModel, frozen=True):
@@ -30,12 +31,21 @@ class Identities(BaseModel, frozen=True):
 
     def read(self, text: str) -> str:
         """Put one word in the place of each mention of a group."""
-        return self._pattern.sub(self._reading, text)
+        return self._pattern.sub(self._reading, text) if self._may_mention(text) else text
 
     def mentions(self, text: str) -> list[tuple[str, str]]:
         """List each mention of a group, with what it is read as."""
-        matches = (match for match in self._pattern.finditer(text) if match["mention"])
-        return [(entry_for(match["mention"]), self._word_for(match)) for match in matches]
+        matches = self._pattern.finditer(text) if self._may_mention(text) else ()
+        return [(entry_for(m["mention"]), self._word_for(m)) for m in matches if m["mention"]]
+
+    def _may_mention(self, text: str) -> bool:
+        """Rule out most English texts, many times faster than the pattern would."""
+        return not (text.isascii() and self._longest_words.isdisjoint(_ascii_words(text)))
+
+    @cached_property
+    def _longest_words(self) -> set[bytes]:
+        entries = filter(str.isascii, [*self.nouns, *self.adjectives])
+        return {max(_ascii_words(entry), key=len, default=b"") for entry in entries}
 
     def _reading(self, match: re.Match[str]) -> str:
         if not match["mention"]:
@@ -59,12 +69,16 @@ class Identities(BaseModel, frozen=True):
         if self.is_about_groups:
             context += r"|\s*$|[^\w\s-]|\s+[^\w\s]"
         return re.compile(
-            f"{WORD_EDGE}(?:{any_of(self.kept)}|(?P<article>an? )?"
+            rf"(?=\w){WORD_EDGE}(?:{any_of(self.kept)}|(?P<article>an? )?"
             f"(?P<mention>(?:{listed}[ -]?){{0,{_MOST_ADJECTIVES}}}"
             f"(?:(?P<noun>{any_of(self.nouns)})|(?P<adjective>{any_of(self.adjectives)})(?={context}))"
             f"(?: (?P<person>{any_of(self.people)}))?))",
             re.IGNORECASE,
         )
+
+
+def _ascii_words(text: str) -> list[bytes]:
+    return text.encode().lower().translate(_ONLY_LETTERS).split()
 
 
 def entry_for(phrase: str) -> str:
