@@ -42,10 +42,8 @@ def _size(batch: pa.Table) -> int:
 
 def _unpacked_size(cells: pa.Array) -> int:
     """A categorical column holds each text once, but we will hold it once for every row."""
-    if pa.types.is_string(cells.type):
-        lengths = pc.binary_length(cells)
-    elif pa.types.is_dictionary(cells.type) and "string" in str(cells.type.value_type):
+    if pa.types.is_dictionary(cells.type) and "string" in str(cells.type.value_type):
         lengths = pc.binary_length(cells.dictionary.cast(pa.large_string())).take(cells.indices)
-    else:
-        return int(cells.nbytes)
-    return int(pc.sum(lengths, min_count=0).as_py())
+        return int(pc.sum(lengths, min_count=0).as_py())
+    offsets = 4 * len(cells) if pa.types.is_string(cells.type) else 0
+    return int(cells.nbytes) - offsets

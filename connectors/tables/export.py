@@ -6,11 +6,13 @@ import re
 from pathlib import Path
 from typing import IO, Any
 
+import polars as pl
 import pyarrow as pa
 
 from fairjudge.connectors.tables.grid import Grid, plain
 
 NOTE_COLUMN = "answer_note"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -24,11 +26,12 @@ def write_predictions(
     ]
     first = predictions.drop_columns(NOTE_COLUMN)
     notes = predictions[NOTE_COLUMN]
-    columns = [column.to_pylist() for column in (*first.columns, *grid.cells, notes)]
-    writer = csv.writer(file)
     if with_header:
-        writer.writerow(map(_inert, [*first.column_names, *names, NOTE_COLUMN]))
-    writer.writerows(map(_inert, row) for row in zip(*columns, strict=True))
+        csv.writer(file).writerow(map(_inert, [*first.column_names, *names, NOTE_COLUMN]))
+    columns = [*map(_inert_column, [*first.columns, *grid.encoded, notes])]
+    frame = pl.DataFrame({str(place): cells for place, cells in enumerate(columns)})
+    for rows in frame.iter_slices():  # Small pieces reuse their memory.
+        file.write(rows.write_csv(include_header=False, line_terminator="\r\n"))
 
 
 def write_rows(file: IO[str], grid: Grid, rows: list[int]) -> None:
@@ -59,5 +62,17 @@ def records_as_csv(records: list[dict[str, Any]]) -> str:
 
 def _inert(cell: Any) -> Any:
     """A spreadsheet would run text such as =1+1. An apostrophe before it keeps it text."""
-    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell
+
+
+def _inert_column(cells: pa.ChunkedArray | pa.DictionaryArray) -> pl.Series:
+    """Do the same for a whole column, by its distinct values."""
+    if cells.type == pa.string():
+        cells = cells.combine_chunks().dictionary_encode()
+    if not isinstance(cells, pa.DictionaryArray):
+        return pl.Series(cells)
+    values = pl.Series(cells.dictionary)
+    is_formula = values.str.head(1).is_in(_FORMULA_STARTS)
+    is_formula &= ~values.str.contains(f"^(?:{_NUMBER.pattern})$")
+    return ("'" + values).zip_with(is_formula, values).gather(pl.Series(cells.indices))

@@ -6,6 +6,7 @@ import json
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +18,7 @@ MAX_CELLS = 30 * 10**6
 MAX_COLUMNS = 2_000
 MAX_CELL_CHARACTERS = 100_000
 MAX_LINE_CHARACTERS = 100 * MAX_CELL_CHARACTERS
+_EMPTY = pa.scalar("")
 
 
 class NoRowsError(InputError):
@@ -72,10 +74,13 @@ class Grid:
     """The plain names of those whose decimal commas became points."""
     separator: str | None = None
     """That of a CSV file."""
+    places: dict[str, int] = field(init=False)
+    """Where each column is among `cells`, by its plain name."""
     columns: dict[str, pa.Array] = field(init=False)
     """The same cells, by plain name."""
 
     def __post_init__(self) -> None:
+        self.places = {}
         self.columns = {}
         check_width(self.source, len(self.names))
         for place, (name, cells) in enumerate(zip(self.names, self.cells, strict=True), 1):
@@ -91,10 +96,16 @@ class Grid:
             if (longest := pc.max(lengths).as_py() or 0) > MAX_CELL_CHARACTERS:
                 row = pc.index(lengths, longest).as_py() + 1
                 raise cell_too_long(f"{self.source}, data row {row}, column {key}")
+            self.places[key] = place - 1
             self.columns[key] = cells
 
     def __len__(self) -> int:
         return len(self.cells[0]) if self.cells else 0
+
+    @cached_property
+    def encoded(self) -> list[pa.DictionaryArray]:
+        """The same cells, as each column's distinct values and codes. Null is such a value too."""
+        return [cells.dictionary_encode(null_encoding="encode") for cells in self.cells]
 
     def digest(self) -> str:
         """Hash the rows in their order."""
@@ -138,4 +149,5 @@ def find_column(name: str, columns: Sequence[str], flag: str, source: str) -> st
 def as_cells(values: Sequence[str | None] | pa.Array) -> pa.Array:
     """Trim the texts, and make the empty ones null."""
     text = pc.utf8_trim_whitespace(pa.array(values, pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
+    is_empty = pc.equal(text, _EMPTY)
+    return pc.if_else(is_empty, None, text) if is_empty.true_count else text

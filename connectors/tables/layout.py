@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
 
-from fairjudge.connectors.tables.grid import NoRowsError, check_width, plain
+from fairjudge.connectors.tables.grid import MAX_CELL_CHARACTERS, NoRowsError, check_width, plain
 from fairjudge.errors import InputError
 
 HEADER_WITHIN = 50
@@ -18,6 +21,25 @@ _LIKE_A_NOTE = re.compile(r"(total|source|note|exported|generated|printed)s?\b|[
 
 Line = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
+
+
+class Stretch(NamedTuple):
+    """Many lines of a CSV file. Unless one of them is odd, they need not be read one by one."""
+
+    text: str
+    separator: str
+    lines: Iterator[Line]
+
+    def table(self, width: int) -> pa.Table:
+        """Parse them all at once. It raises ArrowInvalid if a row has another width."""
+        names = [str(place) for place in range(width)]
+        content = self.text.encode()
+        return arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+            arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string")),
+        )
 
 
 def header_rank(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, int]:
@@ -36,7 +58,7 @@ def header_rank(rows: Sequence[list[str]], wanted: Sequence[str]) -> tuple[int, 
 
 def batches_from_lines(
     source: str,
-    lines: Iterable[Line],
+    lines: Iterable[Line | Stretch],
     wanted: Sequence[str],
     notices: list[str],
     *,
@@ -50,7 +72,11 @@ def batches_from_lines(
     """
     names, rest = _header(source, iter(lines), wanted, fixed)
     body = _Body(source, names, padded)
-    yield from in_batches(names, body.rows(rest, notices))
+    for kind, rows in groupby(body.rows(rest, notices), type):
+        if kind is pa.Table:
+            yield from rows
+        else:
+            yield from in_batches(names, rows)
     if not body.count:
         raise NoRowsError(f"{source} has a header but no rows. Give a table with rows.")
 
@@ -72,18 +98,19 @@ def in_batches(names: list[str], rows: Iterator[list[str]]) -> Iterator[pa.Table
 
 
 def _header(
-    source: str, lines: Iterator[Line], wanted: Sequence[str], fixed: Sequence[str]
-) -> tuple[list[str], Iterable[Line]]:
+    source: str, lines: Iterator[Line | Stretch], wanted: Sequence[str], fixed: Sequence[str]
+) -> tuple[list[str], Iterable[Line | Stretch]]:
     """The columns' names, and the lines that follow them."""
     head: list[Line] = []
     filled: list[int] = []
-    for line in lines:
+    while len(filled) < HEADER_WITHIN and (line := next(lines, None)):
+        if isinstance(line, Stretch):
+            lines = chain(line.lines, lines)
+            continue
         if "".join(line[1]).strip():
             filled.append(len(head))
         if filled:
             head.append(line)
-        if len(filled) == HEADER_WITHIN:
-            break
     if not head:
         raise NoRowsError(f"{source} is empty. Give a table with a header and rows.")
     rank, named = header_rank([head[place][1] for place in filled], wanted)
@@ -109,6 +136,7 @@ class _Body:
     def __init__(self, source: str, names: list[str], padded: bool) -> None:
         self._source = source
         self._padded = padded
+        self._names = names
         self._width = len(names)
         header = [plain(name) for name in names]
         self._needed = max(index for index, name in enumerate(header, 1) if name)
@@ -116,13 +144,19 @@ class _Body:
         self._last_row: list[str] = [""]
         self.count = 0
 
-    def rows(self, lines: Iterable[Line], notices: list[str]) -> Iterator[list[str]]:
+    def rows(
+        self, lines: Iterable[Line | Stretch], notices: list[str]
+    ) -> Iterator[list[str] | pa.Table]:
         """A line that may be a note is held back. It is a row after all if a row follows it."""
         held: list[Line] = []
         after_blank = False
         empty = 0
         skipped = 0
-        for line in lines:
+        for line in self._in_bulk(lines):
+            if isinstance(line, pa.Table):
+                self.count += len(line)
+                yield line
+                continue
             cells = line[1]
             if not "".join(cells).strip() and not (self._width == 1 and cells):
                 after_blank = True
@@ -147,6 +181,40 @@ class _Body:
             notices.append(
                 f"From line {held[0][0]} on, the file was taken for closing notes, not rows."
             )
+
+    def _in_bulk(self, lines: Iterable[Line | Stretch]) -> Iterator[Line | pa.Table]:
+        """Give a stretch of ordinary rows as a table, and any other line by line.
+
+        The table's first and last row stay lines, because they settle what the lines around them are.
+        """
+        for line in lines:
+            if not isinstance(line, Stretch):
+                yield line
+            elif (table := self._ordinary_rows(line)) is None:
+                yield from line.lines
+            else:
+                yield 0, [cells[0].as_py() for cells in table.columns]
+                yield table[1:-1].rename_columns(self._names)
+                yield 0, [cells[-1].as_py() for cells in table.columns]
+
+    def _ordinary_rows(self, stretch: Stretch) -> pa.Table | None:
+        """Give None if any row might be blank, a note, a repeated header or faulty."""
+        try:
+            table = stretch.table(self._width)
+        except pa.ArrowInvalid:
+            return None
+        alone = table
+        for name in table.column_names[1:]:
+            if len(alone):
+                alone = alone.filter(pc.equal(pc.utf8_trim_whitespace(alone[name]), ""))
+        last_name = self._header[-1]
+        last = table[self._needed - 1].unique()
+        has_word = pc.match_substring(last, last_name.split()[0], ignore_case=True)
+        like_name = last.filter(pc.or_(has_word, pc.invert(pc.string_is_ascii(last))))
+        is_header = last_name in map(plain, like_name.to_pylist())
+        longest = max(pc.max(pc.binary_length(cells)).as_py() for cells in table.columns)
+        is_odd = len(alone) or is_header or longest > MAX_CELL_CHARACTERS
+        return None if is_odd or len(table) < 3 else table
 
     def _repeats_header(self, cells: list[str]) -> bool:
         first = self._header[0]

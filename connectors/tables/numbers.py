@@ -32,10 +32,11 @@ def with_decimal_points(grid: Grid, decimal: str, known: Collection[str] | None)
     """
     if not (separator := grid.separator):
         return grid
+    distinct = [cells.dictionary.drop_null() for cells in grid.encoded]
     marked = {
         place: numbers
-        for place, cells in enumerate(grid.cells)
-        if decimal != "point" and len(numbers := _marked_numbers(cells))
+        for place, values in enumerate(distinct)
+        if decimal != "point" and len(numbers := _marked_numbers(values))
     }
     if decimal == "comma":
         return _rewritten(grid, list(marked))
@@ -59,7 +60,7 @@ def with_decimal_points(grid: Grid, decimal: str, known: Collection[str] | None)
     # An earlier table settles the doubt, unless this file has commas in columns where it had none.
     if known is not None and all(plain(grid.names[place]) in known for place in sure):
         doubtful = []
-    has_points = any(_has_decimal_points(cells) for cells in grid.cells)
+    has_points = any(map(_has_decimal_points, distinct))
     for place in doubtful:
         value = marked[place][0].as_py()
         if not has_points and (sure or ("," in value and separator != ",")):
@@ -71,11 +72,10 @@ def with_decimal_points(grid: Grid, decimal: str, known: Collection[str] | None)
     return grid
 
 
-def _marked_numbers(cells: pa.Array) -> pa.Array:
+def _marked_numbers(values: pa.Array) -> pa.Array:
     """The values that reading with decimal commas would change. Empty, if any number forbids it."""
     # Words such as "NA" among the numbers do not count against a column.
-    numbers = cells.unique().drop_null()
-    numbers = numbers.filter(pc.match_substring_regex(numbers, r"\d"))
+    numbers = values.filter(pc.match_substring_regex(values, r"\d"))
     if not pc.all(pc.match_substring_regex(numbers, _COMMA_STYLE)).as_py():
         return numbers[:0]
     commas = numbers.filter(pc.match_substring(numbers, ","))

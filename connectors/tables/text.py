@@ -1,15 +1,17 @@
 """CSV, TSV and JSON Lines."""
 
 import csv
+import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairjudge.connectors.tables.grid import (
     MAX_LINE_CHARACTERS,
@@ -18,19 +20,21 @@ from fairjudge.connectors.tables.grid import (
     check_width,
     plain,
 )
-from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, header_rank
+from fairjudge.connectors.tables.layout import HEADER_WITHIN, Line, Stretch, header_rank
 from fairjudge.errors import InputError
 
 SEPARATORS = ",;\t|"
+_STRETCH_CHARACTERS = 2**20
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 # Line ends, the brackets and commas of an array, comments, and Markdown's fences.
 _BETWEEN_OBJECTS = re.compile(r"(?:[\s\ufeff\x1a,\[\]]|(?:```|//|#)[^\r\n]*+)*+")
 
 
-def read_delimited(source: str, file: IO[str], wanted: Sequence[str]) -> tuple[str, Iterator[Line]]:
+def read_delimited(
+    source: str, file: IO[str], wanted: Sequence[str]
+) -> tuple[str, Iterator[Line | Stretch]]:
     """Return the separator of a file, and the cells of each of its lines."""
-    lines = _checked_lines(source, file)
-    head = list(islice(lines, 4 * HEADER_WITHIN))
+    head = list(islice(_checked_lines(source, [file], 1), 4 * HEADER_WITHIN))
     if any(line.lower().startswith("@relation ") for line in head):
         raise InputError(f"{source} is in Weka's ARFF format. Save it as CSV.")
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0])):
@@ -38,11 +42,36 @@ def read_delimited(source: str, file: IO[str], wanted: Sequence[str]) -> tuple[s
         head[0] = "\n"
     else:
         separator = max(SEPARATORS, key=lambda mark: _fit(head, mark, wanted))
-    return separator, _rows(source, chain(head, lines), separator)
+    return separator, _stretches(source, "".join(head), file, separator)
 
 
-def _checked_lines(source: str, file: IO[str]) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(file.readline, MAX_LINE_CHARACTERS), ""), 1):
+def _stretches(source: str, head: str, file: IO[str], separator: str) -> Iterator[Line | Stretch]:
+    """Yield many lines at a time while each is a row of its own, and from then on single rows."""
+    text = head
+    start = 1
+    while text and _has_one_row_a_line(text, separator):
+        yield Stretch(text, separator, _rows(source, text, [], start, separator))
+        start += text.count("\n")
+        text = file.read(_STRETCH_CHARACTERS) + file.readline(MAX_LINE_CHARACTERS)
+    yield from _rows(source, text, [file], start, separator)
+
+
+def _has_one_row_a_line(text: str, separator: str) -> bool:
+    """Whether every parser reads these lines alike: no odd character, and only simple quoting."""
+    if separator not in SEPARATORS or len(text) >= MAX_LINE_CHARACTERS:
+        return False
+    if any(mark in text for mark in "\0\x1a\ufeff"):
+        return False
+    if "\r" in text and text.count("\r") != text.count("\r\n"):
+        return False
+    cell = rf'("([^"\n]|"")*"| *([^" \r\n{separator}][^\r\n{separator}]*)?)'
+    lines = rf"^({cell}([{separator}]|\r?\n))*{cell}$"
+    return '"' not in text or bool(pc.match_substring_regex(pa.scalar(text), lines).as_py())
+
+
+def _checked_lines(source: str, files: Iterable[IO[str]], start: int) -> Iterator[str]:
+    lines = (iter(partial(file.readline, MAX_LINE_CHARACTERS), "") for file in files)
+    for number, line in enumerate(chain.from_iterable(lines), start):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(
                 f"{source}, line {number}: it has {MAX_LINE_CHARACTERS:,} characters or more, which "
@@ -70,7 +99,11 @@ def _fit(head: list[str], separator: str, wanted: Sequence[str]) -> tuple[int, f
     return named, alike if width > 1 else 0, width
 
 
-def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:
+def _rows(
+    source: str, text: str, rest: list[IO[str]], first: int, separator: str
+) -> Iterator[Line]:
+    """Parse `text`, which begins at line `first`, and then the `rest` of the file."""
+    lines = _checked_lines(source, [io.StringIO(text, newline=""), *rest], first)
     written: list[str] = []
     ended = False
 
@@ -86,7 +119,7 @@ def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:
     mark = re.escape(separator)
     cell = rf' *+(?:"(?:[^"]++|"")*+"[^\S{mark}]*+|(?!")[^{mark}]*+)'
     well_quoted = re.compile(rf"{cell}(?:{mark}{cell})*+")
-    start = 1
+    start = first
     try:
         for cells in reader:
             # Only an open quotation makes the reader run out of lines before it gives a row.
@@ -96,7 +129,7 @@ def _rows(source: str, lines: Iterator[str], separator: str) -> Iterator[Line]:
             if '"' in written[0] and not is_title and not well_quoted.fullmatch("".join(written)):
                 raise _bad_quotation(source, start, "opens a cell, but none ends it")
             yield start, cells
-            start = reader.line_num + 1
+            start = first + reader.line_num
             written.clear()
     except csv.Error as error:
         raise cell_too_long(f"{source}, line {start}") from error

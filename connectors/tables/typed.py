@@ -4,15 +4,14 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairjudge.connectors.tables.blocks import within_limits
@@ -55,24 +54,20 @@ def _records(rows: Any) -> list[Mapping[Any, Any]]:
     if hasattr(rows, "iloc") and not hasattr(rows, "columns"):  # One row of a pandas frame.
         rows = rows.to_dict()
     if isinstance(rows, Mapping):
-        is_column = [isinstance(value, list) or np.ndim(value) > 0 for value in rows.values()]
+        is_column = (isinstance(value, list) or np.ndim(value) > 0 for value in rows.values())
         return [] if rows and all(is_column) else [rows]
     is_list = isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows)
     return list(rows) if is_list else []
 
 
 def _from_records(records: list[Mapping[Any, Any]]) -> pa.Table:
-    import pandas as pd
-
-    # MLflow's server wraps single values in arrays.
-    rows = [
-        {
-            name: value.tolist() if isinstance(value, np.ndarray) else value
-            for name, value in row.items()
-        }
-        for row in records
-    ]
-    return _from_pandas(pd.DataFrame(rows, dtype=object))
+    names = list(dict.fromkeys(name for row in records for name in row))
+    columns = []
+    for name in names:
+        cells = [row.get(name) for row in records]
+        # MLflow's server wraps single values in arrays.
+        columns.append(_from_cells([c.tolist() if isinstance(c, np.ndarray) else c for c in cells]))
+    return pa.table(columns, names=list(map(str, names)))
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -87,11 +82,18 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 def _from_series(column: Any) -> pa.Array:
     kind = getattr(column.dtype, "categories", column).dtype
-    if not str(kind).startswith(("period", "interval")):
-        with suppress(pa.ArrowException, OverflowError):  # Values of several types.
-            return pa.array(column, from_pandas=True)
-    pairs = zip(column, column.isna(), strict=True)
-    texts = [None if is_missing else value_text(value) for value, is_missing in pairs]
+    return _spelled(column) if str(kind).startswith(("period", "interval")) else _from_cells(column)
+
+
+def _from_cells(cells: Any) -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # Values of several types.
+        return _spelled(cells)
+
+
+def _spelled(cells: Any) -> pa.Array:
+    texts = [None if pd.isna(value) is True else value_text(value) for value in cells]
     return pa.array(texts, pa.string())
 
 
@@ -101,10 +103,8 @@ def parquet_batches(source: str, content: IO[bytes]) -> Iterator[pa.Table]:
     check_width(source, len(schema))
     names = [name for name in schema.names if not name.startswith("__index_level_")]
     if re.search(rb'"(period|interval)\[', (schema.metadata or {}).get(b"pandas", b"")):
-        import pandas as pd  # Nothing else can print these.
-
         check_size(source, cells=file.metadata.num_rows * len(schema))
-        yield _from_pandas(pd.read_parquet(content))
+        yield _from_pandas(pd.read_parquet(content))  # Nothing else can print these.
     else:
         yield from map(pa.table, file.iter_batches(_BATCH_ROWS, columns=names))
 
@@ -167,6 +167,8 @@ def grid_of(source: str, batches: Sequence[pa.Table]) -> Grid:
 
 def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
     """Parts may differ in type, as when one file has nothing but nulls in a column."""
+    if len(parts) == 1:
+        return column_text(parts[0])
     kinds = {part.type for part in parts if part.null_count < len(part)}
     if len(kinds) != 1:
         return pa.concat_arrays([column_text(part) for part in parts])
@@ -183,14 +185,18 @@ def column_text(column: pa.ChunkedArray) -> pa.Array:
     """Spell a column's values. Floats lose their `.0` only if all of them are whole."""
     if pa.types.is_dictionary(column.type):
         column = pa.chunked_array([pa.array(column.to_pylist())])
-    if column.type in _TEXT_TYPES or pa.types.is_integer(column.type):
+    if pa.types.is_integer(column.type):
+        return column.combine_chunks().cast(pa.string())
+    if column.type in _TEXT_TYPES:
         return as_cells(column.cast(pa.string()).combine_chunks())
     if pa.types.is_floating(column.type):
         # Through text, so that a 32-bit 0.1 does not become 0.10000000149.
-        numbers = pc.cast(column.cast(pa.string()), pa.float64()).fill_null(math.nan).to_pylist()
+        coded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+        numbers = list(map(float, coded.dictionary.to_pylist()))
         # pandas holds whole numbers as floats once one is missing.
         whole = all(math.isnan(n) or (n.is_integer() and abs(n) < 2**53) for n in numbers)
-        return as_cells([None if math.isnan(n) else str(int(n) if whole else n) for n in numbers])
+        texts = [None if math.isnan(n) else str(int(n) if whole else n) for n in numbers]
+        return pa.array(texts, pa.string()).take(coded.indices)
     return as_cells([None if value is None else value_text(value) for value in column.to_pylist()])
 
 

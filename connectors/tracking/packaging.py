@@ -9,17 +9,24 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from fairjudge.connectors.datasets.built_in import DATASETS
 from fairjudge.connectors.models.module_files import copy_module
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.model.answer_table import probability_columns
 from fairjudge.model.file import SavedClassifier
+from fairjudge.model.scorecard import text_columns
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import Role
 
 CODE_FOLDER = "code"
 VERSION_FILE = "version.json"
 
+_SCORECARD_PACKAGES = (
+    *("mlflow-skinny", "numpy", "pandas", "polars", "pyarrow", "pydantic", "rich", "requests"),
+    *("tenacity", "filelock", "fsspec", "universal-pathlib", "platformdirs", "psutil"),
+    "charset-normalizer",
+)
 _OUTPUTS = {
     "row_id": "long",
     "prediction": "long",
@@ -50,7 +57,7 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
             loader_module="fairjudge.pyfunc",
             data_path=str(data),
             model_config=dict.fromkeys([*Settings.names(Role.AT_LOAD), "anyway"]),
-            pip_requirements=_requirements(),
+            pip_requirements=requirements(saved),
             signature=_signature(saved),
             input_example=_example(saved),
         )
@@ -80,13 +87,27 @@ def _example(saved: SavedClassifier) -> Any:
     return pd.DataFrame([row])
 
 
-def _requirements() -> list[str]:
-    """Pin the installed packages. fairjudge is named by its repository: on PyPI it is not ours."""
+def requirements(saved: SavedClassifier) -> list[str]:
+    """Pin the installed packages that it needs.
+
+    fairjudge is named by its repository, since on PyPI it is not ours. A scorecard leaves it out,
+    because pip would bring all its other packages with it.
+    """
+    if saved.head and not saved.roles:
+        names = list(_SCORECARD_PACKAGES)
+        if text_columns(saved.head):
+            names.append("scikit-learn")
+        if saved.source in DATASETS:
+            names.append("duckdb")
+        return list(map(_pinned, names))
     package = distribution("fairjudge")
-    requirements = [Requirement(line) for line in package.requires or []]
-    names = [requirement.name for requirement in requirements if not requirement.marker]
-    lines = [f"{name}=={version(name).partition('+')[0]}" for name in names]
+    declared = [Requirement(line) for line in package.requires or []]
+    lines = [_pinned(requirement.name) for requirement in declared if not requirement.marker]
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and "@" not in origin["url"]:
         lines.append("fairjudge @ {vcs}+{url}@{commit_id}".format(**origin, **origin["vcs_info"]))
     return lines
+
+
+def _pinned(name: str) -> str:
+    return f"{name}=={version(name).partition('+')[0]}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -180,13 +181,13 @@ class Classifier:
         self.check_reasons(reasons)
         grid = self._read(rows)
         self.warn_of_verdict()
-        with progress("Predicting", len(grid)) as bar:
-            table = self.answer_table(grid, self._workspace(), bar.advance, reasons)
+        with self._progress(len(grid)) as advance:
+            table = self.answer_table(grid, self._workspace(), advance, reasons)
         for warning in warnings_of([table]):
             say(warning)
         if isinstance(rows, pl.DataFrame):
             return pl.DataFrame(table)
-        frame = table.to_pandas()
+        frame = table.to_pandas(use_threads=False)
         if table["prediction"].null_count:
             frame = frame.astype({"prediction": "Int64"})
         return frame.set_index(rows.index) if isinstance(rows, pd.DataFrame) else frame
@@ -241,7 +242,8 @@ class Classifier:
         skip = queries.is_unanswerable
         answers = self._answer_new_rows(queries, skip, workspace, on_asked, reasons)
         is_no_label = answers.predictions == len(self.labels)
-        is_too_long = np.isin(np.arange(len(grid)), answers.too_long)
+        is_too_long = np.zeros(len(grid), bool)
+        is_too_long[list(answers.too_long)] = True
         needed = "the classifier reads" if self.saved.head else "the prompt shows"
         notes = {
             f"every column that {needed} is empty, so there is no answer": queries.is_empty,
@@ -317,11 +319,20 @@ class Classifier:
     def _workspace(self) -> Workspace | None:
         return Workspace(self.settings.workspace) if "workspace" in self._given_settings else None
 
+    @contextmanager
+    def _progress(self, row_count: int) -> Iterator[Callable[[int], None]]:
+        """Show a bar, unless there is no model to wait for."""
+        if self.saved.roles:
+            with progress("Predicting", row_count) as bar:
+                yield bar.advance
+        else:
+            yield lambda count: None
+
     def _answer(self, queries: Queries, *, skip: Bools) -> Answers:
         """Answer new rows under a progress bar, and show the warnings."""
         self.warn_of_verdict()
-        with progress("Predicting", len(skip)) as bar:
-            answers = self._answer_new_rows(queries, skip, self._workspace(), bar.advance)
+        with self._progress(len(skip)) as advance:
+            answers = self._answer_new_rows(queries, skip, self._workspace(), advance)
         for warning in answers.warnings:
             say(f"Warning: {warning}")
         return answers

@@ -11,7 +11,7 @@ from upath import UPath
 import fairjudge
 from fairjudge import prediction_parts as parts
 from fairjudge.cli import main
-from fairjudge.connectors.tables import blocks, layout
+from fairjudge.connectors.tables import blocks, layout, text
 from tests.support import loans, saved
 
 ROWS = loans.table(1200)
@@ -30,6 +30,7 @@ def expected(run, monkeypatch):
     monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_CELLS", 5000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 8000)
     monkeypatch.setattr(layout, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(text, "_STRETCH_CHARACTERS", 2000)
     monkeypatch.setattr(parts, "PART_ROWS", 100)
     return whole
 

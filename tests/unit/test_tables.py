@@ -357,11 +357,43 @@ def test_blocks_hold_the_rows_of_the_whole_table_and_have_no_limit(tmp_path, mon
     monkeypatch.setattr("fairjudge.connectors.tables.grid.MAX_CELLS", 100)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(layout, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(text, "_STRETCH_CHARACTERS", 1000)
     parts = list(TableReader(whole.source, {"t": tmp_path / "t"}, Format(["approved"])).blocks())
     assert len(parts) > 2
     assert parts[-1].notices == whole.notices
     for name, cells in as_lists(whole).items():
         assert [cell for part in parts for cell in as_lists(part)[name]] == cells
+
+
+ODD_LINES = [
+    *("", ",,", " , , ", "Total,,", "Note: made up", "x,,", " A , b , Y ", "\ufeffa,b,y", "\x1a"),
+    *('1,"two\nlines",3', '1,"x, ""y""",3', '1, "x",3', '1,5" disk,3', '"",,""', "1,2,3,", ",,3"),
+    *("1,2,3\r4,5,6", "é,\u00a0,\u00a0", "a,b,y", "1,2,y"),
+]
+FAULTY_LINES = ["1,2", "1,2,3,4", '1,"open,3', '1,"x"y,3', "1,\0,3", f"1,{'x' * 140_000},3"]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_lines_that_are_parsed_in_bulk_read_as_they_do_one_by_one(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    lines = ["a,b,y", *(f"{row},é {row % 7}, {row % 2}" for row in range(400))]
+    for _ in range(3):
+        choices = FAULTY_LINES if rng.random() < 0.1 else ODD_LINES
+        lines.insert(rng.integers(190, len(lines) + 1), choices[rng.integers(len(choices))])
+    content = rng.choice(["\n", "\r\n"]).join([*lines, *[""] * rng.integers(3)])
+    (tmp_path / "t").write_bytes(content.replace(",", rng.choice(list(text.SEPARATORS))).encode())
+
+    def outcome():
+        try:
+            grid = read_table(tmp_path / "t", ["y"])
+        except InputError as error:
+            return str(error)
+        return as_lists(grid), grid.notices
+
+    monkeypatch.setattr(text, "_STRETCH_CHARACTERS", int(rng.integers(20, 300)))
+    in_bulk = outcome()
+    monkeypatch.setattr(text, "_has_one_row_a_line", lambda text, separator: False)
+    assert in_bulk == outcome()
 
 
 def test_an_endless_line_is_refused_where_rows_have_no_limit(tmp_path, monkeypatch):

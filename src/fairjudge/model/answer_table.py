@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairjudge.connectors.tables.export import NOTE_COLUMN
 from fairjudge.core.arrays import Bools, Floats, Ints
@@ -55,19 +56,25 @@ def answer_table(
 
     The table's metadata holds what `warnings_of` reads, so that it is stored with the table.
     """
-    row_notes: list[list[str]] = [[] for _ in predictions]
-    for note, has_note in notes.items():
-        for row in np.flatnonzero(has_note):
-            row_notes[row].append(note)
+    notes = {note: has_note for note, has_note in notes.items() if has_note.any()}
     content = {
         "row_id": np.arange(len(predictions)),
         **answer_columns(labels, predictions, probabilities, scores),
         **reasons,
-        NOTE_COLUMN: pa.array(["; ".join(texts) or None for texts in row_notes], pa.string()),
+        NOTE_COLUMN: _joined(notes, len(predictions)),
     }
-    counts = {note: int(has_note.sum()) for note, has_note in notes.items() if has_note.any()}
+    counts = {note: int(has_note.sum()) for note, has_note in notes.items()}
     metadata = {"note_counts": json.dumps(counts), "model_warnings": json.dumps(model_warnings)}
     return pa.table(content, metadata=metadata)
+
+
+def _joined(notes: Mapping[str, Bools], row_count: int) -> pa.Array:
+    """Give each row its notes in one text, or null."""
+    joined = pa.nulls(row_count, pa.string())
+    for note, has_note in notes.items():
+        longer = pc.binary_join_element_wise(joined, note, "; ", null_handling="skip")
+        joined = pc.if_else(has_note, longer, joined)
+    return joined
 
 
 def warnings_of(tables: Iterable[pa.Table]) -> list[str]:

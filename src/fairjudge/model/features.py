@@ -127,10 +127,10 @@ class Steps:
         return side_by_side([self._features(_numbers(cells, self.parser))])
 
     def weigh(self, cells: Sequence[str], weights: Floats) -> Floats:
-        of_step = self._features(np.array([*self.edges, sys.float_info.max, np.nan])) @ weights
-        numbers = _numbers(cells, self.parser)
-        steps = np.where(np.isfinite(numbers), np.searchsorted(self.edges, numbers), -1)
-        return of_step.take(steps, axis=0)
+        # Each bound stands for the numbers up to it. NaN sorts after them all.
+        bounds = np.array([-np.inf, *self.edges, sys.float_info.max, np.inf, np.nan])
+        steps = bounds.searchsorted(_numbers(cells, self.parser))
+        return (self._features(bounds) @ weights).take(steps, axis=0)
 
     def _features(self, numbers: Floats) -> Floats:
         steps = (numbers[:, None] > self.edges) * self.heights

@@ -65,10 +65,12 @@ def queries_for(saved: SavedClassifier, grid: Grid) -> Queries:
     for column in columns:
         cells = values[column.name]
         words = column.empty_words
-        filled[column.name] = cells.with_values(
-            [column.own_blank if value in words else value for value in cells.values]
-        )
-        empty.append(cells.rows_where([value in words for value in cells.values]))
+        if words.isdisjoint(cells.values):
+            empty.append(np.zeros(len(grid), bool))
+        else:
+            empty.append(cells.rows_where([value in words for value in cells.values]))
+            cells = cells.with_values([column.own_blank if v in words else v for v in cells.values])
+        filled[column.name] = cells
     all_empty = np.all(empty, axis=0)
     faults = [all_empty, *(rows for text, rows in flags.items() if text.endswith(FAULTS))]
     for column, is_empty in zip(columns, empty, strict=True):

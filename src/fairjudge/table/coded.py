@@ -20,12 +20,15 @@ class Coded:
     """Each row's place among `values`."""
 
     @classmethod
-    def of(cls, cells: Iterable[str] | pa.Array) -> Self:
-        """Put the values in order of first appearance. A null becomes the empty text."""
-        array = cells if isinstance(cells, pa.Array) else pa.array(cells, pa.large_string())
-        coded = array.dictionary_encode(null_encoding="encode")
+    def of(cls, cells: Iterable[str]) -> Self:
+        """Put the values in order of first appearance."""
+        return cls.from_arrow(pa.array(cells, pa.large_string()).dictionary_encode())
+
+    @classmethod
+    def from_arrow(cls, cells: pa.DictionaryArray) -> Self:
+        """A null among its values becomes the empty text."""
         return cls(
-            [value or "" for value in coded.dictionary.to_pylist()], coded.indices.to_numpy()
+            [value or "" for value in cells.dictionary.to_pylist()], cells.indices.to_numpy()
         )
 
     def with_values(self, values: list[str]) -> Self:
@@ -36,9 +39,7 @@ class Coded:
 
     def rows_where(self, of_values: list[bool]) -> Bools:
         """Turn a mark for each value into a mark for each row."""
-        if not any(of_values):
-            return np.zeros(len(self.codes), bool)
-        return np.array(of_values).take(self.codes)
+        return np.array(of_values, bool).take(self.codes)
 
     def to_list(self) -> list[str]:
         return [self.values[code] for code in self.codes.tolist()]

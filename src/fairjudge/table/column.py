@@ -104,13 +104,25 @@ class Column(BaseModel, frozen=True):
         known = set(self.spellings)
         respelled = self._respelled([value for value in values if value not in known])
         read = {value: respelled.get(value) or Read(value) for value in values}
-        if self.plausible:
-            numbers = self.numbers([text for text, _ in read.values()])
-            is_far = (numbers < self.plausible[0]) | (numbers > self.plausible[1])
-            for value in compress(values, is_far.tolist()):
-                if read[value].doubt not in FAULTS:
-                    read[value] = Read(read[value].text, _FAR_OUTSIDE)
+        for value in compress(values, self._is_far([text for text, _ in read.values()])):
+            if read[value].doubt not in FAULTS:
+                read[value] = Read(read[value].text, _FAR_OUTSIDE)
         return read
+
+    def unusual(self, values: Sequence[str]) -> Collection[str]:
+        """Leave out plain numbers that `read` would not touch. Amounts may differ in every row."""
+        if not self.number or self.spellings:
+            return values
+        return {*self.number.not_plain(values), *compress(values, self._is_far(values))}
+
+    def _is_far(self, texts: Sequence[str]) -> list[bool]:
+        if not (self.plausible and texts):
+            return []
+        numbers = self.numbers(texts)
+        is_far: list[bool] = (
+            (numbers < self.plausible[0]) | (numbers > self.plausible[1])
+        ).tolist()
+        return is_far
 
     def _respelled(self, values: Sequence[str]) -> dict[str, Read]:
         """Read values that are not among `spellings`."""

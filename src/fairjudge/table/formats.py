@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from functools import lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 from pydantic import BaseModel
@@ -27,7 +28,6 @@ _NUMBER = re.compile(
     r"(?:\.(?P<fraction>\d{1,40}))?(?:[eE](?P<exponent>[+-]?\d{1,2}))?(?P<suffix> ?[%€$£])?",
     re.ASCII,
 )
-_PLAIN_NUMBER = re.compile(r"(?:0|[1-9]\d{0,39})(?:\.\d{0,39}[1-9])?", re.ASCII)
 _WITH_DECIMAL_COMMA = re.compile(r"\D*\d[\d. ]*,\d+\D*")
 # From here on, a floating-point number no longer holds every whole number.
 _EXACT_UP_TO = 2**53
@@ -123,12 +123,21 @@ class NumberFormat(BaseModel):
         )
 
     def write_all(self, values: Sequence[str]) -> dict[str, str | None]:
-        """Write each value. Plain numbers, which most columns hold, need no parsing."""
-        stays_plain = self.write("0") == "0" and self.write("1000.5") == "1000.5"
-        return {
-            value: value if stays_plain and _PLAIN_NUMBER.fullmatch(value) else self.write(value)
-            for value in values
-        }
+        written: dict[str, str | None] = {value: value for value in values}
+        return written | {value: self.write(value) for value in self.not_plain(values)}
+
+    def not_plain(self, values: Sequence[str]) -> list[str]:
+        """Leave out the plain numbers that are in this format already, and raise no doubt."""
+        if self.digits > 1 or self.thousands or self.plus or self.prefix or self.suffix:
+            return list(values)
+        if self.is_whole:
+            fraction = rf"\.0{{{self.decimals}}}" if self.decimals else ""
+        elif self.decimals:
+            fraction = rf"\.[0-9]{{{self.decimals}}}"
+        else:
+            fraction = r"(\.[0-9]{0,39}[1-9])?"
+        plain_number = re.compile(rf"-?(0|[1-9][0-9]{{0,14}}){fraction}")
+        return list(filterfalse(plain_number.fullmatch, values))
 
     def write(self, value: str) -> str | None:
         """Write the same number in this format. None if it is none, or could be another."""
@@ -156,10 +165,8 @@ class NumberFormat(BaseModel):
 
     def doubt_about(self, value: str) -> str | None:
         """For a value that can be written, why it may not be the number that was meant."""
-        if not self.is_whole or value.isdigit():
-            return None
         match = _NUMBER.fullmatch(value)
-        if not match or match["mark"]:
+        if not self.is_whole or not match or match["mark"]:
             return None
         number = Decimal(f"0{match['whole']}.{match['fraction'] or ''}e{match['exponent'] or 0}")
         if number != number.to_integral_value():

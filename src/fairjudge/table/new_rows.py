@@ -55,11 +55,15 @@ class NewRows:
         columns = self._decoded(grid, others)
         oddities = {}
         for name in filter(self.read_as.__contains__, columns):
-            read = _as_in_the_run(self.read_as[name], columns[name].values)
-            columns[name] = columns[name].with_values([text for text, _ in read])
+            cells = columns[name]
+            changes = _changes(self.read_as[name], cells.values)
+            if not changes:
+                continue
+            read = [changes.get(value, (value, None)) for value in cells.values]
+            columns[name] = cells.with_values([text for text, _ in read])
             doubts = [doubt for _, doubt in read]
             for doubt in filter(None, dict.fromkeys(doubts)):
-                oddities[f"{name} {doubt}"] = columns[name].rows_where([d == doubt for d in doubts])
+                oddities[f"{name} {doubt}"] = cells.rows_where([own == doubt for own in doubts])
         return columns, oddities
 
     def _decoded(self, grid: Grid, others: Sequence[str]) -> dict[str, Coded]:
@@ -74,7 +78,8 @@ class NewRows:
 
     def _in_words(self, grid: Grid, column: str) -> Coded:
         """Apply the run's `--decode`, and its spelling of each group."""
-        cells = Coded.of(grid.columns[grid.find(column, "which the classifier reads")])
+        place = grid.places[grid.find(column, "which the classifier reads")]
+        cells = Coded.from_arrow(grid.encoded[place])
         if not (words := self.reading.words.get(column)):
             return cells
         by_code = {code_key(code): word for code, word in words.items()}
@@ -83,13 +88,13 @@ class NewRows:
         )
 
 
-def _as_in_the_run(column: Column, values: list[str]) -> list[Read]:
-    """Mask and respell each value. Blanks stay as they are."""
-    if column.is_masked:
-        masks = masks_of(set(values).difference(column.spellings))
-        values = [masks.get(value, value) for value in values] if masks else values
-    read = column.read([value for value in dict.fromkeys(values) if value not in _BLANKS])
-    return [read.get(value) or Read(value) for value in values]
+def _changes(column: Column, values: list[str]) -> dict[str, Read]:
+    """Mask and respell these values. Return those that change, or that raise a doubt."""
+    unusual = set(column.unusual(values)) - _BLANKS
+    masks = masks_of(unusual.difference(column.spellings)) if column.is_masked else {}
+    read = column.read(list({masks.get(value, value) for value in unusual}))
+    changes = {value: read[masks.get(value, value)] for value in unusual}
+    return {value: change for value, change in changes.items() if change != (value, None)}
 
 
 def filled(columns: Columns) -> Columns:
