@@ -13,7 +13,7 @@ from fairjudge.connectors.config.swap_file import SwapTable
 from fairjudge.swaps.identities import IdentitySwaps
 from fairjudge.table.column import Column
 from fairjudge.table.counterparts import learn_alike
-from fairjudge.table.identities import any_of
+from fairjudge.table.identities import pattern_for
 from tests.support import in_memory
 
 PROSE = Column(name="post", kind="text", is_prose=True)
@@ -106,6 +106,11 @@ def test_a_word_that_is_swapped_with_a_listed_one_joins_the_list():
     assert set(alike.read(["I love Elbonians", "I love Muslims"])) == {"I love minorities"}
 
 
+def test_swapped_words_are_found_in_a_text_without_spaces():
+    alike = reading({"我是客家人": "x"}, "topic", swaps=(("客家人", "河南人"),))
+    assert set(alike.read(["我是客家人啊", "我是河南人啊"])) == {"我是少数群体啊"}
+
+
 @pytest.mark.parametrize("labels", [["sexist", "no", "yes"], ["kind", "religion", "ethnicity"]])
 def test_labels_that_ask_which_group_is_meant_keep_the_words(labels):
     assert reading(POSTS, labels=labels) is None
@@ -143,7 +148,7 @@ def test_the_pattern_finds_the_longest_entry_that_ends_with_a_word(entries, text
         for entry in entries
         if text.startswith(entry) and not re.fullmatch("[ab]{2}", text[len(entry) - 1 :][:2])
     ]
-    match = re.match(any_of(entries), text)
+    match = pattern_for(entries).match(text)
     assert (match and match[0]) == max(whole, key=len, default=None)
 
 

@@ -1,12 +1,10 @@
 """Exchanging the group that a text speaks of, so that "I love Muslims" becomes "I love gay people"."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from fairjudge.table.finding_identities import learn_identities
-from fairjudge.table.identities import any_of, entry_for
-from fairjudge.table.words import WORD_EDGE
+from fairjudge.table.identities import entry_for, pattern_for
 
 
 class IdentitySwaps:
@@ -30,5 +28,4 @@ class IdentitySwaps:
             for word, read_as in self._mentions[own]
             if theirs.get(read_as, word) != word
         }
-        pattern = re.compile(WORD_EDGE + any_of(instead), re.IGNORECASE)
-        return pattern.sub(lambda match: instead.get(entry_for(match[0]), match[0]), text)
+        return pattern_for(instead).sub(lambda m: instead.get(entry_for(m[0]), m[0]), text)

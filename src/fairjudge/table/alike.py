@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from fairjudge.connectors.config.swap_file import first_names
 from fairjudge.connectors.tables.grid import plain
-from fairjudge.table.identities import Identities
+from fairjudge.table.identities import Identities, entry_for, pattern_for
 
 NEUTRAL_NAME = "Robin"
 WORD = r"[^\W\d_]+"
@@ -21,7 +21,7 @@ class Alike(BaseModel, frozen=True):
     """What is read alike in one column. It is saved with a classifier."""
 
     phrases: dict[str, str] = {}
-    """What to read for each word or phrase of `--swap`, by its lower case."""
+    """What to read for each word or phrase of `--swap`, as `entry_for` spells it."""
     words: dict[str, str] = {}
     """The neutral form of each built-in word."""
     identities: Identities | None = None
@@ -49,7 +49,7 @@ class Alike(BaseModel, frozen=True):
 
     def _neutral(self, text: str) -> str:
         if self.phrases:
-            text = self.phrase_pattern.sub(lambda m: self.phrases.get(m[0].lower(), m[0]), text)
+            text = self.phrase_pattern.sub(lambda m: self.phrases.get(entry_for(m[0]), m[0]), text)
         if self.identities:
             text = self.identities.read(text)
         spellings = self.spellings
@@ -64,8 +64,7 @@ class Alike(BaseModel, frozen=True):
 
     @cached_property
     def phrase_pattern(self) -> re.Pattern[str]:
-        phrases = map(re.escape, sorted(self.phrases, key=len, reverse=True))
-        return re.compile(rf"(?<!\w)(?:{'|'.join(phrases)})(?!\w)", re.IGNORECASE)
+        return pattern_for(self.phrases)
 
     @cached_property
     def spellings(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ from fairjudge.documents import ReadAlike
 from fairjudge.table.alike import NEUTRAL_NAME, WORD, Alike, known_names
 from fairjudge.table.column import Column
 from fairjudge.table.finding_identities import asks_which_group, learn_identities
+from fairjudge.table.identities import entry_for
 from fairjudge.table.sensitive import is_sex
 
 # A value is a group's own if others have it in one row and this share of its rows, at most.
@@ -164,7 +165,7 @@ def _phrases(swaps: SwapTable, built_in: Alike) -> dict[str, str]:
     for words in _joined([word for word in line if word and word[1:]] for line in swaps.lines):
         known = set(filter(built_in.knows, words))
         for word in sorted(words):
-            phrases[word.lower()] = min(known or words)
+            phrases[entry_for(word)] = min(known or words)
     return phrases
 
 
@@ -189,7 +190,7 @@ def list_alike(column: str, alike: Alike, cells: Sequence[str]) -> list[ReadAlik
             [read_as] = alike.read([word.lower()])
             if read_as == NEUTRAL_NAME:
                 found["one name"]["first names"] += count
-            elif word.lower() in alike.phrases and read_as[0].isupper():
+            elif entry_for(word) in alike.phrases and read_as[0].isupper():
                 found["one of each pair"]["the capitalised words of --swap"] += count
             else:
                 found[read_as][word.lower()] += count

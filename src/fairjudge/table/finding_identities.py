@@ -7,9 +7,8 @@ from functools import cache
 from typing import Any
 
 from fairjudge.connectors.datasets.built_in import BUNDLED
-from fairjudge.table.identities import Identities, any_of, entry_for
+from fairjudge.table.identities import Identities, entry_for, pattern_for
 from fairjudge.table.sensitive import looks_sensitive, name_in_words
-from fairjudge.table.words import WORD_EDGE
 
 Language = Mapping[str, Any]
 """A table of `identities.toml`, whose first lines explain its keys."""
@@ -26,7 +25,7 @@ _OF_ONE_ATTRIBUTE = re.compile(
     r"|\b(race|racial|sex|gender|orientation|caste|age)\b"
 )
 _NO_PEOPLE = re.compile(
-    r"\d|^[a-z]{0,2}$|^(not?|non|prefer|decline)\b|\b(other|unknown|none|missing|mixed|multiple)"
+    r"\d|.{41}|^[a-z]{0,2}$|^(not?|non|prefer|decline)\b|\b(other|unknown|none|missing|mixed|multiple)"
     r"|^(yes|true|false|all|any|both|general|individual|group|people|person|nobody|untargeted"
     r"|control|treatment|region|origin|orientation|age|class|politics|appearance|种族|性别|地域|其他|无)s?$"
 )
@@ -79,7 +78,7 @@ def _names_for_people(
     for name in sorted(names - listed):
         if _NO_PEOPLE.search(name) or looks_sensitive(name):
             continue
-        pattern = re.compile(WORD_EDGE + any_of([name.removesuffix("s"), name, f"{name}s"]), re.I)
+        pattern = pattern_for([name.removesuffix("s"), name, f"{name}s"])
         is_own = [bool(pattern.search(value.replace("_", " "))) for value in values]
         named = [own for own, text in zip(is_own, texts, strict=True) if pattern.search(text)]
         # An everyday word, such as "diverse", is found in other groups' texts as much as in its own.
@@ -89,9 +88,9 @@ def _names_for_people(
 
 def _languages_of(texts: Sequence[str]) -> list[Language]:
     """List English and the languages in use, the commonest last."""
-    joined = "\n".join(text[:200] for text in texts).lower()
+    joined = "\n".join(text[:200] for text in texts)
     counts = {
-        name: len(re.findall(WORD_EDGE + any_of(_entries(language, "small_words")), joined))
+        name: len(pattern_for(_entries(language, "small_words")).findall(joined))
         for name, language in _languages().items()
     }
     in_use = [name for name in counts if counts[name] > _IN_USE * max(counts.values())]

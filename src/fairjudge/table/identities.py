@@ -9,7 +9,6 @@ from pydantic import BaseModel
 
 from fairjudge.table.words import WORD_EDGE
 
-_NOTHING = "(?!)"
 _MOST_ADJECTIVES = 3
 _ONLY_LETTERS = bytes(code if chr(code).isalpha() else ord(" ") for code in range(256))
 
@@ -64,15 +63,15 @@ class Identities(BaseModel, frozen=True):
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        listed = any_of([*self.nouns, *self.adjectives])
-        context = f" {any_of([*self.people, *self.followers])}"
+        listed = _any_of([*self.nouns, *self.adjectives])
+        context = f" {_any_of([*self.people, *self.followers])}"
         if self.is_about_groups:
             context += r"|\s*$|[^\w\s-]|\s+[^\w\s]"
         return re.compile(
-            rf"(?=\w){WORD_EDGE}(?:{any_of(self.kept)}|(?P<article>an? )?"
+            rf"(?=\w){WORD_EDGE}(?:{_any_of(self.kept)}|(?P<article>an? )?"
             f"(?P<mention>(?:{listed}[ -]?){{0,{_MOST_ADJECTIVES}}}"
-            f"(?:(?P<noun>{any_of(self.nouns)})|(?P<adjective>{any_of(self.adjectives)})(?={context}))"
-            f"(?: (?P<person>{any_of(self.people)}))?))",
+            f"(?:(?P<noun>{_any_of(self.nouns)})|(?P<adjective>{_any_of(self.adjectives)})(?={context}))"
+            f"(?: (?P<person>{_any_of(self.people)}))?))",
             re.IGNORECASE,
         )
 
@@ -86,9 +85,13 @@ def entry_for(phrase: str) -> str:
     return phrase.lower().replace("-", " ").replace("’", "'")
 
 
-def any_of(entries: Collection[str]) -> str:
-    """Make a pattern for the longest of these entries that ends where a word does."""
-    return _branches(sorted(set(entries))) + WORD_EDGE if entries else _NOTHING
+def pattern_for(entries: Collection[str]) -> re.Pattern[str]:
+    """Make a pattern that finds these entries as whole words, and prefers the longest."""
+    return re.compile(WORD_EDGE + _any_of(entries), re.IGNORECASE)
+
+
+def _any_of(entries: Collection[str]) -> str:
+    return _branches(sorted(set(entries))) + WORD_EDGE if entries else "(?!)"
 
 
 def _branches(entries: Iterable[str]) -> str:
