@@ -106,6 +106,20 @@ COMMANDS = {
             _switch("--deployed", "split the rows among the GPU pool's workers at PREFECT_API_URL"),
         ],
     ),
+    "export": Command(
+        "print a scorecard as one SQL query, which answers a table's rows inside its database",
+        "results --sql postgres --table applications",
+        [
+            _RUN_DIR,
+            _argument(
+                "--sql", None, "the dialect", choices=["duckdb", "postgres", "spark"], required=True
+            ),
+            _argument(
+                "--table", "NAME", "the table or view, as NAME or SCHEMA.NAME", required=True
+            ),
+            _switch("--anyway", "export it even if it gives everyone one answer or only guesses"),
+        ],
+    ),
     "report": Command(
         "write a finished run's report again",
         "results --redact",

@@ -1,5 +1,6 @@
 """What each command does. Imports are late, so that a bad flag does not wait for them."""
 
+import io
 import json
 import sys
 from contextlib import redirect_stdout, suppress
@@ -92,6 +93,17 @@ def _report(options: Record) -> tuple[Record, list[str]]:
     return {"report": str(file)}, [f"Wrote {file}"]
 
 
+def _export(options: Record) -> tuple[Record, list[str]]:
+    from fairjudge.export.query import scoring_query
+
+    classifier = fairjudge.load(options["run_dir"], anyway=options["anyway"])
+    query = scoring_query(classifier.saved, options["table"], options["sql"])
+    classifier.warn_of_verdict()
+    if isinstance(sys.__stdout__, io.TextIOWrapper):  # An escaped letter would be another value.
+        sys.__stdout__.reconfigure(encoding="utf-8", newline="")
+    return {"sql": query}, [query]
+
+
 def _deploy(options: Record) -> tuple[Record, list[str]]:
     from fairjudge.operations.deploy import deploy
 
@@ -145,4 +157,9 @@ def _up(as_json: bool, options: Record) -> None:
     up(workspace, options["port"], options["mlflow_port"], options["gpu_workers"], ready)
 
 
-_WITHOUT_A_PYTHON_FUNCTION = {"report": _report, "deploy": _deploy, "disk": _disk}
+_WITHOUT_A_PYTHON_FUNCTION = {
+    "export": _export,
+    "report": _report,
+    "deploy": _deploy,
+    "disk": _disk,
+}

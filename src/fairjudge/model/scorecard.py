@@ -76,7 +76,7 @@ def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[
         if name in predictor.alike:
             distinct = predictor.alike[name].read(distinct)
         earned = np.zeros((len(distinct), len(head.label.intercepts))) - head.reference.get(name, 0)
-        for source, weights in _weights(head):
+        for source, weights in weights_of(head):
             if source == name:
                 earned += models.embed(distinct) @ weights
             elif not isinstance(source, str) and source.column == name:
@@ -85,7 +85,7 @@ def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[
     return points
 
 
-def _weights(head: Head) -> Iterator[tuple[Encoding | str, Floats]]:
+def weights_of(head: Head) -> Iterator[tuple[Encoding | str, Floats]]:
     """Pair each encoding, and each embedded column, with its features' points for each label."""
     weights = as_points(np.array(head.label.weights).T)
     for encoding in head.encodings:
@@ -121,7 +121,7 @@ def scorecard_rows(saved: SavedClassifier) -> list[dict[str, Any]]:
         base = base + (saved.offsets or 0)
     base = as_points(base) + np.sum(list(head.reference.values()), axis=0)
     entries = [_Entry(None, "base points", base)]
-    for source, weights in _weights(head):
+    for source, weights in weights_of(head):
         if isinstance(source, str | Words):
             continue
         reference = np.array(head.reference[source.column])

@@ -129,10 +129,10 @@ class Column(BaseModel, frozen=True):
         if not values:
             return {}
         regular = _in_format(self.number or self.date, [*self.spellings, *values])
-        spelling_of = {regular[old] or _key(old): old for old in reversed(self.spellings)}
+        spelling_of = {regular[old] or spelling_key(old): old for old in reversed(self.spellings)}
         read = {}
         for value, has_number in zip(values, np.isfinite(self.numbers(values)), strict=True):
-            spelling = spelling_of and spelling_of.get(regular[value] or _key(value))
+            spelling = spelling_of and spelling_of.get(regular[value] or spelling_key(value))
             read[value] = (
                 Read(spelling) if spelling else self._new(value, regular[value], has_number)
             )
@@ -242,8 +242,10 @@ def _spelling(column: Column, profile: Profile, had_commas: bool) -> dict[str, o
         unwritten = [value for value in values if regular[value] is None]
         # A format that cannot write all the column's numbers would doubt good new ones.
         if not np.isfinite(column.numbers(unwritten)).any():
-            odd = {regular[value] or _key(value) for value in values if regular[value] != value}
-            spellings = [v for v in values if (regular[v] or _key(v)) in odd] if odd else []
+            odd = {
+                regular[value] or spelling_key(value) for value in values if regular[value] != value
+            }
+            spellings = [v for v in values if (regular[v] or spelling_key(v)) in odd] if odd else []
             if len(spellings) > _MOST_SPELLINGS:
                 return {"number": number, "date": date, "rewrites": "nothing"}
             return {"number": number, "date": date, "spellings": spellings}
@@ -293,7 +295,7 @@ def _tidied(value: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
     return re.sub(r" {2,}", " ", unicodedata.normalize(form, spaced))
 
 
-def _key(value: str) -> str:
+def spelling_key(value: str) -> str:
     """Return what is equal for two spellings of one category."""
     text = plain(unicodedata.normalize("NFKC", value)).translate(_TYPOGRAPHY)
     return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", text)
