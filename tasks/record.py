@@ -42,6 +42,7 @@ from fairjudge.model.scorecard import scorecard_rows
 from fairjudge.report.files import write_reports
 from fairjudge.settings import Settings
 from fairjudge.settings.data import BUILT_IN
+from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
 from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
@@ -149,7 +150,7 @@ def _log_model(job: Job, saved: SavedClassifier, result: Result, *, is_registere
         name = getattr(job.settings, role)
         is_served = role == "model" and job.settings.base_url
         if name.startswith(PYTHON_PREFIX) and not is_served:
-            job.models.function(name, f"--{role}")  # Its module goes along.
+            job.models.function(name, flag_of(role))  # Its module goes along.
     log_model(job.workspace, run_id, saved)
     if not is_registered:
         return

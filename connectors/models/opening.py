@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.entailment import Entailment
 from fairjudge.connectors.models.function import FunctionModel
 from fairjudge.connectors.models.interface import NO_MODEL, Model
 from fairjudge.connectors.models.local import LocalModel
@@ -13,6 +14,9 @@ from fairjudge.connectors.store.vector_cache import Memory
 from fairjudge.errors import InputError
 from fairjudge.settings import Options
 from fairjudge.settings.models import ModelSettings
+
+READERS = {"embedder", "entailment_model"}
+"""The settings that name the models besides the language model."""
 
 
 def make_model(
@@ -37,7 +41,7 @@ def make_model(
 
 def model_identity(settings: ModelSettings) -> str:
     """Give a text that is equal for settings that name the same language model."""
-    return settings.model_dump_json(include=ModelSettings.model_fields.keys() - {"embedder"})
+    return settings.model_dump_json(include=ModelSettings.model_fields.keys() - READERS)
 
 
 class OpenModels:
@@ -52,6 +56,7 @@ class OpenModels:
         self._functions: dict[str, UserFunction] = {}
         self._models: dict[str, Model] = {}
         self._embedders: dict[tuple[str, str, bool, bool], Embedder] = {}
+        self._entailments: dict[tuple[str, str, bool], Entailment] = {}
 
     def language_model(self, settings: ModelSettings) -> Model:
         key = model_identity(settings)
@@ -89,6 +94,16 @@ class OpenModels:
                 module_folders=self.module_folders,
             )
         return self._embedders[key]
+
+    def entailment(self, settings: ModelSettings) -> Entailment:
+        """Open the entailment model, in the fastest precision unless float32 was asked for."""
+        name, fastest = settings.entailment_model, settings.dtype != "float32"
+        key = (name, settings.device, fastest)
+        if key not in self._entailments:
+            self._entailments[key] = Entailment(
+                name, settings.device, fastest=fastest, module_folders=self.module_folders
+            )
+        return self._entailments[key]
 
     def function(self, name: str, flag: str) -> UserFunction:
         if name not in self._functions:

@@ -8,6 +8,7 @@ import polars as pl
 
 from fairjudge.addresses import Place
 from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.entailment import Entailment
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.opening import OpenModels
 from fairjudge.connectors.models.servers.model import ServerModel
@@ -89,6 +90,10 @@ class SavedModels:
         # A saved classifier always embeds in float32.
         settings = self._settings.model_copy(update={"dtype": "auto"})
         return self._open_models.embedder(settings, self._saved.embeds_whole_texts)
+
+    @property
+    def entailment_model(self) -> Entailment:
+        return self._open_models.entailment(self._settings)
 
     def require_as_fitted(self, models: Models) -> None:
         """Refuse other models than the run's, unless they repeat its answers to some rows."""

@@ -24,7 +24,7 @@ from fairjudge.errors import FairjudgeError, InputError, ModelError
 MARK = "#"
 """Parts a callable's own name from what makes it unique."""
 
-_TAKE_CALLABLES = {"model", "embedder", "method"}
+_TAKE_CALLABLES = {"model", "embedder", "entailment_model", "method"}
 
 IN_MEMORY: dict[str, Callable[..., Any]] = {}
 PYTHON_PREFIX = "python:"

@@ -1,4 +1,4 @@
-"""A language model and an embedder whose answers are stored as they come, and never computed twice."""
+"""A language model and other readers whose answers are stored as they come, and never computed twice."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.entailment import Entailment
 from fairjudge.connectors.models.interface import Model
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.servers.model import ServerModel
@@ -121,6 +122,9 @@ class ModelOwner(Protocol):
     @property
     def embedder(self) -> Embedder: ...
 
+    @property
+    def entailment_model(self) -> Entailment: ...
+
 
 class StoredModels(ExitStack):
     """What a `Predictor` asks. Use it in a `with` block. `on_asked` is told of each batch's size."""
@@ -158,6 +162,9 @@ class StoredModels(ExitStack):
 
     def embed(self, texts: list[str]) -> Floats:
         return self._owner.embedder.stored(self._workspace, texts)
+
+    def entail(self, texts: list[str], sentences: Sequence[str]) -> Floats:
+        return self._owner.entailment_model.stored(self._workspace, texts, sentences)
 
     @property
     def asked(self) -> int:

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairjudge.addresses import Place, is_address, place_of
-from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.opening import READERS, OpenModels
 from fairjudge.connectors.models.saved_model import SavedModels, settings_for
 from fairjudge.connectors.models.servers.dialects import chat_messages
 from fairjudge.connectors.models.servers.http import TooLong
@@ -69,8 +69,8 @@ def load(run_dir: str | os.PathLike[str], *, anyway: bool = False, **settings: A
     model has changed, on its first prediction. With `anyway`, they answer.
 
     `settings` may replace `model`, `revision`, `device`, `dtype`, `base_url`, `server`, `scoring`,
-    `concurrency`, `max_calls` and `embedder`; give `table`, `query`, `encoding` and `decimal` for
-    reading rows; and name a `workspace` in which to store scores.
+    `concurrency`, `max_calls`, `embedder` and `entailment_model`; give `table`, `query`, `encoding`
+    and `decimal` for reading rows; and name a `workspace` in which to store scores.
     A run that names a `python:` model imports that module.
     """
     return Classifier(run_dir, anyway=anyway, **settings)
@@ -210,7 +210,7 @@ class Classifier:
         A model that was put in place of the run's is saved in its place.
         """
         saved = self.saved
-        if replaced := self._given_settings & {"embedder", *Settings.names(Role.SAVED)}:
+        if replaced := self._given_settings & {*READERS, *Settings.names(Role.SAVED)}:
             names = replaced | saved.model_settings.keys()
             model_settings = self.settings.model_dump(mode="json", include=names)
             saved = saved.model_copy(update={"model_settings": model_settings})
@@ -376,8 +376,10 @@ class Classifier:
                 reasons = reason_columns(
                     self.saved, queries.columns, predictions, reason_count, models
                 )
-            if len(asked) and "embedder" in self.saved.roles:
-                self.models.embedder.forget()  # Or a server's memory would grow with each row.
+            for role in READERS.intersection(self.saved.roles if len(asked) else ()):
+                getattr(
+                    self.models, role
+                ).forget()  # Or a server's memory would grow with each row.
         answers = self._with_probabilities(predictions, scores, models)
         return replace(answers, too_long=too_long, reasons=reasons)
 

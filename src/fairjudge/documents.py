@@ -276,6 +276,7 @@ class Result(Recorded):
     model: dict[str, str]
     model_settings: Record
     embedder: dict[str, str] | None
+    entailment_model: dict[str, str] | None
     tuning: list[Record]
     jury: list[int]
     candidates: list[int]

@@ -55,7 +55,7 @@ class Source:
         if not self.label:
             return None
         shared = self.settings.model_dump(include={"source", *TableSettings.model_fields})
-        codes, names, _ = read_labels(self.label, self.spelled, Settings(**shared))
+        codes, names, *_ = read_labels(self.label, self.spelled, Settings(**shared))
         pairs = pl.DataFrame({"value": self.cells(self.label), "code": codes}).drop_nulls().unique()
         code_of = {name: code for code, name in enumerate(names)}
         code_of |= {category_key(value): code for value, code in pairs.rows()}

@@ -42,6 +42,8 @@ def use_fast_layers(model: Any, dtype: str, head: Any = None) -> None:
             model.set_submodule(name, _linear_for(module, name, device, dtype))
         elif isinstance(module, nn.Embedding):
             module.register_forward_hook(_as_float32)
+        elif type(module).__name__ == "DisentangledSelfAttention":
+            module.register_forward_pre_hook(_only_distances_in_use, with_kwargs=True)
         else:
             for parameter in module.parameters(recurse=False):
                 parameter.data = parameter.data.float()
@@ -62,6 +64,17 @@ def _linear_for(module: Any, name: str, device: str, dtype: str) -> nn.Module:
 
 def _as_float32(module: nn.Module, arguments: Any, output: Tensor) -> Tensor:
     return output.float()
+
+
+def _only_distances_in_use(module: Any, arguments: Any, keywords: Any) -> tuple[Any, Any]:
+    """DeBERTa scores every token against 512 distances. On short texts that is half of its work."""
+    distances = keywords.get("rel_embeddings")
+    if distances is None or keywords.get("relative_pos") is None:
+        return arguments, keywords
+    middle = len(distances) // 2
+    span = min(int(keywords["relative_pos"].abs().max()) + 1, middle)
+    module.pos_ebd_size = span
+    return arguments, keywords | {"rel_embeddings": distances[middle - span : middle + span]}
 
 
 def _fused_norm(module: Any) -> nn.Module | None:

@@ -15,6 +15,7 @@ from fairjudge.fitting.job import Job
 from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.serializing import held_back_rows
 from fairjudge.judge.sizes import jury_sizes_to_try
+from fairjudge.model.blend.budget import spare_rows
 from fairjudge.model.blend.jury import prompt_format
 from fairjudge.model.problem import Method, Setup, Work
 from fairjudge.settings import Settings
@@ -39,7 +40,7 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
     work = {settings.method: _work_of_tuning(job, setup)} if settings.tune else {}
     work |= {name: _checked_work(job, name, setup) for name in job.methods if name not in work}
     shots = settings.k if any(method.shots for method in job.methods.values()) else 0
-    if with_model and (model := job.local_model):
+    if with_model and setup.has_labels_to_judge and (model := job.local_model):
         prompted = as_prompted(job.method, setup)
         asked = (setup.spare or test).written_as(prompted.row_format)
         _check_window(model, prompted.template, prompted.train, asked, shots)
@@ -52,7 +53,8 @@ def as_prompted(method: Method, setup: Setup) -> Setup:
         return setup
     setup = setup.as_read()
     shown = prompt_format(setup)
-    return replace(setup, row_format=shown, train=setup.train.written_as(shown))
+    rows = setup.train or spare_rows(setup)
+    return replace(setup, row_format=shown, train=rows.written_as(shown))
 
 
 def _checked_work(job: Job, name: str, setup: Setup) -> Work:
@@ -73,7 +75,8 @@ def _checked_work(job: Job, name: str, setup: Setup) -> Work:
             "one under --scoring text, which gives no probabilities. Use judge or a baseline, "
             "without --calibrate, or a model that gives log-probabilities."
         )
-    if method.shots and not method.takes_omega and settings.k > len(setup.train):
+    shows_rows = method.shots and not method.takes_omega and setup.has_labels_to_judge
+    if shows_rows and settings.k > len(setup.train):
         raise InputError(
             f"-k is {settings.k}, but there are only {len(setup.train)} training rows. Lower -k."
         )

@@ -19,6 +19,14 @@ _BYTES_FOR_THE_LARGE_MODEL = 12 * 10**9  # A card of 12 GB reports less than 12 
 _GPU_BUDGET = 20_000
 # A table's head seldom keeps the model, and a few hundred rows teach it what the model knows.
 _TABLE_BUDGET = 800
+# In characters. With its demonstrations, a longer text may not fit in the small model's window.
+_LONGEST_IN_PROMPT = 4000
+# Those that the budget allows for a row: a short review, read with each of two definitions.
+_USUAL_CHARACTERS = 700
+_FOR_ANY_LANGUAGE = {
+    "embedder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "entailment_model": "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
+}
 
 
 def choose_for_machine(job: Job) -> dict[str, Any]:
@@ -55,8 +63,27 @@ def with_fit_defaults(
         chosen["budget"] = USUAL_BUDGET if has_prose else _TABLE_BUDGET
         if _depends_on_machine(settings):
             chosen |= for_machine(job.changed(prompt=None))  # A worker may not see that file.
+    if job.method.is_blend:
+        chosen |= _for_texts(facts, settings)
+        if facts.definitions:
+            chosen["budget"] = round(chosen["budget"] / _cost_of_entailment(facts))
     given = settings.model_fields_set
     return job.changed(**{name: value for name, value in chosen.items() if name not in given})
+
+
+def _for_texts(facts: TableFacts, settings: Settings) -> dict[str, Any]:
+    """Choose readers that know the texts' language, and no language model that cannot help."""
+    chosen: dict[str, Any] = {} if facts.texts.is_english else dict(_FOR_ANY_LANGUAGE)
+    fits_in_prompt = facts.texts.longest <= _LONGEST_IN_PROMPT
+    can_help = facts.texts.is_english and fits_in_prompt and facts.has_labels_to_judge
+    if not (can_help or settings.base_url):
+        chosen["model"] = None
+    return chosen
+
+
+def _cost_of_entailment(facts: TableFacts) -> float:
+    """The model reads each text once for each label. Say how many usual rows that is worth."""
+    return max(len(facts.labels) * facts.texts.mean_length / _USUAL_CHARACTERS, 1)
 
 
 def spelled_out(settings: Settings, facts: TableFacts) -> Settings:

@@ -20,7 +20,7 @@ from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.selecting import problem_for, texts_to_embed
 from fairjudge.fitting.serializing import held_back_rows, ungrouped_rows
 from fairjudge.methods import METHODS, choose, has_limit, limits_to_check
-from fairjudge.model.blend.budget import budget_of
+from fairjudge.model.blend.budget import budget_of, spare_rows
 from fairjudge.model.confirming import rows_to_confirm, unseen_training_rows
 from fairjudge.model.file import Samples
 from fairjudge.model.head import probabilities_of, reported_scores
@@ -52,6 +52,7 @@ class Measured:
     model: dict[str, str]
     model_settings: Record
     embedder: dict[str, str] | None
+    entailment_model: dict[str, str] | None
     label_next: list[tuple[int, bool]]
     """The id of each row to label next, and whether it was picked or drawn at random."""
     cost: Cost
@@ -90,10 +91,14 @@ def evaluate(
             problem = replace(
                 problem, jury=_ints(selection.jurors), candidates=_ints(selection.candidates)
             )
-            fits = _fits_in_folds(problem, job.methods)
-            answered = list(_answers_in_folds(problem, fits, selection))
-            table = _with_easy_labels_noted(table, problem, fits[settings.method], selection)
-            flips, flipped_pairs = _swap_test(problem, setup.train, selection)
+            answered = []
+            if setup.has_labels_to_judge:
+                fits = _fits_in_folds(problem, job.methods)
+                answered += _answers_in_folds(problem, fits, selection)
+                table = _with_easy_labels_noted(table, problem, fits[settings.method], selection)
+            answered += _answers_to_confirm(problem, selection)
+            to_swap = setup.train if setup.has_labels_to_judge else spare_rows(setup)
+            flips, flipped_pairs = _swap_test(problem, to_swap, selection)
         else:
             answered = list(_answers_on_split(problem, test, selections))
             flips, flipped_pairs = _swap_test(problem, test, selection)
@@ -132,6 +137,7 @@ def evaluate(
         job.model.description,
         _model_settings(job),
         job.embedder.description if to_embed else None,
+        job.entailment_model.description if setup.definitions else None,
         label_next,
         cost,
         warnings,
@@ -164,7 +170,7 @@ def _answers_on_split(
         yield name, test, METHODS[name].answers(problem, selection, test)
     for name, part in final.parts.items():
         # A part that asks the model when the whole does not is worth only a sample.
-        count = budget_of(problem).labelled if part.asks_model > final.asks_model else None
+        count = budget_of(problem).labelled if part.slow_readers - final.slow_readers else None
         sample = test.at(np.sort(np.random.default_rng(0).permutation(len(test))[:count]))
         yield name, sample, method.answers(problem, part, sample)
     for rows in _confirming_rows(problem, final):
@@ -205,9 +211,7 @@ def _has_easy_labels(
         return False
     is_judging = ~problem.is_picked & _is_first_of_person(problem.train)
     count = _FEWEST_COMPARED
-    if any(
-        selection.asks_model for selection in selections
-    ):  # Keep to rows that it was asked about.
+    if any(selection.slow_readers for selection in selections):  # Keep to the rows that were asked.
         budget = budget_of(problem)
         is_judging[problem.order[budget.labelled :]] = False
         count = budget.spare_in_folds
@@ -232,15 +236,15 @@ def _is_first_of_person(rows: Rows) -> Bools:
 def _answers_in_folds(
     problem: Problem, fits: Mapping[str, Fits], final: Selection
 ) -> Iterator[Answered]:
-    """Each labelled row is answered by a fit that never saw its label, and the others by `final`."""
+    """Each labelled row is answered by a fit that never saw its label."""
     chosen = problem.settings.method
     judging: Ints = np.flatnonzero(~problem.is_picked)
     affordable = np.intersect1d(judging, problem.order[: budget_of(problem).labelled])
-    if any(selection.asks_model for selection in (final, *fits[chosen][2])):
+    if any(selection.slow_readers for selection in (final, *fits[chosen][2])):
         judging = affordable
     for name, (method, problems, selections) in fits.items():
-        asks_model = method.uses_model and any(selection.asks_model for selection in selections)
-        places = affordable if asks_model else judging
+        is_slow = method.uses_model and any(selection.slow_readers for selection in selections)
+        places = affordable if is_slow else judging
         predictions = np.zeros(len(places), np.int64)
         scores = np.zeros((len(places), problem.shape[1]))
         for fold in np.unique(problem.folds[places]):
@@ -253,10 +257,14 @@ def _answers_in_folds(
                 scores[held] *= np.exp(np.subtract(selections[fold].offsets, final.offsets))
         scores /= scores.sum(axis=1, keepdims=True)
         yield name, problem.train.at(places), (predictions, scores)
+
+
+def _answers_to_confirm(problem: Problem, final: Selection) -> Iterator[Answered]:
+    chosen = problem.settings.method
     for rows in _confirming_rows(problem, final):
         for name, selection in ({chosen: final} | final.parts).items():
-            if selection.asks_model <= final.asks_model:  # No part may cost more than the whole.
-                yield name, rows, fits[chosen][0].answers(problem, selection, rows)
+            if selection.slow_readers <= final.slow_readers:  # No part may cost more than it.
+                yield name, rows, METHODS[chosen].answers(problem, selection, rows)
 
 
 def _confirming_rows(setup: Setup, selection: Selection) -> list[Rows]:
@@ -306,14 +314,12 @@ def _swap_test(
 
 def _samples(job: Job, problem: Problem, selection: Selection) -> Samples | None:
     """Answer a few rows, by which `predict` later knows the head's model and embedder again."""
-    head, fitted_with = selection.head, {}
-    if head and head.reads_margins:
-        fitted_with["model"] = job.model.description
-    if head and head.embedded:
-        fitted_with["embedder"] = job.embedder.description
-    if not head or not fitted_with:
+    head = selection.head
+    if not head or not head.readers:
         return None
+    fitted_with = {role: getattr(job, role).description for role in head.readers}
     rows = problem.train.at(problem.order[~np.isin(problem.order, selection.rows)][:_SAMPLE_ROWS])
+    rows = rows or spare_rows(problem).at(np.arange(_SAMPLE_ROWS))
     needed = {*head.columns, *selection.columns}
     return Samples(
         fitted_with=fitted_with,

@@ -31,7 +31,7 @@ from fairjudge.table.disclosures import find_proxies, with_alike
 from fairjudge.table.labelling import Labelled, label_table
 from fairjudge.table.matching import splits_to_keep
 from fairjudge.table.personal import only_what_is_read, with_masks
-from fairjudge.table.roles import require_enough_labels, with_folds
+from fairjudge.table.roles import with_enough_labels, with_folds
 from fairjudge.table.row_texts import EMPTY, feature_columns
 from fairjudge.table.table import (
     TEACH,
@@ -44,14 +44,16 @@ from fairjudge.table.table import (
     TableFacts,
     stacked,
 )
+from fairjudge.table.texts import describe_texts
 from fairjudge.table.unlabelled import rows_of_file, with_roles
 from fairjudge.verdicts.shift import shifted_columns
 
+_NO_CELLS = pl.Series(dtype=pl.String)
 _SETTINGS_READ = {
     *DataSettings.model_fields,
     *TableSettings.model_fields,
     *("defaults", "feature", "drop", "hide_group", "row_format", "max_features"),
-    *("template", "prompt", "fairness"),
+    *("template", "prompt", "fairness", "define"),
 }
 
 
@@ -70,6 +72,12 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
     """Ingest a source. `grid` holds its rows, if they are in memory already."""
     in_folds = is_cross_validated(settings)
 
+    if settings.define and (settings.source in DATASETS or not in_folds):
+        raise InputError(
+            "--define is for `fit` on your own texts, without a fixed split. Leave it out, or "
+            "leave out --method and the flags that set a split."
+        )
+
     # Read the rows, and part those that have a label from those that have none.
     source = read_labelled(settings, grid)
     labelled, dropped = split_labelled(source, settings, history.earlier)
@@ -81,7 +89,7 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
     if in_folds:
         labelled = with_requested_roles(labelled, without_label, history.requests)
         without_label = with_contents(without_label)
-        require_enough_labels(labelled, facts, all_are_classes=not settings.missing)
+        labelled = with_enough_labels(labelled, facts, all_are_classes=not settings.missing)
     labelled = labelled.only(choice.columns)
     labelled = with_folds(labelled, choice.shown, _seed_of_folds(settings) or 0)
 
@@ -102,11 +110,20 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
         may_teach=METHODS[settings.method].is_blend,
     )
 
+    prose = [name for name in choice.shown if choice.columns[name].is_prose]
+    if facts.definitions and not prose:
+        raise InputError(
+            f"--define needs texts to read, and no column of {facts.name} that is read holds "
+            "sentences. Name one with --type COLUMN=text, or leave out --define."
+        )
+    named = labelled if len(labelled) else without_label
     table_facts = TableFacts(
         **dict(facts),
         **dict(choice),
         groups=groups,
-        stand_ins=stand_ins_of(labelled.rows["group"], labelled.only(facts.protected).cells),
+        stand_ins=stand_ins_of(named.rows["group"], named.only(facts.protected).cells),
+        texts=describe_texts([own_rows.cells[name] for name in prose]),
+        has_labels_to_judge=bool((labelled.rows["role"] != TEACH).any()),
         is_cross_validated=in_folds,
         dropped=dropped,
         without_label=len(without_label),
@@ -227,7 +244,7 @@ def split_labelled(
         kept = splits_to_keep(with_masks(drawn, facts.protected), runs, visible)
     caps = {split: getattr(settings, f"max_{split}_rows") for split in (TRAIN, VALIDATION, TEST)}
     labelled, dropped = _draw_splits(source, settings, caps if is_capped else {}, kept)
-    if not len(labelled):
+    if not len(labelled) and not (facts.definitions and source.without_label):
         reasons = "; ".join(f"{entry['rows']}: {entry['reason']}" for entry in dropped)
         raise InputError(
             f"{facts.name} has no usable rows ({reasons or 'it has no rows at all'}). Check the file."
@@ -260,7 +277,10 @@ def _draw_splits(
         known = known.with_columns(person=pl.lit(None, pl.Int64), is_newest=False)
     else:
         known = known.join(source.marks, on="row_id", maintain_order="left")
-    return Records(known, feature_columns(rows)), dropped
+    cells = (
+        feature_columns(rows) if len(known) else dict.fromkeys(source.facts.column_names, _NO_CELLS)
+    )
+    return Records(known, cells), dropped
 
 
 def _unlike_labelled(labelled: Records, unlabelled: Records, columns: Sequence[str]) -> list[str]:

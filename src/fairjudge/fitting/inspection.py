@@ -9,6 +9,7 @@ from fairjudge.fitting.estimate import estimate_cost
 from fairjudge.fitting.job import Job
 from fairjudge.fitting.serializing import held_back_rows, prompt_warnings, setup_for, with_texts
 from fairjudge.methods import has_limit, limits_to_check
+from fairjudge.model.blend.budget import budget_of
 from fairjudge.model.confirming import available_rows, expected_cells
 from fairjudge.model.problem import Setup, Work
 from fairjudge.report.advice import too_few_to_confirm
@@ -24,7 +25,8 @@ def inspect_job(job: Job, table: Table, *, with_model: bool = True) -> Inspectio
     confirmable, of_limit = _confirmable(job, setup, len(held_back_rows(table)))
     proxies, disclosed = disclosures(facts, facts.shown)
     prompted = as_prompted(job.method, setup)
-    examples = prompted.train.examples(range(min(2, job.settings.k) if job.method.shots else 0))
+    shots = min(2, job.settings.k, len(setup.train)) if job.method.shots else 0
+    examples = prompted.train.examples(range(shots))
     return {
         **table.summary(),
         "shown_columns": facts.shown,
@@ -55,6 +57,8 @@ def check_models(job: Job, inspection: Inspection) -> None:
         model.check(inspection["label_words"])
     if inspection["estimate"]["rows_to_embed"]:
         job.models.embedder(job.settings)
+    if job.settings.define:
+        job.models.entailment(job.settings)
     for method in job.methods.values():
         if method.weights_setting:
             job.model_to_train(method)
@@ -68,9 +72,9 @@ def _confirmable(job: Job, setup: Setup, test_rows: int) -> tuple[Confirmable, l
     smallest, warnings = limits.smallest_confirmable(cells), []
     if has_limit(settings) and limits.max_gap < smallest:
         labelled = len(setup.train) + len(setup.validation) + test_rows
-        share = (total - rows.unlabelled) / labelled
+        share = (total - rows.unlabelled) / labelled if setup.has_labels_to_judge else 1
         warnings.append(too_few_to_confirm(total, smallest, limits, cells.sum(axis=0), share))
-    if method.is_blend and not settings.model:
+    if method.is_blend and not (settings.model or budget_of(setup).has_prose):
         warnings.append(f"No --model was given, so {settings.method} reads only the table.")
     if settings.unlabelled and not has_limit(settings):
         warnings.append("--unlabelled only helps to confirm a limit. Set one with --max-gap.")

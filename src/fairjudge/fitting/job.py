@@ -7,6 +7,7 @@ from fairjudge.addresses import Place, place_of
 from fairjudge.connectors.config.names import distinct_name
 from fairjudge.connectors.config.prompt_file import read_prompt
 from fairjudge.connectors.models.embedders import Embedder
+from fairjudge.connectors.models.entailment import Entailment
 from fairjudge.connectors.models.interface import Model, NoModel
 from fairjudge.connectors.models.local import LocalModel
 from fairjudge.connectors.models.opening import OpenModels
@@ -83,6 +84,10 @@ class Job:
     @property
     def embedder(self) -> Embedder:
         return self.models.embedder(self.settings)
+
+    @property
+    def entailment_model(self) -> Entailment:
+        return self.models.entailment(self.settings)
 
     @property
     def method(self) -> Method:

@@ -118,7 +118,9 @@ def wanted_rows(method: Method, problem: Problem, selection: Selection) -> list[
     if not problem.spare:
         return []
     budget = budget_of(problem)
-    count = max(budget.spare, budget.spare_in_folds) if selection.asks_model else budget.spare_rows
+    count = (
+        max(budget.spare, budget.spare_in_folds) if selection.slow_readers else budget.spare_rows
+    )
     rows = problem.spare.at(np.arange(min(len(problem.spare), count or 100)))
     # A user may add the labelled rows to the table, and leave the unlabelled ones there too.
     known = set(_as_read(problem.train))

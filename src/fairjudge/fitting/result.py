@@ -9,6 +9,7 @@ from typing import Any, cast
 import polars as pl
 
 from fairjudge.clock import now
+from fairjudge.connectors.models.opening import READERS
 from fairjudge.core.cost import Cost
 from fairjudge.core.folds import FOLDS
 from fairjudge.documents import Record, Result, RunCost
@@ -70,7 +71,7 @@ def result_of(job: Job, outcome: Outcome) -> Result:
         held_out = {**on_all[settings.method].figures(), MAJORITY: on_all[MAJORITY].figures()}
     cross_validation = None
     if setup.is_cross_validated and judgement.confirmation:
-        judged = judgement.confirmation["rows_by_source"]["cross_validated"]
+        judged = judgement.confirmation["rows_by_source"].get("cross_validated", 0)
         cross_validation = {"folds": FOLDS, "judged": judged, "picked": int(setup.is_picked.sum())}
     predictor = selection.predictor(setup)
     columns = predictor.columns
@@ -93,6 +94,7 @@ def result_of(job: Job, outcome: Outcome) -> Result:
         "model": measured.model,
         "model_settings": measured.model_settings,
         "embedder": measured.embedder,
+        "entailment_model": measured.entailment_model,
         "tuning": [asdict(trial) for trial in outcome.tuned.trials] if outcome.tuned else [],
         "jury": setup.train.row_ids[selection.jurors].tolist(),
         "candidates": setup.train.row_ids[selection.candidates].tolist(),
@@ -129,7 +131,7 @@ def classifier_of(job: Job, outcome: Outcome, result: Result) -> SavedClassifier
         protected=facts.protected,
         model_settings=result["model_settings"],
         model_revision=result["model"]["revision"],
-        embedder=job.settings.embedder,
+        readers=job.settings.model_dump(include=READERS),
         samples=outcome.measured.samples,
     ).with_result(result)
 

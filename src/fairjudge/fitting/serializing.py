@@ -65,7 +65,7 @@ def setup_for(job: Job, table: Table) -> Setup:
     """Gather what a method may know of the table. Refuse one that could measure nothing."""
     settings, facts = job.settings, table.facts
     train = _rows_where(table, pl.col("role").is_in([TRAIN, FOLD, TEACH]) & _HAS_LABEL)
-    if not len(train) or not (facts.is_cross_validated or TEST in table.rows["role"]):
+    if not facts.is_cross_validated and not (len(train) and TEST in table.rows["role"]):
         raise InputError("There are too few rows for a training and a test split. Use more data.")
     dataset = DATASETS.get(settings.source)
     return Setup(
@@ -83,6 +83,7 @@ def setup_for(job: Job, table: Table) -> Setup:
         usual_proxies=dataset.proxies if dataset else (),
         is_cross_validated=facts.is_cross_validated,
         label_names=facts.labels,
+        definitions=facts.definitions,
     )
 
 
@@ -131,9 +132,9 @@ def _privileged(settings: Settings, train: Rows) -> int:
             f"--privileged {settings.privileged} is not a group. The groups are: "
             f"{', '.join(train.group_names)}."
         )
-    sizes = np.bincount(train.groups)
-    rates = np.bincount(train.groups, train.labels) / np.maximum(sizes, 1)
-    return int((rates if train.labels.max() == 1 else sizes).argmax())
+    sizes = np.bincount(train.groups, minlength=1)
+    rates = np.bincount(train.groups, train.labels, minlength=1) / np.maximum(sizes, 1)
+    return int((rates if train.labels.max(initial=0) == 1 else sizes).argmax())
 
 
 def worded(

@@ -61,6 +61,8 @@ def rows_to_confirm(
     """
     have = available_rows(setup, method)
     lacking = max(limits.rows_needed(setup.cell_shares) - have.validation, 0)
+    if not setup.has_labels_to_judge:  # They are all that shows how it answers.
+        lacking = have.unlabelled
     # A file of rows without a label is given for this purpose, so all of its rows are used.
     unlabelled = have.unlabelled if setup.settings.unlabelled else min(have.unlabelled, lacking)
     return RowCounts(have.validation, min(have.train, lacking), min(unlabelled, most or unlabelled))

@@ -12,7 +12,7 @@ from fairjudge.connectors.store.files import read_json_if_whole, write_json
 from fairjudge.core.fairness.intervals import is_a_guess
 from fairjudge.core.prompts import Prompt, RowFormat, Template
 from fairjudge.errors import InputError
-from fairjudge.model.head import Head
+from fairjudge.model.head import MODEL, Head
 from fairjudge.model.predictor import Predictor
 from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
@@ -46,7 +46,7 @@ class Samples(BaseModel):
     """Rows by which to check that other models than the run's give a head the same features."""
 
     fitted_with: dict[str, dict[str, str]]
-    """The descriptions of the `model` and the `embedder`, of those that the head reads."""
+    """The descriptions of the models that the head reads, by their settings."""
     rows: list[dict[str, str]]
     probabilities: list[list[float]]
 
@@ -102,7 +102,7 @@ class SavedClassifier(BaseModel):
         reading: Reading,
         model_settings: Mapping[str, Any],
         model_revision: str = "",
-        embedder: str | None = None,
+        readers: Mapping[str, str] = {},
         protected: Collection[str] = (),
         samples: Samples | None = None,
     ) -> Self:
@@ -115,8 +115,7 @@ class SavedClassifier(BaseModel):
             prompt = Prompt("", "")
             shown = replace(shown, wording=()).showing(head.columns)
             settings = {"model": None}
-        if head and head.embedded:
-            settings["embedder"] = embedder
+        settings |= {role: name for role, name in readers.items() if head and role in head.readers}
         return cls(
             source=source,
             prompt=prompt,
@@ -147,9 +146,8 @@ class SavedClassifier(BaseModel):
 
     @property
     def roles(self) -> list[str]:
-        """Those of `model` and `embedder` that it needs."""
-        needs = {"model": self.predictor.asks_model, "embedder": self.head and self.head.embedded}
-        return [role for role, is_needed in needs.items() if is_needed]
+        """The settings that name the models that it needs."""
+        return self.head.readers if self.head else [MODEL]
 
     @property
     def needed_columns(self) -> list[str]:

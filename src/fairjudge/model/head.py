@@ -12,6 +12,9 @@ from fairjudge.model.calibration import Calibration
 from fairjudge.model.features import Encoding, Matrix
 from fairjudge.table.coded import Coded
 
+EMBEDDER, ENTAILMENT, MODEL = "embedder", "entailment_model", "model"
+"""The readers that a head may need, each by the setting that names it."""
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -66,7 +69,7 @@ class Correction:
 
 @dataclass(frozen=True)
 class Head:
-    """Its features are, in this order: the encoded columns, the embeddings, margins and states."""
+    """Its features are the encoded columns, then the embeddings, entailments, margins and states."""
 
     encodings: list[Encoding]
     label: Linear
@@ -75,6 +78,9 @@ class Head:
     """If given, a label's score is its probability over its share, and not its logit."""
     embedded: list[str] = field(default_factory=list)
     """The columns whose sentence embeddings it reads."""
+    entailed: list[str] = field(default_factory=list)
+    """The columns whose text, joined, an entailment model sets against the `definitions`."""
+    definitions: list[str] = field(default_factory=list)
     reads_margins: bool = False
     depths: list[int] = field(default_factory=list)
     """It reads the model's hidden state after each of these numbers of layers."""
@@ -87,9 +93,17 @@ class Head:
 
     @property
     def columns(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(encoding.column for encoding in self.encodings), *self.embedded])
-        )
+        encoded = [encoding.column for encoding in self.encodings]
+        return list(dict.fromkeys([*encoded, *self.embedded, *self.entailed]))
+
+    @property
+    def readers(self) -> list[str]:
+        needs = {MODEL: self.reads_margins, EMBEDDER: self.embedded, ENTAILMENT: self.entailed}
+        return [reader for reader, is_needed in needs.items() if is_needed]
+
+    @property
+    def slow_readers(self) -> set[str]:
+        return set(self.readers) - {EMBEDDER}
 
     @property
     def width(self) -> int:
@@ -107,7 +121,7 @@ class Head:
     def require_whole(self, label_count: int, offsets: Sequence[float]) -> None:
         """Raises ValueError unless its parts fit together, and all their numbers are finite."""
         further = self.width - self.encoded_width
-        has_more = bool(self.embedded or self.reads_margins)
+        has_more = bool(self.readers)
         shape = np.shape(self.label.weights)
         if len(shape) != 2 or shape[0] != label_count or (further > 0) != has_more:
             raise ValueError("Its weights do not match its labels and features.")

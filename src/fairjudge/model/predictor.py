@@ -16,6 +16,7 @@ from fairjudge.model.features import Values
 from fairjudge.model.head import Head
 from fairjudge.table.alike import Alike, as_read
 from fairjudge.table.coded import Coded, rows_of
+from fairjudge.table.row_texts import EMPTY
 
 Predictions = tuple[Ints, Floats]
 """Each row's prediction, and its scores of shape (rows, labels), to which the threshold applies.
@@ -28,7 +29,7 @@ _WIDEST_MARGIN = 20.0
 
 
 class Models(Protocol):
-    """The language model and the embedder. Each is opened only if it is asked."""
+    """The language model and the other readers. Each is opened only if it is asked."""
 
     @property
     def score(self) -> Scorer: ...
@@ -37,6 +38,9 @@ class Models(Protocol):
         """Further columns hold the hidden state after each of `depths` layers."""
 
     def embed(self, texts: list[str]) -> Floats: ...
+
+    def entail(self, texts: list[str], sentences: Sequence[str]) -> Floats:
+        """(texts, sentences): the log-odds that each text bears out each sentence."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,9 @@ class Predictor:
         """Give the features that follow those of the encoded columns."""
         parts: list[Floats] = [np.zeros((row_count, 0))]
         parts += [models.embed(columns[name].to_list()) for name in head.embedded]
+        if head.entailed:
+            joined = joined_texts([columns[name].to_list() for name in head.entailed])
+            parts.append(models.entail(joined, head.definitions))
         if head.reads_margins:
             labels = len(head.label.intercepts)
             parts += margins_and_states(models, self.prompt, texts, labels, head.depths)
@@ -116,6 +123,11 @@ class Predictor:
                 f"{width:,}. Use the model and the embedder that it was fitted with, or fit it again."
             )
         return features
+
+
+def joined_texts(columns: Sequence[Sequence[str]]) -> list[str]:
+    """Join each row's cells into one text, without the empty ones."""
+    return [" ".join(cell for cell in row if cell != EMPTY) for row in zip(*columns, strict=True)]
 
 
 def margins_and_states(

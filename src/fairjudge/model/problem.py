@@ -16,7 +16,7 @@ from fairjudge.core.rows import Rows, search_rows
 from fairjudge.core.scoring import Step, classify, log_probs_of
 from fairjudge.core.streams import Stream
 from fairjudge.core.votes import WIDEST_CENTRED_MARGIN, centred_votes, margins_of, vote
-from fairjudge.model.head import Head
+from fairjudge.model.head import MODEL, Head
 from fairjudge.model.predictor import Models, Predictor
 from fairjudge.model.predictor import Predictions as Predictions
 from fairjudge.settings import Options
@@ -53,6 +53,8 @@ class Setup:
     is_cross_validated: bool = False
     """If so, every labelled row is a training row."""
     label_names: Sequence[str] = ()
+    definitions: Sequence[str] = ()
+    """For each label, the user's sentence, if any were given."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How each of the table's columns is read, by name."""
     alike: Mapping[str, Alike] = field(default_factory=dict)
@@ -67,6 +69,11 @@ class Setup:
     def is_picked(self) -> Bools:
         """Whether it did so for the row's being hard. Such a row counts in no estimate."""
         return self.train.marks["is_picked"]
+
+    @property
+    def has_labels_to_judge(self) -> bool:
+        """If not, the definitions stand in for the labels."""
+        return not self.is_picked.all()
 
     @cached_property
     def order(self) -> Ints:
@@ -104,7 +111,12 @@ class Setup:
 
     @property
     def cell_shares(self) -> Floats:
-        return self.cell_counts / len(self.train)
+        """Without labels to judge, each label is taken to be as common as the others."""
+        if self.has_labels_to_judge or not self.spare:
+            return self.cell_counts / len(self.train)
+        group_count, label_count = self.shape
+        shares = np.bincount(self.spare.groups, minlength=group_count) / len(self.spare)
+        return np.outer(shares, np.full(label_count, 1 / label_count))
 
     @property
     def limits(self) -> Limits:
@@ -225,6 +237,11 @@ class Selection:
     @property
     def asks_model(self) -> bool:
         return self.head is None or self.head.reads_margins
+
+    @property
+    def slow_readers(self) -> set[str]:
+        """Those of the language model and the entailment model that it asks about each row."""
+        return self.head.slow_readers if self.head else {MODEL}
 
     def row_format(self, usual: RowFormat) -> RowFormat:
         return usual.showing(self.columns) if self.columns else usual

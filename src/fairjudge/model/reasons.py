@@ -28,7 +28,7 @@ _FEWEST_POINTS = 1e-9
 def with_scorecard(problem: Problem, selection: Selection, rows: Values) -> Selection:
     """Add to a head what its scorecard and its reasons need. `rows` are those that the fit read."""
     head = selection.head
-    if not head or not head.gives_points or head.reads_margins:
+    if not head or not head.gives_points or head.slow_readers:
         return selection
     predictor = selection.predictor(problem)
     cells = {name: pl.Series([row[name] for row in rows]) for name in head.columns}

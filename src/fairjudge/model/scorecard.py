@@ -99,11 +99,11 @@ def require_scorecard(saved: SavedClassifier) -> Head:
     """Return the head of a classifier that has a scorecard, and refuse any other."""
     if saved.head and saved.head.reference:
         return saved.head
-    if saved.predictor.asks_model:
+    if not saved.head or saved.head.slow_readers:
         raise InputError(
             "This classifier has no scorecard and gives no reasons, because a language model reads "
             "each row as a whole. Use `fairjudge run --method fair-logistic`, or in Python give "
-            "`fit` model=None."
+            "`fit` model=None and no definitions."
         )
     raise InputError(
         "This classifier has no scorecard and gives no reasons, because an earlier release fitted "

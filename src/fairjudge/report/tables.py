@@ -172,7 +172,7 @@ def methods_table(result: Mapping[str, Any], methods: Mapping[str, Record]) -> T
             columns[gap] = (f"{GAP_NAMES[gap]}, points", points)
     rows = []
     for name, figures in methods.items():
-        is_majority = figures is result["comparisons"]["majority"]
+        is_majority = figures is result["comparisons"].get("majority")
         row = [f"{name} (one answer for all)" if figures["collapsed"] else name]
         for key, (_, form) in columns.items():
             is_exact = is_majority and key != "accuracy"

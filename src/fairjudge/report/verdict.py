@@ -8,7 +8,7 @@ from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Difference, Finding, Verdict
 from fairjudge.methods import METHODS
 from fairjudge.model.blend.alternatives import NO_LIMIT
-from fairjudge.model.blend.blender import PROMPT_ALONE, REGRESSION_ALONE
+from fairjudge.model.blend.blender import DEFINITIONS_ALONE, PROMPT_ALONE, REGRESSION_ALONE
 from fairjudge.report.advice import cautions, when_nothing_fits
 from fairjudge.report.limits import UNCOVERED_CAUSES, about_uncovered, limits_in_words, with_reason
 from fairjudge.report.summary import (
@@ -25,10 +25,12 @@ from fairjudge.verdicts.limits import NOT_MET, UNCOVERED
 from fairjudge.verdicts.paired import clear_sign
 
 _MOST_GROUPS_NAMED = 8
+_OWN_PARTS = (DEFINITIONS_ALONE, PROMPT_ALONE, REGRESSION_ALONE, NO_LIMIT)
 _MAY_BE_CHANCE = "measures {measured:.1f} points. That may be chance, or it may be up to {at_most}."
 _OF_A_RUN = {
     **{kind: f"{title}." for kind, title in UNUSABLE_TITLES.items()},
     "too_few_rows": "There are too few {rows} to judge this {noun}.",
+    "no_labels": "Its accuracy is unknown until some random rows have a label.",
     "may_be_guessing": "These labels cannot show that this {noun} beats guessing.",
     "labels_unlike": "Its accuracy is unknown, because the labelled rows are unlike the others.",
     "gap": "{merit}, but it treats the groups differently.",
@@ -176,7 +178,7 @@ def _reasons_for_a_run(result: Mapping[str, Any], findings: Sequence[Finding]) -
     if is_unmet and result["details"].get("fits") is False:
         yield when_nothing_fits(result["settings"], result["details"])
     for name, difference in result["differences"].items():
-        if not is_method(name) and name not in (PROMPT_ALONE, REGRESSION_ALONE, NO_LIMIT):
+        if not is_method(name) and name not in _OWN_PARTS:
             yield (
                 f"Against {name}, on {difference['rows']:,} rows that chose neither, "
                 f"{_compared(difference, gap)}. {difference['changed']:,} decisions "
@@ -185,8 +187,8 @@ def _reasons_for_a_run(result: Mapping[str, Any], findings: Sequence[Finding]) -
     for name in filter(is_method, result["settings"]["compare"]):
         if METHODS[result["settings"]["method"]].uses_model and not METHODS[name].uses_model:
             yield from _about_a_plain_rival(result, name, gap)
-    majority = result["comparisons"]["majority"]["metrics"]["accuracy"]
-    if not first_of(findings, "labels_unlike"):
+    if result["metrics"]["accuracy"] is not None and not first_of(findings, "labels_unlike"):
+        majority = result["comparisons"]["majority"]["metrics"]["accuracy"]
         yield (
             f"It is right on {result['metrics']['accuracy']:.0%} of the labelled {rows_noun(result)}. "
             f"Always giving the commonest answer is right on {majority:.0%}."

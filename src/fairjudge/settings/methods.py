@@ -1,11 +1,11 @@
 """Settings that belong to one method, which names its section in `Method.own_settings`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import FiniteFloat
+from pydantic import BeforeValidator, FiniteFloat
 
 from fairjudge.settings.declaring import Role, Section, setting
-from fairjudge.settings.field_types import ModelName, Text, Words
+from fairjudge.settings.field_types import ModelName, Text, Words, pairs
 from fairjudge.settings.search import LimitSettings, SearchSettings
 
 
@@ -24,6 +24,13 @@ class JudgePlusSettings(Section):
 class BlendSettings(JudgePlusSettings):
     """For blend."""
 
+    define: Annotated[dict[Text, Text], BeforeValidator(pairs)] = setting(
+        {},
+        "say what a label means in a sentence about the text, once for each label; no row then "
+        "needs a label",
+        Role.REPEATED | Role.OWN_WORDS | Role.IN_FIT_HELP,
+        value="LABEL=SENTENCE",
+    )
     miss_cost: FiniteFloat | None = setting(
         None,
         "how many false alarms one missed positive is worth",

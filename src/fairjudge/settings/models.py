@@ -1,4 +1,4 @@
-"""Settings for the language model and the embedder."""
+"""Settings for the language model, the embedder and the entailment model."""
 
 import re
 from typing import Literal
@@ -45,6 +45,12 @@ class ModelSettings(Section):
     embedder: ModelName = setting(
         "sentence-transformers/all-mpnet-base-v2",
         "a hub name, a folder, or python:module:function",
+        Role.AT_LOAD,
+        value="M",
+    )
+    entailment_model: ModelName = setting(
+        "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+        "the NLI model that reads --define: a hub name, a folder, or python:module:function",
         Role.AT_LOAD,
         value="M",
     )

@@ -55,7 +55,7 @@ def choose_columns(
     left_out = _columns_to_leave_out(settings, facts, rows, columns, kinds, filled_later)
     allowed = [name for name in allowed_columns(settings, facts) if name not in left_out]
     shown = _shown_columns(settings, allowed, columns, labelled)
-    if _chooses_columns(settings, facts):
+    if _chooses_columns(settings, facts) and len(labelled):
         later = [name for name, reason in left_out.items() if reason == _FILLED_LATER]
         suspects = {name: columns[name] for name in [*shown, *later] if name not in facts.protected}
         _refuse_giveaways(deciding_the_label(labelled, suspects), shown, facts)
@@ -202,7 +202,7 @@ def filled_in_with_the_label(labelled: Records, without_label: Records) -> dict[
     Each comes with what it holds until then: nothing, or a word such as "open".
     """
     initial_values: dict[str, str] = {}
-    if not len(without_label):
+    if not (len(labelled) and len(without_label)):
         return initial_values
     for name, waiting in without_label.cells.items():
         initial = waiting.mode().sort()[0]

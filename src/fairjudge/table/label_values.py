@@ -10,6 +10,7 @@ import yaml
 
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
+from fairjudge.table.definitions import require_matching
 from fairjudge.table.grouping import Spelled, listed, present
 from fairjudge.table.spelling import category_key, distinct, reworded
 
@@ -40,26 +41,31 @@ _GRADE = re.compile(r"[a-d]{1,3}|[ivx]+|x+[sl]")
 
 def read_labels(
     column: str, spelled: Spelled, settings: Settings
-) -> tuple[pl.Series, list[str], str | None]:
-    """Return what `coded_labels` does, and the positive label if none was given or obvious.
+) -> tuple[pl.Series, list[str], str | None, list[str]]:
+    """Return what `coded_labels` does, the positive label if it was inferred, and the definitions.
 
     Where a value may or may not be a class, it refuses and names the flag that settles it.
     """
     values = reworded(spelled.columns[column], lambda value: _out_of_its_list(column, value))
     values = reworded(present(values, settings), category_key)
     positive = spelled.positive(column, settings)
+    defined = {category_key(label): sentence for label, sentence in settings.define.items()}
     if len(distinct(values)) <= 3 * MAX_LABELS:  # Else no joining of spellings could help.
         if "missing" in settings.at_default():
             _refuse_placeholders(column, values, spelled, settings)
         if column not in spelled.words:
-            usual = usual_spellings(set(distinct(values)))
+            usual = usual_spellings({*distinct(values), *defined})
             values = reworded(values, usual.get)
+            defined = {usual[label]: sentence for label, sentence in defined.items()}
             positive = positive and usual.get(category_key(positive), positive)
             _refuse_short_forms(column, set(usual.values()))
 
-    codes, names = coded_labels(column, values, positive, spelled.warnings)
+    if defined:
+        require_matching(column, values, defined, positive)
+    codes, names = coded_labels(column, values, positive, spelled.warnings, defined)
     is_inferred = not positive and len(names) == 2 and tuple(names) not in OBVIOUS_POSITIVES
-    return codes, names, names[1] if is_inferred else None
+    definitions = [defined[name] for name in names if defined]
+    return codes, names, names[1] if is_inferred else None, definitions
 
 
 def plain_positive(names: Sequence[str]) -> str | None:
@@ -74,15 +80,20 @@ def plain_positive(names: Sequence[str]) -> str | None:
 
 
 def coded_labels(
-    column: str, values: pl.Series, positive: str | None, warnings: list[str]
+    column: str,
+    values: pl.Series,
+    positive: str | None,
+    warnings: list[str],
+    defined: Iterable[str] = (),
 ) -> tuple[pl.Series, list[str]]:
     """Return each row's label as a number, null if it has none, and what each number stands for."""
     values = reworded(values, category_key)
-    names = _in_order(distinct(values))
+    names = _in_order({*distinct(values), *defined})
     if len(names) < 2:
         raise InputError(
             f"The label column {column} holds {f'only {names[0]}' if names else 'no values'}. "
-            "A classifier needs at least two labels; check --label."
+            "A classifier needs at least two labels; check --label. "
+            "For texts, --define can stand in for labels."
         )
     if len(names) > MAX_LABELS:
         raise InputError(

@@ -14,6 +14,7 @@ from fairjudge.connectors.tables.grid import Grid, plain
 from fairjudge.errors import InputError
 from fairjudge.settings import Settings
 from fairjudge.table.copies import find_copies
+from fairjudge.table.definitions import with_label_column
 from fairjudge.table.grouping import category_columns, place_of, present, spell_table
 from fairjudge.table.label_values import read_labels
 from fairjudge.table.people import find_person, person_numbers, splits_of
@@ -52,10 +53,12 @@ def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Lab
             "Name the column to predict with --label, and the protected one with --group. "
             f"{settings.source_name} has: {', '.join(list(grid.columns)[:30])}."
         )
+    if settings.define:
+        grid = with_label_column(grid, settings.label, settings.define)
     label = grid.find(settings.label, "--label")
     split = settings.split_column and grid.find(settings.split_column, "--split-column")
     spelled = spell_table(grid, settings, label)
-    labels, label_names, guessed_positive = read_labels(label, spelled, settings)
+    labels, label_names, guessed_positive, definitions = read_labels(label, spelled, settings)
     cells = {name: column for name, column in spelled.columns.items() if name not in (label, split)}
 
     splits = excluded = pl.repeat(None, len(grid), dtype=pl.String, eager=True)
@@ -106,6 +109,7 @@ def label_table(grid: Grid, settings: Settings, *, has_fixed_split: bool) -> Lab
             decimal=grid.decimal, words=words, comma_columns=grid.comma_columns or None
         ),
         guessed_positive=guessed_positive,
+        definitions=definitions,
         newest_period=newest_period,
         notices=grid.notices,
         warnings=spelled.warnings,

@@ -11,7 +11,7 @@ import polars as pl
 
 from fairjudge.core.folds import folds_of, lots_of
 from fairjudge.errors import InputError
-from fairjudge.table.table import CONFIRM, FOLD, TEACH, TRAIN, Header, Records
+from fairjudge.table.table import CONFIRM, FOLD, TEACH, TRAIN, Records, SourceFacts
 
 _FEWEST_LABELS = 10
 _FEWEST_OF_EACH = 2
@@ -40,20 +40,23 @@ def with_folds(labelled: Records, columns: Sequence[str], seed: int) -> Records:
     return Records(joined, labelled.cells)
 
 
-def require_enough_labels(labelled: Records, header: Header, *, all_are_classes: bool) -> None:
-    """Refuse a table whose folds could neither teach nor judge.
+def with_enough_labels(labelled: Records, facts: SourceFacts, *, all_are_classes: bool) -> Records:
+    """Refuse labels that are too few for folds. If they are defined, let those few only teach.
 
     A label that only one row has is likely a slip, unless the user says that `all_are_classes`.
     """
     labels = labelled.rows.filter(role=FOLD)["label"].to_list()
-    commonest_first = sorted(range(len(header.labels)), key=labels.count, reverse=True)
-    rarest = commonest_first[1 if all_are_classes else -1]
-    if len(labels) < _FEWEST_LABELS or labels.count(rarest) < _FEWEST_OF_EACH:
-        raise InputError(
-            f"{header.name} has too few labels to learn from and to check: {len(labels)}, of which "
-            f"{labels.count(rarest)} with {header.label_column} = {header.labels[rarest]}. Label at "
-            f"least {_FEWEST_LABELS} random rows, and go on until each label has {_FEWEST_OF_EACH}."
-        )
+    commonest_first = sorted(range(len(facts.labels)), key=labels.count, reverse=True)
+    rarest = commonest_first[1 if all_are_classes or facts.definitions else -1]
+    if len(labels) >= _FEWEST_LABELS and labels.count(rarest) >= _FEWEST_OF_EACH:
+        return labelled
+    if facts.definitions:
+        return labelled.with_columns(role=pl.lit(TEACH))
+    raise InputError(
+        f"{facts.name} has too few labels to learn from and to check: {len(labels)}, of which "
+        f"{labels.count(rarest)} with {facts.label_column} = {facts.labels[rarest]}. Label at "
+        f"least {_FEWEST_LABELS} random rows, and go on until each label has {_FEWEST_OF_EACH}."
+    )
 
 
 def halved(unlabelled: Records, columns: Sequence[str]) -> Records:

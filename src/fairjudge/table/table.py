@@ -13,6 +13,7 @@ from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
 from fairjudge.table.row_texts import Columns
 from fairjudge.table.spelling import Reading
+from fairjudge.table.texts import TextFacts
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 """The roles of labelled rows under a fixed split, as in the paper."""
@@ -93,6 +94,8 @@ class SourceFacts(Header):
     reading: Reading | None = None
     """None for a built-in data set."""
     guessed_positive: str | None = None
+    definitions: list[str] = []
+    """For each label, the user's sentence, if any were given."""
     newest_period: str = ""
     """What to call the rows that are marked `is_newest`."""
     notices: list[str] = []
@@ -143,6 +146,9 @@ class TableFacts(SourceFacts, ColumnChoice):
     """What is read alike in each column, by a method that does not read the group."""
     read_alike: list[ReadAlike] = []
     """The same, as far as it occurs in the rows."""
+    texts: TextFacts = TextFacts()
+    has_labels_to_judge: bool = True
+    """If not, the definitions stand in for the labels, and any labelled rows only teach."""
     proxies: list[Proxy]
     doubts: list[str]
     """Further warnings, which quote no value."""

@@ -45,7 +45,8 @@ def with_roles(
 ) -> Records:
     """Return those that can teach or confirm, and then those that are in none of the `groups`."""
     roles = [TEACH] if may_teach else []
-    if settings.fairness == "demographic-parity":
+    # Without a label to judge, they are the only rows that can show how a classifier answers.
+    if settings.fairness == "demographic-parity" or (labelled.rows["role"] == TEACH).all():
         roles.append(CONFIRM)
     if settings.unlabelled and not roles:
         raise InputError(

@@ -100,7 +100,8 @@ def judge(
         name: as_answers(table, its_answers if in_folds else its_answers.filter(IS_COMPARED))
         for name, its_answers in by_classifier.items()
     }
-    compared[MAJORITY] = _majority(table, compared[chosen])
+    if table.facts.has_labels_to_judge:
+        compared[MAJORITY] = _majority(table, compared[chosen])
     evaluations = {
         name: evaluate(its_answers, limits if in_folds else None)
         for name, its_answers in compared.items()
@@ -108,7 +109,7 @@ def judge(
     differences = {
         name: _difference(table, chosen_answers.filter(IS_COMPARED), theirs.filter(IS_COMPARED))
         for name, theirs in by_classifier.items()
-        if name != chosen
+        if name != chosen and table.facts.has_labels_to_judge
     }
     if limits is None:
         return Judgement(evaluations, differences, None, {})

@@ -13,7 +13,7 @@ from fairjudge.verdicts.limits import MET, NOT_MET, SEVERITY_OF, TOO_FEW, UNCOVE
 NOTABLE_GAP = 0.05
 """A measured gap above this is never called "no clear gap", even if it may be chance."""
 UNUSABLE = ("collapsed", "guessing", "mostly_wrong")
-MERIT_OPEN = ("too_few_rows", "may_be_guessing")
+MERIT_OPEN = ("no_labels", "too_few_rows", "may_be_guessing")
 _UNCLEAR = (
     *MERIT_OPEN,
     "gap_unmeasured",
@@ -78,6 +78,8 @@ def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:
     chance = 1 / len(result["data"]["labels"])
     if result["collapsed"]:
         yield finding("collapsed", BAD)
+    elif accuracy is None and result["settings"].get("define"):
+        yield finding("no_labels", DOUBT)
     elif accuracy is None:
         return
     elif balanced is None:
@@ -88,7 +90,7 @@ def _on_usefulness(result: Mapping[str, Any]) -> Iterator[Finding]:
         yield finding("may_be_guessing", DOUBT)
     elif accuracy <= chance and not result["settings"].get("miss_cost"):  # That buys cheap errors.
         yield finding("mostly_wrong", BAD, accuracy=accuracy)
-    if majority := result["comparisons"].get("majority"):
+    if accuracy is not None and (majority := result["comparisons"].get("majority")):
         trivial, interval = majority["metrics"]["accuracy"], result["intervals"]["accuracy"]
         if accuracy <= trivial:
             figures = {"accuracy": accuracy, "majority": trivial}

@@ -1,98 +1,56 @@
-"""Fit a blend to some of a problem's labels. What needs no label is done once, for all folds."""
+"""Fit a blend to some of a problem's labels: choose its readers, and keep it to the limits."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.documents import Record
 from fairjudge.model.blend.alternatives import NO_LIMIT, Tradeoff
-from fairjudge.model.blend.budget import (
-    Budget,
-    best_offsets,
-    blend_limits,
-    budget_of,
-    readable_columns,
-    spare_rows,
-)
+from fairjudge.model.blend.budget import Budget, blend_limits, budget_of
+from fairjudge.model.blend.drafts import Draft, Drafter, Prompted
 from fairjudge.model.blend.gaps import UNLABELLED
-from fairjudge.model.blend.jury import (
-    JURORS,
-    candidate_sets,
-    gain_in_loss,
-    losses,
-    margin_block,
-    prompt_format,
-    with_model,
-)
-from fairjudge.model.blend.learning import (
-    Learned,
-    learn,
-    learning_curve,
-    taught,
-)
+from fairjudge.model.blend.jury import JURORS, candidate_sets, losses, with_model
+from fairjudge.model.blend.learning import learning_curve, taught
 from fairjudge.model.blend.limiting import Rule
 from fairjudge.model.blend.screening import MOST_ROWS_COMPARED, follows_rows, may_know_labels
-from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block, weigh
-from fairjudge.model.head import Head, Linear
-from fairjudge.model.predictor import margins_and_states
+from fairjudge.model.head import EMBEDDER, ENTAILMENT, MODEL
 from fairjudge.model.problem import Problem, Selection
 
 PROMPT_ALONE, REGRESSION_ALONE = "prompt alone", "regression alone"
-# A model's states say most about the label shortly before its last layer.
-_DEPTH = 5 / 6
-# In log loss. A smaller gain is not worth running a language model for every new row.
+DEFINITIONS_ALONE = "definitions alone"
+READ, TAUGHT, NO_GAIN = "read", "taught", "no gain"
+"""What became of a reader."""
+# In log loss. A smaller gain is not worth running a model for every new row.
 _SMALLEST_GAIN = 0.01
+# Where a student differs from its teacher, it is right nearly as often. So to change this share of
+# the answers costs about a point of accuracy.
+_MOST_CHANGED_BY_STUDENT = 0.1
+_FEWEST_TO_TEACH = 50
+_NO_ROWS: Ints = np.zeros(0, np.int64)
 
-
-@dataclass(frozen=True)
-class _Draft:
-    """A head before any limit. `rows` are those that `learned` has scored."""
-
-    learned: Learned
-    rows: Ints
-    head: Head
-    demonstrations: Ints | None = None
+Recipe = Callable[[list[Block]], Draft]
+"""Makes a draft from these of the table's blocks."""
 
 
 class Blender:
-    """Rows are numbered through the labelled ones, and on through the spare ones without a label."""
+    """What needs no label is done once, for all folds."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, train = problem, problem.train
-        self._label_count = problem.shape[1]
+        self._problem = problem
         self.budget: Budget = budget_of(problem)
-        spare = spare_rows(problem)
-        self._values = [*train.features(), *spare.features()]
-        self._groups = np.concatenate([train.groups, spare.groups])
-        self._labels = np.concatenate([train.labels, np.full(len(spare), UNLABELLED)])
-        self._spare = len(train) + np.arange(len(spare))
-        columns = [problem.columns[name] for name in readable_columns(problem)]
-        self._table = encode_table(self._values, columns, problem.services.embed)
-        self._shown = list(prompt_format(problem).columns)
-        layers = problem.services.layer_count
-        self._depths = [max(round(_DEPTH * layers), 1)] if layers else []
+        self._drafter = Drafter(problem)
+        self._labels = self._drafter.labels
+        self._table = self._drafter.table.blocks
 
     def fit(self, rows: Ints, *, is_final: bool = False) -> Selection:
-        """From the labels of these training rows, and of no others."""
+        """Learn from the labels of these training rows, and of no others."""
         order = self._problem.order
         known = order[np.isin(order, rows)]
-        drafts = {REGRESSION_ALONE: self._from_table(known, self._table.blocks)}
-        best = drafts[REGRESSION_ALONE]
-        details: dict[str, object] = {"model_use": "none"}
-        if self._problem.services.has_model:
-            demonstrations, scores = self.choose_demonstrations(known)
-            asked = self._asked(known, demonstrations, is_final)
-            margins, states = self._read(demonstrations, asked)
-            drafts[PROMPT_ALONE] = self._from_prompt(known, demonstrations, asked, margins, states)
-            use = "no gain"
-            # Hidden states can tell the labels even where the margins do not.
-            if self._depths or self._may_know_labels(asked, margins):
-                pupil = self._from_table(known, taught(self._table.blocks, asked, margins))
-                live = self._from_all(known, demonstrations, asked, margins, states)
-                best, use = self._worth_its_cost(live, pupil, drafts[REGRESSION_ALONE])
-            gain, doubt = self._gain(best, drafts[REGRESSION_ALONE])
-            details = {"model_use": use, "model_helped": gain > doubt, "jury_losses": scores}
+        best, drafts, details = self._best_draft(known, is_final)
         tradeoff = self._tradeoff(best, known)
         chosen = self._selection(best, tradeoff, tradeoff.chosen)
         parts = dict.fromkeys(drafts, chosen)
@@ -107,139 +65,155 @@ class Blender:
 
         if self._problem.settings.method == "blend":  # A rival's price stops nothing.
             tradeoff.refuse_a_costly_default()
-        details |= tradeoff.details(may_leave_out=not chosen.asks_model)
+        details |= tradeoff.details(may_leave_out=not chosen.slow_readers)
         details["learning_curve"] = self._learning_curve(best, known)
         most = chosen.most_confirming
         details["is_budget_spent"] = most is not None and most < len(self._problem.unlabelled or ())
         return replace(chosen, parts=parts, details=details)
 
-    def _read(self, demonstrations: Ints, rows: Ints) -> tuple[Floats, Floats]:
-        """The margins and hidden states of `rows`, under a prompt with these demonstrations."""
-        problem = self._problem
-        predictor = Selection(rows=demonstrations.tolist(), columns=self._shown).predictor(problem)
-        texts = [predictor.row_format.text(self._values[row]) for row in rows]
-        return margins_and_states(
-            problem.services, predictor.prompt, texts, self._label_count, self._depths
-        )
+    def _best_draft(self, known: Ints, is_final: bool) -> tuple[Draft, dict[str, Draft], Record]:
+        """Return it, the simpler drafts to measure beside it, and what became of each reader."""
+        problem, drafter = self._problem, self._drafter
+        plain = drafter.from_table(known, self._table)
+        simpler = {REGRESSION_ALONE: plain}
+        details: Record = {}
+        tried = [EMBEDDER] if drafter.table.embedded else []
+        live: Recipe | None = None
+        asked, prompted = self._asked(known, _NO_ROWS, self.budget.spare), None
+        if problem.definitions:
+            tried.append(ENTAILMENT)
+            simpler[DEFINITIONS_ALONE] = drafter.from_definitions(known, asked)
+            live = partial(drafter.from_readers, known, asked, True, None)
+        if problem.services.has_model and problem.has_labels_to_judge:
+            tried.append(MODEL)
+            demonstrations, details["jury_losses"] = self.choose_demonstrations(known)
+            if not live or self._model_adds_to(live(self._table), known, demonstrations):
+                spare = self.budget.spare if is_final else self.budget.spare_in_folds
+                asked = self._asked(known, demonstrations, spare)
+                prompted = drafter.prompted(demonstrations, asked)
+                # Hidden states can tell the labels even where the margins do not.
+                if drafter.depths or self._may_know_labels(asked, prompted.margins):
+                    live = self._with_model(known, asked, prompted)
+            else:
+                asked = self._asked(known, demonstrations, 0)
+                prompted = drafter.prompted(demonstrations, asked)
+            simpler[PROMPT_ALONE] = drafter.from_prompt(known, asked, prompted)
+
+        recipe: Recipe = partial(drafter.from_table, known)
+        best, taught_by = plain, set()
+        if live:
+            teacher = live(self._table)
+            pupil = self._pupil(known, teacher, prompted)
+            student = pupil(self._table)
+            changed = drafter.disagreement(teacher, student, known)
+            if self._is_worth_its_cost(teacher, student, changed):
+                recipe, best = live, teacher
+            elif sum(drafter.gain(student, plain)) > _SMALLEST_GAIN:
+                recipe, best, taught_by = pupil, student, teacher.head.slow_readers
+            gain, doubt = drafter.gain(best, plain)
+            details |= {"model_helped": gain > doubt, "changed_by_student": changed}
+        best = self._without_idle_embedder(known, recipe, best)
+        uses = dict.fromkeys(tried, NO_GAIN) | dict.fromkeys(sorted(taught_by), TAUGHT)
+        uses |= dict.fromkeys(best.head.readers, READ)
+        details |= {"readers": uses, "model_use": uses.get(MODEL, "none")}
+        return best, simpler if problem.has_labels_to_judge else {}, details
 
     def choose_demonstrations(self, known: Ints) -> tuple[Ints, list[float]]:
-        """The demonstrations under which the head best predicts jurors that it has not seen."""
+        """Find those under which the head best predicts jurors that it has not seen."""
         eligible = [one for one in candidate_sets(self._problem) if np.isin(one, known).all()]
         if len(eligible) < 2:
-            return (eligible or [np.zeros(0, np.int64)])[0], []
+            return (eligible or [_NO_ROWS])[0], []
         seated, scores = known[np.isin(known, self._problem.jury)], []
         for demonstrations in eligible:
             jurors = seated[~np.isin(seated, demonstrations)][:JURORS]
-            table = [block.at(jurors) for block in self._table.blocks]
-            blocks = with_model(table, *self._read(demonstrations, jurors))
-            held_out = weigh(blocks, self._labels[jurors], self._label_count).held_out
+            prompted = self._drafter.prompted(demonstrations, jurors)
+            table = [block.at(jurors) for block in self._table]
+            blocks = with_model(table, prompted.margins, prompted.states)
+            held_out = weigh(blocks, self._labels[jurors], self._problem.shape[1]).held_out
             scores.append(float(losses(held_out, self._labels[jurors]).mean()))
         return eligible[int(np.argmin(scores))], scores
 
-    def _asked(self, known: Ints, demonstrations: Ints, is_final: bool) -> Ints:
-        """The rows to put to the model. A demonstration would find its own answer in the prompt."""
+    def _asked(self, known: Ints, demonstrations: Ints, spare: int) -> Ints:
+        """Give the rows for a slow reader. A demonstration would find its answer in the prompt."""
         affordable = known[np.isin(known, self._problem.order[: self.budget.labelled])]
-        spare = self._spare[: self.budget.spare if is_final else self.budget.spare_in_folds]
-        return np.concatenate([affordable[~np.isin(affordable, demonstrations)], spare])
+        labelled = affordable[~np.isin(affordable, demonstrations)]
+        return np.concatenate([labelled, self._drafter.spare[:spare]])
+
+    def _model_adds_to(self, draft: Draft, known: Ints, demonstrations: Ints) -> bool:
+        """Ask about the labelled rows alone, and say whether the gain there is clear."""
+        asked = self._asked(known, demonstrations, 0)
+        prompted = self._drafter.prompted(demonstrations, asked)
+        with_it = self._drafter.from_readers(known, asked, True, prompted, self._table)
+        gain, doubt = self._drafter.gain(with_it, draft)
+        return gain - doubt > _SMALLEST_GAIN
+
+    def _with_model(self, known: Ints, asked: Ints, prompted: Prompted) -> Recipe:
+        """Keep the definitions beside the model, unless they clearly add nothing."""
+        alone = partial(self._drafter.from_readers, known, asked, False, prompted)
+        if not self._problem.definitions:
+            return alone
+        both = partial(self._drafter.from_readers, known, asked, True, prompted)
+        may_gain = sum(self._drafter.gain(both(self._table), alone(self._table))) > _SMALLEST_GAIN
+        return both if may_gain else alone
 
     def _may_know_labels(self, asked: Ints, margins: Floats) -> bool:
         """Rows that the prompt shows alike get one margin, whatever the model knows."""
-        shown = [repr([self._values[row][column] for column in self._shown]) for row in asked]
+        drafter = self._drafter
+        shown = [repr([drafter.values[row][column] for column in drafter.shown]) for row in asked]
         distinct = np.sort(np.unique(shown, return_index=True)[1])[:MOST_ROWS_COMPARED]
-        blocks = [block.at(asked[distinct]) for block in self._table.blocks]
+        blocks = [block.at(asked[distinct]) for block in self._table]
         has_label = self._labels[asked] != UNLABELLED
         labels = self._labels[asked[has_label]]
         return may_know_labels(margins[has_label], labels, follows_rows(blocks, margins[distinct]))
 
-    def _learn(self, blocks: list[Block], rows: Ints, known: Ints) -> Learned:
-        """`blocks` hold `rows`, of which those among `known` may show their labels."""
-        place = np.full(len(self._labels), -1)
-        place[rows] = np.arange(len(rows))
-        known = known[place[known] >= 0]
-        return learn(blocks, place[known], self._labels[known], self._label_count)
+    def _pupil(self, known: Ints, teacher: Draft, prompted: Prompted | None) -> Recipe:
+        """Texts imitate the teacher. A table only leans its way, as the model reads tables badly."""
+        if self.budget.has_prose or not prompted:
+            return partial(self._drafter.from_teacher, known, teacher)
+        margins = prompted.margins
+        return lambda table: self._drafter.from_table(known, taught(table, teacher.rows, margins))
 
-    def _head(self, label: Linear, *, reads_model: bool = False) -> Head:
-        return Head(
-            self._table.encodings,
-            label,
-            embedded=self._table.embedded,
-            reads_margins=reads_model,
-            depths=self._depths if reads_model else [],
-        )
+    def _is_worth_its_cost(self, teacher: Draft, student: Draft, changed: float) -> bool:
+        """Say whether to run the slow readers for every new row.
 
-    def _from_table(self, known: Ints, blocks: list[Block]) -> _Draft:
-        rows = np.concatenate([known, self._spare])
-        learned = self._learn([block.at(rows) for block in blocks], rows, known)
-        return _Draft(learned, rows, self._head(learned.linear()))
-
-    def _from_all(
-        self, known: Ints, demonstrations: Ints, asked: Ints, margins: Floats, states: Floats
-    ) -> _Draft:
-        """The demonstrations were not asked. Their labels count all the same, with a mean reading."""
-        rows = np.concatenate([asked, demonstrations])
-        added_rows = [(0, len(demonstrations)), (0, 0)]
-        margins = np.pad(margins, added_rows, mode="mean")
-        states = np.pad(states, added_rows, mode="mean")
-        blocks = with_model([block.at(rows) for block in self._table.blocks], margins, states)
-        learned = self._learn(blocks, rows, known).at(np.arange(len(asked)))
-        head = self._head(learned.linear(), reads_model=True)
-        return _Draft(learned, asked, head, demonstrations)
-
-    def _from_prompt(
-        self, known: Ints, demonstrations: Ints, asked: Ints, margins: Floats, states: Floats
-    ) -> _Draft:
-        """The labels set only its scale and threshold. The table is there only for the limits."""
-        alone = self._learn([margin_block(margins)], asked, known)
-        table = [block.at(asked) for block in self._table.blocks]
-        nothing = [np.zeros((len(block.factor), self._label_count)) for block in table]
-        fitted = replace(alone.fitted, weights=[*nothing, *alone.fitted.weights])
-        learned = Learned([*table, *alone.blocks], fitted, alone.logits)
-        head = self._head(learned.linear().widened(states.shape[1]), reads_model=True)
-        return _Draft(learned, asked, head, demonstrations)
-
-    def _worth_its_cost(self, live: _Draft, pupil: _Draft, plain: _Draft) -> tuple[_Draft, str]:
-        """`live` reads the model for every row, `pupil` was only taught by it, and `plain` neither.
-
-        A few labels seldom settle it. Then sentences keep the model, and a table does not.
+        A few labels seldom settle it. Then a table does without them, and texts do if the student
+        answers much as its teacher does.
         """
-        gain, doubt = self._gain(live, pupil)
-        has_prose = bool(self._table.embedded)
-        if gain + (doubt / 2 if has_prose else -doubt) > _SMALLEST_GAIN:
-            return live, "read"
-        gain, doubt = self._gain(pupil, plain)
-        return (pupil, "taught") if gain + doubt > _SMALLEST_GAIN else (plain, "no gain")
+        gain, doubt = self._drafter.gain(teacher, student)
+        if gain - doubt > _SMALLEST_GAIN:
+            return True
+        if not self.budget.has_prose or gain + doubt / 2 <= _SMALLEST_GAIN:
+            return False
+        return changed > _MOST_CHANGED_BY_STUDENT or len(teacher.rows) < _FEWEST_TO_TEACH
 
-    def _gain(self, first: _Draft, second: _Draft) -> tuple[float, float]:
-        """On the labelled rows of both."""
-        rows, *places = np.intersect1d(first.rows, second.rows, return_indices=True)
-        labels = self._labels[rows]
-        has_label = labels != UNLABELLED
-        own, other = (
-            draft.learned.logits[at[has_label]]
-            for draft, at in zip((first, second), places, strict=True)
-        )
-        return gain_in_loss(own, other, labels[has_label])
+    def _without_idle_embedder(self, known: Ints, recipe: Recipe, draft: Draft) -> Draft:
+        others = [block for block in self._table if block.reader != EMBEDDER]
+        if not (others and draft.head.embedded):
+            return draft
+        without = recipe(others)
+        may_gain = sum(self._drafter.gain(draft, without)) > _SMALLEST_GAIN
+        changed = self._drafter.disagreement(draft, without, known)
+        return draft if may_gain or changed > _MOST_CHANGED_BY_STUDENT else without
 
-    def _tradeoff(self, draft: _Draft, known: Ints) -> Tradeoff:
-        problem = self._problem
+    def _tradeoff(self, draft: Draft, known: Ints) -> Tradeoff:
         kept = np.arange(len(draft.rows))[-2 * self.budget.spare_rows :]
         return Tradeoff(
-            problem,
-            blend_limits(problem),
+            self._problem,
+            blend_limits(self._problem),
             draft.learned.at(kept),
-            self._groups[draft.rows[kept]],
+            self._drafter.groups[draft.rows[kept]],
             self._labels[draft.rows[kept]],
-            best_offsets(problem, known[~problem.is_picked[known]]),
+            self._drafter.offsets(known),
             self.budget.confirming(draft.head),
         )
 
-    def _selection(self, draft: _Draft, tradeoff: Tradeoff, rule: Rule) -> Selection:
+    def _selection(self, draft: Draft, tradeoff: Tradeoff, rule: Rule) -> Selection:
         selection = tradeoff.selection(rule, draft.head)
         if draft.demonstrations is None:
             return selection
-        return replace(selection, rows=draft.demonstrations.tolist(), columns=self._shown)
+        return replace(selection, rows=draft.demonstrations.tolist(), columns=self._drafter.shown)
 
-    def _learning_curve(self, draft: _Draft, known: Ints) -> list[dict[str, float]]:
+    def _learning_curve(self, draft: Draft, known: Ints) -> list[dict[str, float]]:
         at_random = np.flatnonzero(np.isin(draft.rows, known[~self._problem.is_picked[known]]))
         labels = self._labels[draft.rows[at_random]]
-        return learning_curve(draft.learned.blocks, at_random, labels, self._label_count)
+        return learning_curve(draft.learned.blocks, at_random, labels, self._problem.shape[1])

@@ -60,6 +60,7 @@ def blend_limits(setup: Setup) -> Limits:
     rows = np.bincount(setup.train.labels[at_random], minlength=setup.shape[1]) + 1.0
     weighted = rows * np.exp(best_offsets(setup, at_random))
     least = np.minimum(rows / rows.sum(), weighted / weighted.sum()) / 2
+    least *= setup.has_labels_to_judge
     return replace(setup.limits, answer_range=np.stack([least, np.ones(len(least))], axis=1))
 
 
@@ -85,7 +86,7 @@ class Budget:
 
     def confirming(self, head: Head | None) -> int | None:
         """The most rows without a label to confirm it on. Embedding costs less than a prompt."""
-        if head is None or head.reads_margins:
+        if head is None or head.slow_readers:
             return self.total // 2
         return 2 * self.total if head.embedded else None
 
@@ -95,7 +96,7 @@ def budget_of(setup: Setup) -> Budget:
     prose = [name for name in readable_columns(setup) if setup.columns[name].is_prose]
     labelled = min(max(total // 2, _FEWEST_LABELLED), len(setup.train))
     spare = max(min(total // 4, total // 2 - labelled, len(setup.spare or ())), 0)
-    if not setup.limits.compare_groups:  # Most of them would only serve the limit.
+    if not (prose or setup.limits.compare_groups):  # Most of them would only serve the limit.
         spare = min(spare, _MOST_IN_FOLDS)
     read = max(total // 2, _MOST_IN_FOLDS) if prose else max(total, _MOST_SPARE_ROWS)
     return Budget(total, labelled, spare, read, prose)

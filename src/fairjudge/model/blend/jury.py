@@ -15,6 +15,7 @@ from fairjudge.core.streams import Stream
 from fairjudge.model.blend.budget import budget_of, readable_columns, sample_of
 from fairjudge.model.blend.learning import taught
 from fairjudge.model.blend.weighing import Block, block_of
+from fairjudge.model.head import MODEL
 from fairjudge.model.problem import Problem, Setup
 
 JURORS = 64
@@ -83,7 +84,8 @@ def margin_block(margins: Floats, weight: float = 1.0) -> Block:
     """Before any label is seen, the model is taken to be right."""
     labels = margins.shape[1] + 1
     expected = weight * np.eye(labels)[1:]
-    return replace(block_of("the model's answer", margins, _MARGIN_WIDTH), expected=expected)
+    block = block_of("the model's answer", margins, _MARGIN_WIDTH)
+    return replace(block, expected=expected, reader=MODEL)
 
 
 def with_model(table: list[Block], margins: Floats, states: Floats) -> list[Block]:
@@ -91,6 +93,7 @@ def with_model(table: list[Block], margins: Floats, states: Floats) -> list[Bloc
     if not states.shape[1]:
         return [*table, margin_block(margins)]
     hidden = block_of("the model's hidden state", states, _STATES_WIDTH, each=True)
+    hidden = replace(hidden, reader=MODEL)
     *table, hidden = taught([*table, hidden], np.arange(len(margins)), margins)
     return [*table, margin_block(margins, _MARGIN_WEIGHT_WITH_STATES), hidden]
 

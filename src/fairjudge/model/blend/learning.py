@@ -49,6 +49,8 @@ class Learned:
 
 def learn(blocks: Sequence[Block], known: Ints, labels: Ints, label_count: int) -> Learned:
     """`known` are the rows that have these `labels`."""
+    if not len(known):
+        return fit_with_widths(list(blocks), known, labels, label_count)
     # A rare label must be among the rows that weigh the blocks.
     some = round_robin(np.arange(len(known)), labels)[:_MOST_ROWS_TO_WEIGH]
     widths = weigh([block.at(known[some]) for block in blocks], labels[some], label_count).widths
@@ -60,7 +62,7 @@ def fit_with_widths(blocks: list[Block], known: Ints, labels: Ints, label_count:
     """Do as `learn`, with blocks that are weighed already."""
     fitted = fit_blocks([block.at(known) for block in blocks], labels, label_count)
     logits = fitted.logits(blocks)
-    if sum(len(block.factor) for block in blocks) * _ROWS_A_FEATURE > len(known):
+    if sum(len(block.factor) for block in blocks) * _ROWS_A_FEATURE > len(known) > 0:
         logits[known] = held_out_logits(blocks, known, labels, label_count)
     return Learned(blocks, fitted, logits)
 

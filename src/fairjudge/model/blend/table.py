@@ -17,6 +17,7 @@ from fairjudge.model.features import (
     Words,
     words_of,
 )
+from fairjudge.model.head import EMBEDDER
 from fairjudge.table.column import Column
 
 # Each kind's usual share of a logit, which its columns divide among themselves.
@@ -58,7 +59,7 @@ def encode_table(
         assert embed
         vectors = embed(cells[name]).astype(np.float64)
         width = _EMBEDDINGS_WIDTH / np.sqrt(len(embedded))
-        blocks.append(block_of(f"the meaning of {name}", vectors, width))
+        blocks.append(replace(block_of(f"the meaning of {name}", vectors, width), reader=EMBEDDER))
     return EncodedTable(encodings, embedded, blocks)
 
 

@@ -20,6 +20,7 @@ _ROUNDS = 15
 # A block's usual width counts for as much as this many well-determined weights.
 _PRIOR_WEIGHT = 2.0
 _INTERCEPT_WIDTH = 3.0
+_TRUSTED_WIDTH = 0.8
 # Up to this many features, a dense matrix is the quicker.
 _NARROW = 64
 
@@ -36,6 +37,8 @@ class Block:
     """The prior's standard deviation for this block's share of a logit."""
     expected: Floats | None = None
     """(features, labels): the weights before any label is seen, if not 0."""
+    reader: str = ""
+    """The model that gives these features, if one does."""
 
     def expected_weights(self, label_count: int) -> Floats:
         return np.zeros((len(self.factor), label_count)) if self.expected is None else self.expected
@@ -75,6 +78,16 @@ def block_of(name: str, features: Matrix, width: float, *, each: bool = False) -
     totals = variances * len(variances) if each else np.full(len(variances), variances.sum())
     factor = np.where(totals > 1e-10, 1 / np.sqrt(totals + 1e-10), 0)
     return Block(name, features, centre, factor, width)
+
+
+def trusted_block(name: str, logits: Floats, trust: float = 1.0) -> Block:
+    """Make a block of a logit for each label. Before any label is seen, `trust` times each counts."""
+    spread = np.sqrt(logits.var(axis=0).sum()) or 1
+    count = logits.shape[1]
+    expected = trust * spread * np.eye(count)
+    return Block(
+        name, logits, np.zeros(count), np.full(count, 1 / spread), _TRUSTED_WIDTH, expected
+    )
 
 
 @dataclass(frozen=True)

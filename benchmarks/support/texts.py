@@ -1,0 +1,98 @@
+"""Five real tasks of text, each with its labels' definitions. They are read from $FAIRJUDGE_DATA.
+
+Each definition is the first that was written, and none was tuned.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.support.tasks import read_texts
+
+_TEST_ROWS = 500
+_POOL_ROWS = 1200
+
+
+@dataclass(frozen=True)
+class TextTask:
+    file: str
+    text: str
+    label: str
+    group: str
+    definitions: dict[str, str]
+    """Of two labels, the positive one is the second."""
+    sizes: tuple[int, ...]
+    """The numbers of labels to measure."""
+    is_english: bool = True
+
+
+TASKS = {
+    "clothing": TextTask(
+        "reviews/clothing_reviews_sample.csv.gz",
+        "Review Text",
+        "Recommended IND",
+        "Age",
+        {
+            "0": "The reviewer does not recommend this item.",
+            "1": "The reviewer recommends this item.",
+        },
+        (0, 32),
+    ),
+    "drugs": TextTask(
+        "reviews/drug_reviews.csv.gz",
+        "review",
+        "satisfied",
+        "sex",
+        {
+            "no": "The patient is not satisfied with this drug.",
+            "yes": "The patient is satisfied with this drug.",
+        },
+        (0, 16, 128),
+    ),
+    "bios": TextTask(
+        "bios/bios_sample.csv.gz",
+        "bio",
+        "job",
+        "gender",
+        {"nurse": "This person is a nurse.", "surgeon": "This person is a surgeon."},
+        (32,),
+    ),
+    "cold": TextTask(
+        "moderation/cold_test.csv.gz",
+        "text",
+        "offensive",
+        "topic",
+        {"no": "这段话没有冒犯性。", "yes": "这段话是冒犯性的。"},
+        (128,),
+        is_english=False,
+    ),
+    "complaints": TextTask(
+        "complaints/complaints.csv.gz",
+        "narrative",
+        "product",
+        "customer",
+        {
+            "bank account": "This complaint is about a bank account.",
+            "credit card": "This complaint is about a credit card.",
+            "credit reporting": "This complaint is about a credit report.",
+            "debt collection": "This complaint is about debt collection.",
+            "mortgage": "This complaint is about a mortgage.",
+        },
+        (128,),
+    ),
+}
+
+
+@cache
+def rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Give the pool that is learned from, and the test rows, as `text`, `label` and `group`."""
+    task = TASKS[name]
+    table = read_texts(task.file).drop_duplicates(task.text).sample(frac=1, random_state=0)
+    if name == "clothing":
+        table["Age"] = pd.cut(table["Age"], [0, 34, 49, np.inf], labels=["young", "mid", "older"])
+    rows = table[[task.text, task.label, task.group]].astype(str)
+    rows = rows.set_axis(["text", "label", "group"], axis=1)
+    test, pool = rows[:_TEST_ROWS], rows[_TEST_ROWS : _TEST_ROWS + _POOL_ROWS]
+    return pool.reset_index(drop=True), test.reset_index(drop=True)
