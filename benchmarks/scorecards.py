@@ -21,6 +21,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from benchmarks.support import rivals
 from benchmarks.support.draws import (
+    EMBEDDER,
     REPORTED_DRAWS,
     TASKS,
     WORKSPACE,
@@ -50,7 +51,12 @@ _CALIBRATION_BINS = 10
 
 def fairjudge(task: Task, train: Rows, seed: int, model: str | None = None) -> rivals.Predict:
     estimator = FairPromptClassifier(
-        model, fairness=task.fairness, max_gap=task.max_gap, seed=seed, workspace=WORKSPACE
+        model,
+        fairness=task.fairness,
+        max_gap=task.max_gap,
+        seed=seed,
+        embedder=EMBEDDER,
+        workspace=WORKSPACE,
     )
     estimator.fit(train.features, train.labels, sensitive_features=train.groups)
     return estimator.classifier_.predict

@@ -15,6 +15,8 @@ from fairjudge.connectors.datasets.built_in import DATASETS
 
 WORKSPACE = Path("fairjudge-workspace/scorecards")
 """It stores the embeddings, so that each text is embedded once."""
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+"""All contenders read the biographies with it."""
 REPORTED_DRAWS = range(100, 105)
 
 _OTHER_SPOUSE = {"Husband": "Wife", "Wife": "Husband"}

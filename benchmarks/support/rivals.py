@@ -13,10 +13,9 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from benchmarks.support.draws import WORKSPACE, Rows, Task, merged
+from benchmarks.support.draws import EMBEDDER, WORKSPACE, Rows, Task, merged
 from fairjudge.connectors.models.embedders import Embedder
 from fairjudge.connectors.store.workspace import Workspace
-from fairjudge.settings import FIT_DEFAULTS
 
 Predict = Callable[[pd.DataFrame], pd.DataFrame]
 """It gives a `prediction` of 0 or 1 for each row, and perhaps the `probability` of a 1."""
@@ -101,4 +100,4 @@ def _encoder(features: pd.DataFrame) -> Callable[[pd.DataFrame], Any]:
 
 @cache
 def _embedder() -> Embedder:
-    return Embedder(FIT_DEFAULTS["embedder"], "cpu")
+    return Embedder(EMBEDDER, "cpu")

@@ -18,20 +18,21 @@ _POOL_ROWS = 1200
 @dataclass(frozen=True)
 class TextTask:
     file: str
-    text: str
+    texts: list[str]
     label: str
     group: str
     definitions: dict[str, str]
     """Of two labels, the positive one is the second."""
     sizes: tuple[int, ...]
     """The numbers of labels to measure."""
+    max_gap: float = 0.05
     is_english: bool = True
 
 
 TASKS = {
     "clothing": TextTask(
         "reviews/clothing_reviews_sample.csv.gz",
-        "Review Text",
+        ["Title", "Review Text"],
         "Recommended IND",
         "Age",
         {
@@ -42,7 +43,7 @@ TASKS = {
     ),
     "drugs": TextTask(
         "reviews/drug_reviews.csv.gz",
-        "review",
+        ["review"],
         "satisfied",
         "sex",
         {
@@ -53,15 +54,16 @@ TASKS = {
     ),
     "bios": TextTask(
         "bios/bios_sample.csv.gz",
-        "bio",
+        ["bio"],
         "job",
         "gender",
         {"nurse": "This person is a nurse.", "surgeon": "This person is a surgeon."},
         (32,),
+        max_gap=1,
     ),
     "cold": TextTask(
         "moderation/cold_test.csv.gz",
-        "text",
+        ["text"],
         "offensive",
         "topic",
         {"no": "这段话没有冒犯性。", "yes": "这段话是冒犯性的。"},
@@ -70,7 +72,7 @@ TASKS = {
     ),
     "complaints": TextTask(
         "complaints/complaints.csv.gz",
-        "narrative",
+        ["narrative"],
         "product",
         "customer",
         {
@@ -87,12 +89,17 @@ TASKS = {
 
 @cache
 def rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give the pool that is learned from, and the test rows, as `text`, `label` and `group`."""
+    """Give the pool that is learned from, and the test rows, as the texts, `label` and `group`."""
     task = TASKS[name]
-    table = read_texts(task.file).drop_duplicates(task.text).sample(frac=1, random_state=0)
+    table = read_texts(task.file).drop_duplicates(task.texts[-1]).sample(frac=1, random_state=0)
     if name == "clothing":
         table["Age"] = pd.cut(table["Age"], [0, 34, 49, np.inf], labels=["young", "mid", "older"])
-    rows = table[[task.text, task.label, task.group]].astype(str)
-    rows = rows.set_axis(["text", "label", "group"], axis=1)
+    rows = table[task.texts].fillna("")
+    rows = rows.assign(label=table[task.label].astype(str), group=table[task.group].astype(str))
     test, pool = rows[:_TEST_ROWS], rows[_TEST_ROWS : _TEST_ROWS + _POOL_ROWS]
     return pool.reset_index(drop=True), test.reset_index(drop=True)
+
+
+def joined(name: str, rows: pd.DataFrame) -> list[str]:
+    """Give each row as the one text that a rival reads."""
+    return rows[TASKS[name].texts].agg(" ".join, axis=1).str.strip().tolist()

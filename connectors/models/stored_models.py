@@ -1,4 +1,4 @@
-"""A language model and other readers whose answers are stored as they come, and never computed twice."""
+"""Models whose answers are stored as they come, and never computed twice."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

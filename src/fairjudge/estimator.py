@@ -37,7 +37,7 @@ from fairjudge.progress import quiet
 from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import parse
-from fairjudge.settings.field_types import comma_separated, none_or_listed
+from fairjudge.settings.field_types import comma_separated, none_or_listed, pairs
 from fairjudge.table.label_values import (
     OBVIOUS_POSITIVES,
     placeholders_in,
@@ -150,8 +150,12 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         absent = {category_key(value_text(value)) for value in absent}
         is_known = [not pd.isna(v) and category_key(value_text(v)) not in absent for v in y]
         known = y if all(is_known) else pd.Series(y[is_known]).infer_objects().to_numpy()
-        check_classification_targets(known)
-        classes = np.unique(known)
+        if len(known):
+            check_classification_targets(known)
+        seen = {category_key(value_text(value)) for value in known}
+        defined = pairs((self.settings or {}).get("define", {}))
+        unseen = [label for label in defined if category_key(value_text(label)) not in seen]
+        classes = np.unique([*known, *unseen] if unseen else known)
         # A class is read as any cell is, and comes back under that name.
         written = read_frame(pd.DataFrame({"y": classes})).columns["y"].to_pylist()
         names = [category_key(text or "") for text in written]

@@ -8,7 +8,19 @@ import pandas as pd
 DEFINE = {"rude": "This post is rude.", "polite": "This post is polite."}
 _RUDE = ["awful", "stupid", "useless", "pathetic", "clueless", "dreadful"]
 _POLITE = ["lovely", "helpful", "kind", "thoughtful", "welcome", "generous"]
-_FILLER = ["the", "a", "this", "that", "reply", "thread", "post", "today", "again", "about", "really", "quite", "forum", "topic"]
+_FILLER = [
+    "the",
+    "a",
+    "this",
+    "that",
+    "reply",
+    "thread",
+    "post",
+    "today",
+    "again",
+    "about",
+    "quite",
+]
 
 
 def table(rows=600, labels=0, seed=0):

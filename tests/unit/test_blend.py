@@ -18,6 +18,7 @@ from fairjudge.core.folds import FOLDS, folds_of, lots_of
 from fairjudge.fitting.label_next import rows_to_label
 from fairjudge.model.blend import BLEND
 from fairjudge.model.blend.blender import Blender
+from fairjudge.model.blend.drafts import Drafter, Prompted
 from fairjudge.model.blend.jury import gain_in_loss
 from fairjudge.model.blend.learning import learn, taught
 from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
@@ -127,7 +128,8 @@ def test_the_demonstrations_labels_are_not_lost_to_the_head():
     blender, shown, others = Blender(own), own.order[:4], own.order[4:]
     asked = np.concatenate([others, np.arange(16, 116)])
     silent = np.zeros((len(asked), 1))
-    live = blender._from_all(own.order, shown, asked, silent, silent[:, :0])
+    drafter, prompted = Drafter(own), Prompted(shown, silent, silent[:, :0])
+    live = drafter.from_readers(own.order, asked, False, prompted, drafter.table.blocks)
     plain = blender.fit(own.order).head.label
     assert live.head.label.weights[-1][:-1] == pytest.approx(plain.weights[-1], abs=0.02)
     assert len(live.learned.logits) == len(asked)

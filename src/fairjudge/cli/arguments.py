@@ -48,7 +48,9 @@ _FOR_THE_RECORD = (
     _argument("--reason", "TEXT", "why, for the record"),
     _argument("--by", "NAME", "who, for the record (default: your login)"),
 )
-_FIT_PRESET = FIT_DEFAULTS | dict.fromkeys(["model", "dtype", "k", "budget"], "chosen by fit")
+_FIT_PRESET = FIT_DEFAULTS | dict.fromkeys(
+    ["model", "embedder", "dtype", "k", "budget"], "chosen by fit"
+)
 
 COMMANDS = {
     "fit": Command(

@@ -15,6 +15,7 @@ from fairjudge.table.table import TableFacts
 
 _SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M"
 _LARGE_MODEL = "HuggingFaceTB/SmolLM3-3B"
+_EMBEDDER = "intfloat/e5-small-v2"
 _BYTES_FOR_THE_LARGE_MODEL = 12 * 10**9  # A card of 12 GB reports less than 12 GiB.
 _GPU_BUDGET = 20_000
 # A table's head seldom keeps the model, and a few hundred rows teach it what the model knows.
@@ -54,7 +55,7 @@ def with_fit_defaults(
     settings = job.settings
     if settings.defaults != "fit":
         return job
-    chosen: dict[str, Any] = {"k": max(4, len(facts.labels))}
+    chosen: dict[str, Any] = {"k": max(4, len(facts.labels)), "embedder": _EMBEDDER}
     if facts.is_own_table and not settings.prompt:
         is_obvious = tuple(facts.labels) in OBVIOUS_POSITIVES
         chosen["label_words"] = ("no", "yes") if is_obvious else tuple(facts.labels)

@@ -91,7 +91,7 @@ def evaluate(
             problem = replace(
                 problem, jury=_ints(selection.jurors), candidates=_ints(selection.candidates)
             )
-            answered = []
+            answered: list[Answered] = []
             if setup.has_labels_to_judge:
                 fits = _fits_in_folds(problem, job.methods)
                 answered += _answers_in_folds(problem, fits, selection)

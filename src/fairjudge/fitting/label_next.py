@@ -23,6 +23,7 @@ from fairjudge.model.problem import Method, Problem, Selection
 from fairjudge.table.choosing_columns import filled_in_with_the_label
 from fairjudge.table.table import FOLD, TEACH, Records, Table
 
+_FIRST = 60
 _FEWEST = 16
 _MOST = 200
 _ESCAPED = r"^'+([=+@-])"
@@ -129,6 +130,8 @@ def wanted_rows(method: Method, problem: Problem, selection: Selection) -> list[
     rows = rows.at(np.flatnonzero(is_usable))
     if not len(rows):
         return []
+    if not problem.has_labels_to_judge:  # Only random rows can give it a first measure.
+        return [(row_id, False) for row_id in rows.row_ids[:_FIRST].tolist()]
     scores = np.log(method.answers(problem, selection, rows)[1] + 1e-300) + selection.offsets
     chosen, is_picked = rows_to_label(scores, rows.groups, len(problem.train))
     return list(zip(rows.row_ids[chosen].tolist(), is_picked.tolist(), strict=True))

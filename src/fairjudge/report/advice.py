@@ -53,6 +53,8 @@ def next_step(result: Result) -> str:
         return "label a random sample of the rows in place of chosen ones, and fit again."
     if first_of(findings, "unknown_group"):
         return "find out the groups of the rows that have none, and fit again."
+    if first_of(findings, "no_labels"):
+        return f"{label}. That measures its accuracy, and any limit that needs labels."
     if first_of(findings, "may_be_guessing"):
         return f"{label}."
     if limit == MET and not advises_against(result["verdict"], limit):

@@ -42,6 +42,9 @@ def _sentences(confirmation: Confirmation) -> Iterator[str]:
     severity = SEVERITY_OF[confirmation["verdict"]]
     deciding = [finding for finding in findings if finding["severity"] == severity]
     if missing := first_of(deciding, "missing"):
+        if confirmation["accuracy"] is None and missing["figures"]["label"] is not None:
+            yield "This kind of gap shows only on rows with a label, so the limit is open."
+            return
         label = missing["figures"]["label"]
         lack = "is missing" if label is None else f"has no row with label {label}"
         rows = _rows(confirmation).rstrip(",")

@@ -10,7 +10,8 @@ from fairjudge.core.fairness.intervals import wilson_interval
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.methods import METHODS
-from fairjudge.model.blend.blender import REGRESSION_ALONE
+from fairjudge.model.blend.blender import NO_GAIN, READ, REGRESSION_ALONE, TAUGHT
+from fairjudge.model.head import EMBEDDER, ENTAILMENT, MODEL
 from fairjudge.report.limits import (
     UNCOVERED_CAUSES,
     about_column_over_limit,
@@ -49,6 +50,16 @@ _MODEL_USES = {
     "taught": "It needs no model to predict. These labels cannot show that the model helped.",
     "no gain": "The model adds nothing that these labels show, so it needs no model to predict.",
     "none": "No model was given, so it reads only the table.",
+}
+_READERS = {
+    EMBEDDER: "the embedder",
+    ENTAILMENT: "the entailment model",
+    MODEL: "the language model",
+}
+_READER_USES = {
+    READ: "To predict, it needs {}.",
+    TAUGHT: "It learned from {}, which it can do without.",
+    NO_GAIN: "These labels show no gain from {}.",
 }
 _HELPED = "The language model helped to train it, but is not needed to predict."
 
@@ -135,6 +146,8 @@ def about_unmeasured_rates(groups: list[Record], answer: str) -> str:
 def _model_use(result: Mapping[str, Any]) -> str | None:
     """The model is credited with a clear gain in loss or in accuracy, unless the accuracy fell."""
     details = result.get("details", {})
+    if details.get("readers", {}).keys() - {MODEL}:
+        return _about_readers(details["readers"])
     if details.get("model_use") == "taught":
         gain = result["differences"][REGRESSION_ALONE]
         least, _ = gain["intervals"].get("balanced_accuracy", (0, 0))
@@ -142,6 +155,14 @@ def _model_use(result: Mapping[str, Any]) -> str | None:
         if least > 0 or (details.get("model_helped") and has_risen):
             return _HELPED
     return _MODEL_USES.get(details.get("model_use"))
+
+
+def _about_readers(uses: Mapping[str, str]) -> str:
+    sentences = []
+    for use, sentence in _READER_USES.items():
+        if names := [_READERS[reader] for reader in uses if uses[reader] == use]:
+            sentences.append(sentence.format(" and ".join(names)))
+    return " ".join(sentences)
 
 
 def is_audit(result: Mapping[str, Any]) -> bool:

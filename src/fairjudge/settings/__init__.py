@@ -20,7 +20,6 @@ FIT_DEFAULTS: dict[str, Any] = {
     "method": "blend",
     "template": "pattern",
     "hide_group": True,
-    "embedder": "intfloat/e5-small-v2",
     "compare": "none",
 }
 """Those in which `fit` differs from `run`, and that depend on neither table nor machine."""

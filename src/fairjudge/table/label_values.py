@@ -58,7 +58,7 @@ def read_labels(
             values = reworded(values, usual.get)
             defined = {usual[label]: sentence for label, sentence in defined.items()}
             positive = positive and usual.get(category_key(positive), positive)
-            _refuse_short_forms(column, set(usual.values()))
+            _refuse_short_forms(column, set(distinct(values)))
 
     if defined:
         require_matching(column, values, defined, positive)

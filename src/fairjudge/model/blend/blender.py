@@ -27,8 +27,8 @@ READ, TAUGHT, NO_GAIN = "read", "taught", "no gain"
 # In log loss. A smaller gain is not worth running a model for every new row.
 _SMALLEST_GAIN = 0.01
 # Where a student differs from its teacher, it is right nearly as often. So to change this share of
-# the answers costs about a point of accuracy.
-_MOST_CHANGED_BY_STUDENT = 0.1
+# the answers costs about a point and a half of accuracy.
+_MOST_CHANGED_BY_STUDENT = 0.125
 _FEWEST_TO_TEACH = 50
 _NO_ROWS: Ints = np.zeros(0, np.int64)
 
@@ -110,8 +110,10 @@ class Blender:
                 recipe, best = live, teacher
             elif sum(drafter.gain(student, plain)) > _SMALLEST_GAIN:
                 recipe, best, taught_by = pupil, student, teacher.head.slow_readers
+            details["changed_by_student"] = changed
+        if set(tried) - {EMBEDDER}:
             gain, doubt = drafter.gain(best, plain)
-            details |= {"model_helped": gain > doubt, "changed_by_student": changed}
+            details["model_helped"] = gain > doubt
         best = self._without_idle_embedder(known, recipe, best)
         uses = dict.fromkeys(tried, NO_GAIN) | dict.fromkeys(sorted(taught_by), TAUGHT)
         uses |= dict.fromkeys(best.head.readers, READ)

@@ -108,7 +108,8 @@ class Drafter:
         """Let the table imitate the slow readers' share of the teacher's score."""
         pairs = zip(teacher.learned.blocks, teacher.learned.fitted.weights, strict=True)
         slow = [block.logits(own) for block, own in pairs if block.reader in (ENTAILMENT, MODEL)]
-        imitation = imitate(table, teacher.rows, np.sum(slow, axis=0))
+        logits = sum(slow, teacher.learned.fitted.intercepts)
+        imitation = imitate(table, teacher.rows, logits, self.offsets(known))
         rows = np.concatenate([known, self.spare])
         blocks = [block.at(rows) for block in (*table, imitation.block)]
         return self._draft(imitation.folded_into(self._learn(blocks, rows, known)), rows)

@@ -50,7 +50,7 @@ def within_limits(learned: Learned, sample: Sample, goal: Goal, offsets: Floats)
     ends = narrowed_answer_range(goal, len(offsets))
     gains = sample.chances * np.exp(offsets)
     gains /= gains.sum()
-    offsets = _in_range(learned.logits, offsets, ends)
+    offsets = in_range(learned.logits, offsets, ends)
     scores = learned.logits + offsets
     if len(scores) < _FEWEST_ROWS or not goal.limits.compare_groups:
         return Rule(learned, offsets)
@@ -91,7 +91,7 @@ def within_limits(learned: Learned, sample: Sample, goal: Goal, offsets: Floats)
         kept * (learned.fitted.intercepts + offsets) + intercepts - offsets,
     )
     logits = (1 - length) * scores + length * scale * moved - offsets
-    rule = Rule(replace(learned, fitted=fitted, logits=logits), _in_range(logits, offsets, ends))
+    rule = Rule(replace(learned, fitted=fitted, logits=logits), in_range(logits, offsets, ends))
     # Where no useful score keeps the limits, the verdict is left to say that they are not met.
     return rule if _beats_guessing(rule.answers, gains) else Rule(learned, offsets)
 
@@ -166,7 +166,7 @@ def _length(start: Floats, end: Floats, gains: Floats, excess: Excess, ends: Flo
     return length
 
 
-def _in_range(logits: Floats, offsets: Floats, ends: Floats) -> Floats:
+def in_range(logits: Floats, offsets: Floats, ends: Floats) -> Floats:
     """Move the offsets until each answer's share of the rows is as near its `ends` as can be."""
     offsets = offsets.copy()
     for label in [*range(len(offsets))] * len(offsets):

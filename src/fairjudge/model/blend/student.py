@@ -12,10 +12,11 @@ from scipy.linalg import inv
 
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.model.blend.learning import Learned
+from fairjudge.model.blend.limiting import in_range
 from fairjudge.model.blend.weighing import Block, Fitted, trusted_block
 
 # Beside a row's own squared length of 1. So much of a teacher's answer is its own quirk.
-_RIDGE = 3.0
+_RIDGE = 2.0
 _MOST_ROWS = 2000
 
 
@@ -41,25 +42,29 @@ class Imitation:
         )
 
 
-def imitate(blocks: Sequence[Block], rows: Ints, logits: Floats) -> Imitation:
-    """`logits` are the teacher's for these `rows` of the blocks."""
+def imitate(blocks: Sequence[Block], rows: Ints, logits: Floats, offsets: Floats) -> Imitation:
+    """`logits` are the teacher's for these `rows`. With `offsets`, the highest is its answer."""
     rows, logits = rows[-_MOST_ROWS:], logits[-_MOST_ROWS:]
     logits = logits - logits.mean(axis=1, keepdims=True)
     centred = logits - logits.mean(axis=0)
     asked = [block.at(rows) for block in blocks]
-    shares = np.array([block.width**2 for block in blocks])
-    shares /= shares.sum()
+    variances = np.array([block.width**2 for block in blocks])
+    shares = variances / variances.sum()
     kernel = sum(share * block.kernel() for share, block in zip(shares, asked, strict=True))
     inverse = inv(kernel + _RIDGE * np.eye(len(rows)), check_finite=False, assume_a="pos")
     dual = inverse @ centred
     left_out = centred - dual / inverse.diagonal()[:, None]
 
-    # A ridge shrinks towards the mean, and a rare answer would vanish. So the spread is restored.
+    # A ridge shrinks towards the mean, and a rare answer would vanish. So the spread is restored,
+    # and each answer is given as often as the teacher gives it.
     stretch = centred.std() / (left_out.std() + 1e-9)
     weights = [
         stretch * share * block.slopes(dual) for share, block in zip(shares, asked, strict=True)
     ]
-    fitted = Fitted(weights, logits.mean(axis=0) - stretch * left_out.mean(axis=0))
+    rates = np.eye(len(offsets))[(logits + offsets).argmax(axis=1)].mean(axis=0)
+    ends = np.column_stack([rates, rates])
+    intercepts = in_range(stretch * left_out, logits.mean(axis=0) + offsets, ends) - offsets
+    fitted = Fitted(weights, intercepts - intercepts.mean())
     imitated = fitted.logits(blocks)
     imitated[rows] = fitted.intercepts + stretch * left_out
     return Imitation(fitted, trusted_block("the student", imitated))
