@@ -98,9 +98,9 @@ def test_labels_overrule_misleading_definitions_and_an_idle_reader_is_left_out()
 
 def test_a_rare_label_is_not_forced_on_rows():
     frame, truth = posts.table(1500)
-    rare = frame[(truth == "polite") | (np.arange(1500) < 150)]
-    rates = fit(rare).result["confirmation"]["answer_rates"]
-    assert rates[1] == pytest.approx(np.mean(truth[rare.index] == "rude"), abs=0.02)
+    rare = frame[(truth == "polite") | (np.arange(1500) < 90)]
+    answers = Classifier(fit(rare).saved).predict(rare)["answer"]
+    assert (answers == "rude").sum() == pytest.approx(sum(truth[rare.index] == "rude"), abs=3)
 
 
 def test_three_labels():

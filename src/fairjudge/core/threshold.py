@@ -120,6 +120,8 @@ def narrowed_answer_range(goal: Goal, label_count: int) -> Floats:
     ends = goal.limits.answer_range
     if ends is None:
         ends = np.tile([0.0, 1.0], (label_count, 1))
+    elif not ends[:, 0].any():  # No label shows how rare an answer should be.
+        return ends
     room = np.minimum(goal.rate_room * np.sqrt(ends * (1 - ends)), np.diff(ends) / 4)
     narrowed: Floats = np.minimum(ends + room * [1, -1], 0.97)
     return narrowed
