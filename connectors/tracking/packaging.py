@@ -42,18 +42,23 @@ _OUTPUTS = {
 
 def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None:
     """Log the pyfunc model `runs:/RUN_ID/model`."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = save_model(Path(folder), run_id, saved)
+        open_client(workspace).log_artifacts(run_id, str(model), "model")
+
+
+def save_model(folder: Path, run_id: str, saved: SavedClassifier) -> Path:
     import mlflow.pyfunc
 
-    with tempfile.TemporaryDirectory() as temporary, warnings.catch_warnings():
+    data = folder / "classifier"
+    saved.write(data)
+    (data / VERSION_FILE).write_text(json.dumps({"run_id": run_id}))
+    for role in saved.roles:
+        copy_module(saved.model_settings[role], data / CODE_FOLDER)
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="mlflow")
-        data = Path(temporary, "classifier")
-        model = Path(temporary, "model")
-        saved.write(data)
-        (data / VERSION_FILE).write_text(json.dumps({"run_id": run_id}))
-        for role in saved.roles:
-            copy_module(saved.model_settings[role], data / CODE_FOLDER)
         mlflow.pyfunc.save_model(
-            str(model),
+            str(folder / "model"),
             loader_module="fairjudge.pyfunc",
             data_path=str(data),
             model_config=dict.fromkeys([*Settings.names(Role.AT_LOAD), "anyway"]),
@@ -61,7 +66,7 @@ def log_model(workspace: Workspace, run_id: str, saved: SavedClassifier) -> None
             signature=_signature(saved),
             input_example=_example(saved),
         )
-        open_client(workspace).log_artifacts(run_id, str(model), "model")
+    return folder / "model"
 
 
 def _signature(saved: SavedClassifier) -> Any:
