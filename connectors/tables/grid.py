@@ -6,7 +6,7 @@ import json
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,6 +50,7 @@ def cell_too_long(place: str) -> InputError:
     )
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def plain(text: str) -> str:
     """What is left of a name, label or group when letter case and stray spaces are ignored."""
     words = text.replace("\ufeff", "").replace("\u200b", "").split()

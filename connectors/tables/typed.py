@@ -181,17 +181,18 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.Array:
     return column_text(pa.chunked_array(chunks))
 
 
-def column_text(column: pa.ChunkedArray) -> pa.Array:
+def column_text(chunks: pa.ChunkedArray) -> pa.Array:
     """Spell a column's values. Floats lose their `.0` only if all of them are whole."""
-    if pa.types.is_dictionary(column.type):
-        column = pa.chunked_array([pa.array(column.to_pylist())])
+    if pa.types.is_dictionary(chunks.type):
+        chunks = pa.chunked_array([pa.array(chunks.to_pylist())])
+    column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     if pa.types.is_integer(column.type):
-        return column.combine_chunks().cast(pa.string())
+        return column.cast(pa.string())
     if column.type in _TEXT_TYPES:
-        return as_cells(column.cast(pa.string()).combine_chunks())
+        return as_cells(column)
     if pa.types.is_floating(column.type):
         # Through text, so that a 32-bit 0.1 does not become 0.10000000149.
-        coded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+        coded = column.cast(pa.string()).dictionary_encode()
         numbers = list(map(float, coded.dictionary.to_pylist()))
         # pandas holds whole numbers as floats once one is missing.
         whole = all(math.isnan(n) or (n.is_integer() and abs(n) < 2**53) for n in numbers)

@@ -89,7 +89,7 @@ class Column(BaseModel, frozen=True):
     @property
     def empty_words(self) -> set[str]:
         """What an empty cell may hold. A word for a missing value counts, unless the run had it."""
-        return {"", EMPTY, *(word for word in BLANK_WORDS if word not in self.blanks)}
+        return set(BLANK_WORDS).difference(self.blanks) | {"", EMPTY}
 
     @property
     def own_blank(self) -> str:
@@ -110,7 +110,9 @@ class Column(BaseModel, frozen=True):
         return read
 
     def unusual(self, values: Sequence[str]) -> Collection[str]:
-        """Leave out plain numbers that `read` would not touch. Amounts may differ in every row."""
+        """Leave out the known categories and the plain numbers that `read` would not touch."""
+        if not self.plausible:
+            return set(values).difference(self.spellings)
         if not self.number or self.spellings:
             return values
         return {*self.number.not_plain(values), *compress(values, self._is_far(values))}

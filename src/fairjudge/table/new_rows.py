@@ -91,6 +91,8 @@ class NewRows:
 def _changes(column: Column, values: list[str]) -> dict[str, Read]:
     """Mask and respell these values. Return those that change, or that raise a doubt."""
     unusual = set(column.unusual(values)) - _BLANKS
+    if not unusual:
+        return {}
     masks = masks_of(unusual.difference(column.spellings)) if column.is_masked else {}
     read = column.read(list({masks.get(value, value) for value in unusual}))
     changes = {value: read[masks.get(value, value)] for value in unusual}

@@ -1,5 +1,6 @@
 """From text to numbers that keep their order: amounts such as $40,100, and dates."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -19,6 +20,7 @@ _AMOUNT = (
     r"(?P<scale>(?:[kKM]|bn)\b)?\)? ?"
     r"(?P<unit>[\p{L}\p{Sc}%°/][\p{L}\p{Sc}/.,]*[23]?(?: \p{L}+)?)?[)-]?$"
 )
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]+)?")
 _SCALES = {"k": 1e3, "K": 1e3, "M": 1e6, "bn": 1e9}
 _SYMBOLS = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£"}
 
@@ -155,4 +157,7 @@ Parser = NumberParser | DateParser
 
 def numbers_of(cells: pl.Series | Sequence[str], parser: Parser) -> Floats:
     """Return each cell's number, or NaN where it is blank or cannot be read."""
+    has_points = isinstance(parser, NumberParser) and not parser.has_decimal_comma
+    if has_points and isinstance(cells, list) and all(map(_PLAIN_NUMBER.fullmatch, cells)):
+        return np.array(cells, float)  # For a single row, this is many times as fast.
     return parser.parse(pl.Series(cells, dtype=pl.String)).to_numpy()
