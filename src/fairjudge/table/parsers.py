@@ -158,6 +158,7 @@ Parser = NumberParser | DateParser
 def numbers_of(cells: pl.Series | Sequence[str], parser: Parser) -> Floats:
     """Return each cell's number, or NaN where it is blank or cannot be read."""
     has_points = isinstance(parser, NumberParser) and not parser.has_decimal_comma
-    if has_points and isinstance(cells, list) and all(map(_PLAIN_NUMBER.fullmatch, cells)):
+    is_plain = isinstance(cells, list) and all(cells) and all(map(_PLAIN_NUMBER.fullmatch, cells))
+    if has_points and is_plain:
         return np.array(cells, float)  # For a single row, this is many times as fast.
     return parser.parse(pl.Series(cells, dtype=pl.String)).to_numpy()
