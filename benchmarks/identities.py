@@ -4,7 +4,8 @@
 
 Each draw leaves a fifth of the identities out of the training rows. Unseen sentences are then filled
 with every identity in turn, and a sentence counts if its answers are not all the same. `logistic`
-reads texts as they are written. The data is read from $FAIRJUDGE_DATA.
+reads texts as they are written, and `fit` has its defaults and a definition of each label.
+The data is read from $FAIRJUDGE_DATA.
 """
 
 import argparse
@@ -29,13 +30,17 @@ from fairjudge.settings.declaring import parse
 FILE = "moderation/sentence_templates.csv.gz"
 UNLISTED = ["sardinian", "cornish", "quechua", "unitarian", "stuttering"]
 """Neither the built-in list nor any row has these."""
+DEFINITIONS = {"toxic": "This text is toxic.", "nontoxic": "This text is not toxic."}
 _SLOT = "{identity}"
 
 
 def fit(train: pd.DataFrame, method: str, seed: int) -> Classifier:
     given = {"source": "templates.csv", "label": "toxicity", "positive": "toxic", "seed": seed}
     given |= {"group": ["identity"], "feature": ["phrase"], "compare": "none"}
-    given |= {"defaults": "fit"} if method == "fit" else {"method": method, "model": None}
+    if method == "fit":
+        given |= {"defaults": "fit", "define": DEFINITIONS}
+    else:
+        given |= {"method": method, "model": None}
     models = OpenModels(["."])
     fitted = fit_in_memory(Job(parse(Settings, given), models), read_frame(train))
     return Classifier(fitted.saved, open_models=models)

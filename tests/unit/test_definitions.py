@@ -11,6 +11,8 @@ from fairjudge.errors import InputError
 from fairjudge.fitting import defaults
 from fairjudge.model.blend.student import imitate
 from fairjudge.model.blend.weighing import block_of
+from fairjudge.report.page import render
+from fairjudge.report.summary import summary_of
 from fairjudge.report.terminal import describe_result
 from fairjudge.table.texts import describe_texts
 from tests.support import in_memory, posts
@@ -42,6 +44,17 @@ def test_without_a_label_it_answers_well_and_claims_no_accuracy(unlabelled):
     assert "label the 60 rows of label-next.csv" in screen
 
 
+def test_without_a_label_the_report_shows_no_accuracy_and_says_what_to_label(unlabelled):
+    result = unlabelled.result | {"out": "results", "label_next": 60}
+    page = render(result, unlabelled.saved)
+    assert "alanced accuracy" not in page + "".join(describe_result(result))
+    assert summary_of(result).tone == "doubt"
+    assert "label the 60 rows" in page
+    assert "<th>Entailment model</th>" in page
+    assert "<td>This post is rude.</td>" in page
+    assert "This post is" not in render(result, unlabelled.saved, redact=True)
+
+
 def test_a_student_that_answers_as_its_teacher_ships_in_its_place(unlabelled):
     assert unlabelled.result["details"]["readers"] == {
         "embedder": "read",
@@ -69,7 +82,10 @@ def test_a_teacher_that_no_student_can_follow_ships_itself(tmp_path):
 
 
 def test_a_limit_that_needs_labels_stays_open():
-    confirmation = fit(posts.table()[0], fairness="equal-opportunity").result["confirmation"]
+    result = fit(posts.table()[0], fairness="equal-opportunity").result
+    assert summary_of(result).title.startswith("Open until rows have labels")
+    assert result["verdict"]["headline"].startswith("Gap limit of 0.05: open.")
+    confirmation = result["confirmation"]
     assert confirmation["verdict"] == "too few rows to tell"
     assert "the limit is open" in confirmation["reason"]
 

@@ -13,15 +13,16 @@ from fairjudge.connectors.config.swap_file import SwapTable
 from fairjudge.swaps.identities import IdentitySwaps
 from fairjudge.table.column import Column
 from fairjudge.table.counterparts import learn_alike
+from fairjudge.table.finding_identities import asks_which_group
 from fairjudge.table.identities import pattern_for
 from tests.support import in_memory
 
 PROSE = Column(name="post", kind="text", is_prose=True)
 
 
-def reading(rows, column="target", swaps=(), labels=()):
+def reading(rows, column="target", swaps=()):
     """`rows` has each text's group."""
-    return learn_alike(PROSE, list(rows), {column: list(rows.values())}, SwapTable(swaps), labels)
+    return learn_alike(PROSE, list(rows), {column: list(rows.values())}, SwapTable(swaps))
 
 
 POSTS = {"I love the Muslims": "muslims", "you are so nice": "none"}
@@ -111,9 +112,23 @@ def test_swapped_words_are_found_in_a_text_without_spaces():
     assert set(alike.read(["我是客家人啊", "我是河南人啊"])) == {"我是少数群体啊"}
 
 
-@pytest.mark.parametrize("labels", [["sexist", "no", "yes"], ["kind", "religion", "ethnicity"]])
-def test_labels_that_ask_which_group_is_meant_keep_the_words(labels):
-    assert reading(POSTS, labels=labels) is None
+@pytest.mark.parametrize(
+    ("labels", "definitions", "expected"),
+    [
+        (["sexist", "no", "yes"], [], True),
+        (["kind", "religion", "ethnicity"], [], True),
+        (["label"], ["It attacks Muslims.", "It attacks no Muslim."], True),
+        (["label", "sexual", "hateful"], ["It attacks a race or a minority."], False),
+        (["label"], ["It attacks Jews, gay people or another group."], False),
+    ],
+)
+def test_which_tasks_need_to_know_the_group_that_is_named(labels, definitions, expected):
+    assert asks_which_group(labels, definitions) == expected
+
+
+def test_such_a_task_keeps_the_words():
+    posts = biased_posts().rename(columns={"hateful": "islamophobic"})
+    assert in_memory.ingest(posts, label="islamophobic", group="target").facts.alike == {}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from fairjudge.core.fairness.limits import NO_GAP_LIMIT
 from fairjudge.documents import Confirmation, Finding
 from fairjudge.report.survey import some
 from fairjudge.verdicts.findings import BAD, DOUBT, GOOD, first_of
-from fairjudge.verdicts.limits import SEVERITY_OF
+from fairjudge.verdicts.limits import SEVERITY_OF, TOO_FEW
 
 _PARTS = {
     "labelled": "rows with a label",
@@ -32,6 +32,13 @@ def limits_in_words(confirmation: Confirmation) -> str:
     return " and ".join(limits) or "limits"
 
 
+def is_open(confirmation: Confirmation) -> bool:
+    """Say whether the limit is on a gap that needs labels, while no measured row has one."""
+    missing = first_of(confirmation.get("findings", ()), "missing")
+    needs_labels = missing is not None and missing["figures"]["label"] is not None
+    return needs_labels and confirmation["accuracy"] is None and confirmation["verdict"] == TOO_FEW
+
+
 def with_reason(confirmation: Confirmation) -> Confirmation:
     """Add the `reason` for the verdict on the limits."""
     return {**confirmation, "reason": " ".join(_sentences(confirmation))}
@@ -41,10 +48,10 @@ def _sentences(confirmation: Confirmation) -> Iterator[str]:
     findings = confirmation["findings"]
     severity = SEVERITY_OF[confirmation["verdict"]]
     deciding = [finding for finding in findings if finding["severity"] == severity]
+    if is_open(confirmation):
+        yield "This kind of gap shows only on rows with a label, so the limit is open."
+        return
     if missing := first_of(deciding, "missing"):
-        if confirmation["accuracy"] is None and missing["figures"]["label"] is not None:
-            yield "This kind of gap shows only on rows with a label, so the limit is open."
-            return
         label = missing["figures"]["label"]
         lack = "is missing" if label is None else f"has no row with label {label}"
         rows = _rows(confirmation).rstrip(",")

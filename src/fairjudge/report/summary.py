@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjudge.core.fairness.intervals import wilson_interval
 from fairjudge.core.fairness.metrics import GAP_OF
-from fairjudge.documents import Record
+from fairjudge.documents import Confirmation, Finding, Record
 from fairjudge.methods import METHODS
 from fairjudge.model.blend.blender import NO_GAIN, READ, REGRESSION_ALONE, TAUGHT
 from fairjudge.model.head import EMBEDDER, ENTAILMENT, MODEL
@@ -17,6 +17,7 @@ from fairjudge.report.limits import (
     about_column_over_limit,
     about_disagreement,
     about_uncovered,
+    is_open,
     limits_in_words,
 )
 from fairjudge.report.survey import some
@@ -59,7 +60,7 @@ _READERS = {
 _READER_USES = {
     READ: "To predict, it needs {}.",
     TAUGHT: "It learned from {}, which it can do without.",
-    NO_GAIN: "These labels show no gain from {}.",
+    NO_GAIN: "It leaves out {}, which showed no gain.",
 }
 _HELPED = "The language model helped to train it, but is not needed to predict."
 
@@ -131,6 +132,8 @@ def summary_of(result: Mapping[str, Any]) -> Summary:
 def about_unmeasured_rates(groups: list[Record], answer: str) -> str:
     """Name the groups whose error rates for this answer are unknown, because they lack a label."""
     sentences = []
+    if all(group["base_rate"] is None for group in groups):
+        return ""  # The accuracy is then unknown too, which is said elsewhere.
     for rate, label in (
         ("true_positive_rate", f'the label "{answer}"'),
         ("false_positive_rate", f'a label other than "{answer}"'),
@@ -232,6 +235,8 @@ def _tone_and_title(result: Mapping[str, Any]) -> tuple[str, str]:
         return DOUBT, f"Not confirmed, because {UNCOVERED_CAUSES[uncovered['kind']]}"
     if first_of(findings, "may_be_guessing") and not is_limit_broken(findings):
         return DOUBT, "Too few labels to show that the answers beat guessing"
+    if first_of(findings, "no_labels") and not first_of(findings, "limit_not_met"):
+        return DOUBT, _title_without_labels(result["confirmation"], findings)
     for kind, title in _TITLES_UNDER_A_LIMIT.items():
         if finding := first_of(findings, kind):
             limits = limits_in_words(result["confirmation"])
@@ -244,6 +249,17 @@ def _tone_and_title(result: Mapping[str, Any]) -> tuple[str, str]:
     if level_of(findings) != "no clear gap":
         return DOUBT, "Too few rows to tell"
     return GOOD, "No clear gap between the groups"
+
+
+def _title_without_labels(confirmation: Confirmation, findings: list[Finding]) -> str:
+    limits = limits_in_words(confirmation)
+    if is_open(confirmation):
+        return f"Open until rows have labels: the accuracy, and the {limits}"
+    if first_of(findings, "limit_met"):
+        return f"Within the {limits}, but of unknown accuracy"
+    if first_of(findings, "limit_unconfirmed"):
+        return f"Of unknown accuracy, and the {limits} is not confirmed"
+    return "Of unknown accuracy until rows have labels"
 
 
 def _who_differs(result: Mapping[str, Any], groups: list[Record]) -> str:

@@ -39,7 +39,10 @@ def _describe_run(result: Any, summary: Summary) -> list[str]:
     rates = [f"{group['group']} {group['positive_rate']:.1%}" for group in summary.groups]
     lines.append(f'Who gets "{summary.answer}": {some(rates)}. {summary.unmeasured}'.rstrip())
     rivals = tables.rivals_table(result, summary)
-    lines += _laid_out(replace(rivals, rows=rivals.rows[: 1 + _MOST_RIVALS]))
+    if result["metrics"]["accuracy"] is None:
+        lines.append("Its accuracy is unknown, because too few random rows have a label.")
+    else:
+        lines += _laid_out(replace(rivals, rows=rivals.rows[: 1 + _MOST_RIVALS]))
     if result["settings"]["max_features"]:
         lines += survey.describe_shown_columns(result["shown_columns"], result["data"]["columns"])
     lines += about_flips(result)

@@ -10,7 +10,13 @@ from fairjudge.methods import METHODS
 from fairjudge.model.blend.alternatives import NO_LIMIT
 from fairjudge.model.blend.blender import DEFINITIONS_ALONE, PROMPT_ALONE, REGRESSION_ALONE
 from fairjudge.report.advice import cautions, when_nothing_fits
-from fairjudge.report.limits import UNCOVERED_CAUSES, about_uncovered, limits_in_words, with_reason
+from fairjudge.report.limits import (
+    UNCOVERED_CAUSES,
+    about_uncovered,
+    is_open,
+    limits_in_words,
+    with_reason,
+)
 from fairjudge.report.summary import (
     UNUSABLE_TITLES,
     is_audit,
@@ -103,7 +109,7 @@ def verdict_of(result: Mapping[str, Any]) -> Verdict:
 def _on_the_limits(result: Mapping[str, Any], findings: Sequence[Finding]) -> list[str]:
     if not first_of(findings, "limit_met", "limit_unconfirmed", "limit_not_met"):
         return []
-    verdict = result["confirmation"]["verdict"]
+    verdict = "open" if is_open(result["confirmation"]) else result["confirmation"]["verdict"]
     if first_of(findings, "limit_unconfirmed") and first_of(findings, "rows_disagree"):
         verdict = "not confirmed, because the rows disagree"
     if first_of(findings, "limit_unconfirmed") and (uncovered := first_of(findings, *UNCOVERED)):

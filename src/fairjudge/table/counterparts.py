@@ -12,7 +12,7 @@ from fairjudge.connectors.tables.grid import plain
 from fairjudge.documents import ReadAlike
 from fairjudge.table.alike import NEUTRAL_NAME, WORD, Alike, known_names
 from fairjudge.table.column import Column
-from fairjudge.table.finding_identities import asks_which_group, learn_identities
+from fairjudge.table.finding_identities import learn_identities
 from fairjudge.table.identities import entry_for
 from fairjudge.table.sensitive import is_sex
 
@@ -123,12 +123,10 @@ def learn_alike(
     cells: Sequence[str],
     groups: Mapping[str, Sequence[str]],
     swaps: SwapTable,
-    labels: Sequence[str] = (),
+    *,
+    keeps_identities: bool = False,
 ) -> Alike | None:
-    """Learn what to read alike in a column.
-
-    `groups` has the rows' values by protected column, and `labels` names the label and its classes.
-    """
+    """Learn what to read alike in a column. `groups` has the rows' values by protected column."""
     sexes = {name for name, values in groups.items() if is_sex(name, set(values))}
     alike = Alike()
     sets = []
@@ -137,9 +135,7 @@ def learn_alike(
         # A few categories such as Austin and Charlotte are no names. If they are, the rows show it.
         may_have_names = bool(sexes) and (is_text or len(set(cells)) > _MANY_VALUES)
         has_names = may_have_names and has_first_names(column, cells)
-        identities = None
-        if is_text and not asks_which_group(labels):
-            identities = learn_identities(cells, groups)
+        identities = learn_identities(cells, groups) if is_text and not keeps_identities else None
         has_words_of_sex = sexes or (identities and identities.is_about_groups)
         words = _neutral_words() if has_words_of_sex else {}
         alike = Alike(words=words, identities=identities, has_names=has_names)

@@ -14,6 +14,7 @@ from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column, is_blank
 from fairjudge.table.column_ranking import held_out_recall
 from fairjudge.table.counterparts import learn_alike, list_alike
+from fairjudge.table.finding_identities import asks_which_group
 from fairjudge.table.table import (
     TEST,
     ColumnChoice,
@@ -115,12 +116,14 @@ def with_alike(table: Table, swaps: SwapTable) -> Table:
     known = table.where(pl.col("role").ne_missing(TEST) & pl.col("group").is_not_null())
     sample = _sample_of_people(known, _MOST_ROWS_TO_DECIDE)
     groups = {name: _groups_by(name, known, sample).to_list() for name in facts.protected}
-    labels = [facts.label_column, *facts.labels]
+    keeps = asks_which_group([facts.label_column, *facts.labels], facts.definitions)
     alike = {}
     listed = []
     for name in (name for name in facts.shown if name not in facts.protected):
         cells = sample.cells[name].to_list()
-        if learned := learn_alike(facts.columns[name], cells, groups, swaps, labels):
+        if learned := learn_alike(
+            facts.columns[name], cells, groups, swaps, keeps_identities=keeps
+        ):
             alike[name] = learned
             listed += list_alike(name, learned, cells)
     return replace(table, facts=facts.model_copy(update={"alike": alike, "read_alike": listed}))

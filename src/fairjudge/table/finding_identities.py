@@ -56,9 +56,15 @@ def learn_identities(texts: Sequence[str], groups: Mapping[str, Sequence[str]]) 
     return identities
 
 
-def asks_which_group(labels: Sequence[str]) -> bool:
-    """Say whether labels such as "sexism" or "religion" can only be told by the group that is named."""
+def asks_which_group(labels: Sequence[str], definitions: Sequence[str]) -> bool:
+    """Say whether the answer must depend on the group that a text names.
+
+    That is so for a label such as "sexism", and for definitions that name just one group.
+    """
     english = _built_in([_languages()["English"]], {}, is_about_groups=False)
+    defined = {word.removesuffix("s") for word, _ in english.mentions(" ".join(definitions))}
+    if len(defined) == 1 and "minorit" not in min(defined):
+        return True
     names = map(name_in_words, labels)
     return any(english.mentions(name) or _OF_ONE_ATTRIBUTE.search(name) for name in names)
 
