@@ -16,6 +16,7 @@ from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.tracking import registry
+from fairjudge.connectors.tracking.comparing import mark_runs
 from fairjudge.connectors.tracking.registry import finish_release, release_lock
 from fairjudge.documents import Record
 from fairjudge.errors import InputError
@@ -66,6 +67,7 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
     workspace = job.workspace
     with release_lock(workspace):
         finish_release(workspace, job.name)
+        mark_runs(workspace, job.name)
     champion = registry.find_champion(workspace, job.name)
     saved = registry.classifier_of(workspace, champion) if champion else None
     versions = registry.versions_of(workspace, job.name)

@@ -9,5 +9,9 @@ SELECT
     try_cast(settings::JSON ->> 'seed' AS BIGINT) AS seed,
     (settings::JSON ->> 'k')::INTEGER AS k,
     verdict::VARCHAR AS verdict,
-    gap_verdict::VARCHAR AS gap_verdict
+    gap_verdict::VARCHAR AS gap_verdict,
+    task::VARCHAR AS task,
+    version::INTEGER AS version,
+    gate_decision::VARCHAR AS gate_decision,
+    coalesce(is_champion::BOOLEAN, false) AS is_champion
 FROM records ORDER BY finished;

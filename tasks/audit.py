@@ -18,7 +18,7 @@ from fairjudge.connectors.store.files import write_text
 from fairjudge.connectors.store.run_folder import AUDIT_FILES, require_safe_to_write
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_table
-from fairjudge.connectors.tracking.entries import audit_entry, audit_metrics, common_params
+from fairjudge.connectors.tracking.entries import audit_metrics, common_entry, common_params
 from fairjudge.errors import InputError
 from fairjudge.fitting.job import name_of
 from fairjudge.report.page import render_audit
@@ -91,7 +91,7 @@ def record_audit(
         deliver(workspace, result, folder, common_params(result), audit_metrics(result))
     for name, table in tables.items():
         workspace.write(name, table)
-    publish(workspace, audit_entry(result), list(tables), is_audit=True)
+    publish(workspace, common_entry(result), list(tables), is_audit=True)
 
     show_table("groups", result["groups"])
     if result["limit_broken"] and result["confirmation"]:

@@ -26,8 +26,14 @@ from fairjudge.connectors.store.run_folder import (
 from fairjudge.connectors.store.workspace import TableRef, Workspace
 from fairjudge.connectors.tables.export import write_rows, write_table
 from fairjudge.connectors.tracking import entries
+from fairjudge.connectors.tracking.comparing import mark_runs
 from fairjudge.connectors.tracking.packaging import log_model
-from fairjudge.connectors.tracking.registry import LONGEST_PROMPT, register, registry_template
+from fairjudge.connectors.tracking.registry import (
+    LONGEST_PROMPT,
+    register,
+    registry_template,
+    release_lock,
+)
 from fairjudge.connectors.tracking.runs import log_run
 from fairjudge.core.prompts import ROW_SLOT
 from fairjudge.documents import Audit, Record, Result
@@ -103,6 +109,9 @@ def record(job: Job, run: Run, cell: entries.CellOfStudy | None = None) -> Place
         params = entries.mlflow_params(result)
         deliver(workspace, result, folder, params, entries.mlflow_metrics(result))
     publish(workspace, entries.catalog_entry(result, cell), _tables(job, run))
+    if result["registry"]:
+        with release_lock(workspace):
+            mark_runs(workspace, job.name)
 
     judged = as_judged(result)
     methods = {settings.method: judged, **judged["comparisons"]}

@@ -4,10 +4,11 @@ import json
 from dataclasses import asdict
 
 from fairjudge.addresses import place_of
-from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_table
+from fairjudge.connectors.orchestration.artifacts import emit_task_event, show_link, show_table
 from fairjudge.connectors.store.run_folder import write_into
 from fairjudge.connectors.tracking import registry
-from fairjudge.connectors.tracking.runs import log_run, rename_run
+from fairjudge.connectors.tracking.comparing import mark_runs, task_pages
+from fairjudge.connectors.tracking.runs import log_run
 from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
@@ -53,6 +54,7 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
     with registry.release_lock(job.workspace):
         decision, reason = _release(job, run, finding["severity"] == GOOD, reason)
         live = registry.find_champion(job.workspace, job.name)
+        mark_runs(job.workspace, job.name)
     outcome = {
         "name": job.name,
         "decision": decision,
@@ -117,7 +119,8 @@ def _announce(job: Job, run_id: str, outcome: Record) -> None:
     metrics = [(f"gate/{side['role']}_{name}", side[name], 0) for side in sides for name in figures]
     tags = {registry.DECISION: outcome["decision"], registry.REASON: outcome["reason"]}
     log_run(job.workspace, run_id, tags=tags, metrics=metrics)
-    rename_run(job.workspace, run_id, f"{{}} ({outcome['decision']})")
+    if page := task_pages(job.workspace).get(job.name):
+        show_link("mlflow-task", "Compare this task's runs in MLflow", page)
     show_table("gate", sides, ("role", "live", "version", *figures, "verdict"))
     if outcome["champion"] and breaks_limit(outcome["champion"]):
         emit_task_event(GAP_EVENT, job.name, outcome["champion"] | {"replaced": sides[0]["live"]})

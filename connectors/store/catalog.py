@@ -3,7 +3,7 @@
 import glob
 import sqlite3
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
@@ -37,6 +37,19 @@ def publish(
     record = {"run": run, "tables": {t.name: t.file for t in tables}, "is_audit": is_audit}
     write_json(workspace.records / f"{run['run_id']}.json", record)
     rebuild(workspace)
+
+
+def amend(workspace: Workspace, facts_by_run: Mapping[str, Record]) -> None:
+    """Change what is recorded of some runs, and rebuild the catalog if that is news."""
+    changed = False
+    for run_id, facts in facts_by_run.items():
+        file = workspace.records / f"{run_id}.json"
+        record = read_json_if_whole(file)
+        if record and not facts.items() <= record["run"].items():
+            write_json(file, record | {"run": record["run"] | facts})
+            changed = True
+    if changed:
+        rebuild(workspace)
 
 
 def read_records(workspace: WorkspacePaths) -> list[Record]:

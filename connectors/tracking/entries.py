@@ -22,33 +22,33 @@ class CellOfStudy:
 
 
 def catalog_entry(result: Result, cell: CellOfStudy | None) -> Record:
+    registered = result["registry"] or {}
     return {
+        **common_entry(result),
+        "task": registered.get("name"),
+        "version": registered.get("version"),
+        "gate_decision": None,
+        "is_champion": False,
         "study": cell and cell.study,
         "study_run_id": cell and cell.study_run_id,
         "title": cell and cell.title,
-        **verdicts(result),
-        "run_id": result["mlflow_run_id"],
-        "source": result["settings"]["source"],
         "method": result["settings"]["method"],
         "model": result["model"]["name"],
         "model_revision": result["model"]["revision"],
-        "data_digest": result["data"]["digest"],
-        "settings": json.dumps(result["settings"]),
-        "out": result["out"],
         "prompts_scored": result["cost"]["prompts_scored"],
         "tokens_computed": result["cost"]["tokens_computed"],
         "seconds": result["cost"]["seconds"],
     }
 
 
-def audit_entry(audit: Audit) -> Record:
+def common_entry(result: Result | Audit) -> Record:
     return {
-        "run_id": audit["mlflow_run_id"],
-        "source": audit["settings"]["source"],
-        "data_digest": audit["data"]["digest"],
-        "settings": json.dumps(audit["settings"]),
-        "out": audit["out"],
-        **verdicts(audit),
+        "run_id": result["mlflow_run_id"],
+        "source": result["settings"]["source"],
+        "data_digest": result["data"]["digest"],
+        "settings": json.dumps(result["settings"]),
+        "out": result["out"],
+        **verdicts(result),
     }
 
 

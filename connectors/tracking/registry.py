@@ -12,7 +12,7 @@ from fairjudge.clock import now
 from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.packaging import VERSION_FILE
-from fairjudge.connectors.tracking.runs import open_client, rename_run
+from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.core.prompts import ROW_SLOT, Prompt
 from fairjudge.documents import Record
 from fairjudge.model.file import CLASSIFIER_FILE, SavedClassifier
@@ -72,6 +72,7 @@ def register(
     from mlflow.exceptions import MlflowException
 
     client = open_client(workspace)
+    run = client.get_run(run_id).info
     model_name = f"{name}-model"
     with lock_at(workspace.lock_file("registry")):
         # `register_prompt` and the calls that link one would also open a store in the current folder.
@@ -84,7 +85,7 @@ def register(
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
-        source = f"{client.get_run(run_id).info.artifact_uri}/model"
+        source = f"{run.artifact_uri}/model"
         tags = {key: value for key, value in verdicts.items() if value}
         headline = saved.verdict and saved.verdict["headline"]
         model = client.create_model_version(model_name, source, run_id, tags, description=headline)
@@ -94,7 +95,7 @@ def register(
     client.set_tag(run_id, "mlflow.linkedPrompts", json.dumps(link))
     version = _version(registered)
     client.log_dict(run_id, asdict(version), f"model/data/classifier/{VERSION_FILE}")
-    rename_run(workspace, run_id, f"{name} v{version.version}: {{}}")
+    client.update_run(run_id, name=f"{name} v{version.version}: {run.run_name}")
     return version
 
 

@@ -24,7 +24,8 @@ from fairjudge.connectors.store.privacy import close_like_new
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 
-_EXPERIMENT = "fairjudge"
+EXPERIMENT = "fairjudge"
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}
 _LONGEST_PARAM = 6000
 _USUAL_UI = "http://127.0.0.1:5000"
 _LOGIN = re.compile(r"://[^/\s]*@")
@@ -117,12 +118,16 @@ def _is_whole(store: Path) -> bool:
     return True
 
 
-def run_page(workspace: Workspace, run_id: str) -> str:
-    """Return the run's address in MLflow's UI, without any password that the tracking URI holds."""
+def experiment_page(workspace: Workspace, experiment_id: str) -> str:
+    """Return its address in MLflow's UI, without any password that the tracking URI holds."""
     address = _LOGIN.sub("://", os.environ.get("FAIRJUDGE_MLFLOW_UI") or tracking_uri(workspace))
     root = address.partition("?")[0].rstrip("/") if address.startswith("http") else _USUAL_UI
-    experiment = open_client(workspace).get_run(run_id).info.experiment_id
-    return f"{root}/#/experiments/{experiment}/runs/{run_id}"
+    return f"{root}/#/experiments/{experiment_id}"
+
+
+def run_page(workspace: Workspace, run_id: str) -> str:
+    experiment_id = open_client(workspace).get_run(run_id).info.experiment_id
+    return f"{experiment_page(workspace, experiment_id)}/runs/{run_id}"
 
 
 @contextmanager
@@ -163,11 +168,11 @@ def open_experiment(workspace: Workspace) -> tuple[Any, str]:
     with lock_at(workspace.lock_file("mlflow")):
         try:
             client = open_client(workspace)
-            experiment = client.get_experiment_by_name(_EXPERIMENT)
+            experiment = client.get_experiment_by_name(EXPERIMENT)
             if experiment is None:
                 served = tracking_uri(workspace).startswith("http")
                 location = None if served else workspace.mlflow_artifacts.as_uri()
-                return client, client.create_experiment(_EXPERIMENT, artifact_location=location)
+                return client, client.create_experiment(EXPERIMENT, location, _OPENS_ON_RUNS)
         except Exception as error:  # Each kind of store raises its own.
             if own_store:
                 raise
@@ -178,7 +183,7 @@ def open_experiment(workspace: Workspace) -> tuple[Any, str]:
             ) from error
     if experiment.lifecycle_stage == "deleted":
         raise InputError(
-            f"The MLflow experiment {_EXPERIMENT} was deleted. Restore it with `mlflow experiments "
+            f"The MLflow experiment {EXPERIMENT} was deleted. Restore it with `mlflow experiments "
             f"restore -x {experiment.experiment_id}`, or use another --workspace."
         )
     return client, experiment.experiment_id
@@ -210,14 +215,6 @@ def log_run(
         client.log_inputs(run_id, [DatasetInput(dataset)])
     for file in files:
         client.log_artifact(run_id, str(local_copy(file)))
-
-
-def rename_run(workspace: Workspace, run_id: str, form: str) -> None:
-    """Rename a run, with `{}` in `form` for its present name. A repeat changes nothing more."""
-    client = open_client(workspace)
-    start, end = form.split("{}")
-    name = client.get_run(run_id).info.run_name.removeprefix(start).removesuffix(end)
-    client.update_run(run_id, name=f"{start}{name}{end}")
 
 
 def metric_part(text: str, taken: Iterable[str] = ()) -> str:

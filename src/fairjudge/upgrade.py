@@ -119,6 +119,7 @@ def upgraded_result(stored: Stored, *, finished: str = "") -> dict[str, Any]:
 def upgraded_catalog_entry(stored: Stored) -> dict[str, Any]:
     """Upgrade a run's entry in DuckDB. What the first release left out is in that run's files."""
     entry = dict.fromkeys(["study", "study_run_id", "title", "verdict", "gap_verdict"])
+    entry |= dict.fromkeys(["task", "version", "gate_decision", "is_champion"])
     entry.update(stored)
     if "verdict" in stored:
         return entry

@@ -61,6 +61,8 @@ def test_a_refresh_that_was_cut_short_is_repeated_as_one(promoted):
     assert task.live() == 1
     assert [version["decision"] for version in status["versions"]] == ["promoted"]
     assert [release["action"] for release in status["history"]] == ["promote"]
+    marks = "SELECT task, version, gate_decision, is_champion FROM runs"
+    assert query(task.workspace, marks) == [(status["name"], 1, "promoted", True)]
 
 
 def test_the_champion_is_the_prompt_that_the_gate_judged(promoted):

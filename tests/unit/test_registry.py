@@ -1,5 +1,6 @@
 """Releases in a real MLflow store, without a flow."""
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking.packaging import log_model
 from fairjudge.connectors.tracking.runs import open_client, tracked_run
 from fairjudge.model.file import SavedClassifier
+from tests.support.runs import query
 
 ARCHIVE = Path(__file__).parents[1] / "released" / "stored_2e41b0a.tar.gz"
 
@@ -67,6 +69,26 @@ def test_the_served_model_is_the_champion_whichever_alias_is_moved_by_hand(works
     status = fairjudge.status("loans.yaml")
     assert status["champion"]["version"] == 2
     assert status["aliases_agree"]
+
+
+def test_the_runs_of_an_earlier_release_show_their_version_and_follow_the_champion(workspace):
+    def marks():
+        listed = "SELECT task, version, is_champion FROM runs WHERE task = 'loans' ORDER BY version"
+        [view] = [v for key, v in client.get_experiment("1").tags.items() if key.endswith(".loans")]
+        search = json.loads(json.loads(view)["state"])["searchFilter"]
+        runs = client.search_runs(["1"], search, order_by=["tags.version"])
+        return query(workspace.root, listed), [run.data.tags["is_champion"] for run in runs]
+
+    client = open_client(workspace)
+    decisions = [(version["decision"],) for version in fairjudge.status("loans.yaml")["versions"]]
+    in_catalog = "SELECT gate_decision FROM runs WHERE task = 'loans' ORDER BY version"
+    assert query(workspace.root, in_catalog) == decisions
+    assert marks() == ([("loans", 1, True), ("loans", 2, False)], ["True", "False"])
+    fairjudge.promote("loans.yaml", 2)
+    assert marks() == ([("loans", 1, False), ("loans", 2, True)], ["False", "True"])
+    client.delete_run(fairjudge.status("loans.yaml")["champion"]["run_id"])
+    fairjudge.rollback("loans.yaml")
+    assert marks() == ([("loans", 1, True), ("loans", 2, False)], ["True"])
 
 
 @pytest.mark.parametrize("has_blank_store", [True, pytest.param(False, marks=pytest.mark.slow)])

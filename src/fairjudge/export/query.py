@@ -22,8 +22,9 @@ _NO_ANSWER = "is empty, cannot be read in SQL, or is far outside all that the ru
 def scoring_query(saved: SavedClassifier, table: str, dialect: str) -> str:
     """Write one SELECT that gives each row of `table` the answer that `predict` gives it."""
     if saved.roles:
+        reader = saved.roles[0].replace("_", " ")
         raise InputError(
-            f"This classifier cannot be written as SQL, because it needs its {saved.roles[0]} for "
+            f"This classifier cannot be written as SQL, because it needs its {reader} for "
             "each row. Use `fairjudge predict`, or `fairjudge run --method fair-logistic`."
         )
     head = require_scorecard(saved)

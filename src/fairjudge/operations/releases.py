@@ -12,6 +12,7 @@ from fairjudge.connectors.store.files import read_json_if_whole
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking import registry
+from fairjudge.connectors.tracking.comparing import mark_runs
 from fairjudge.connectors.tracking.registry import DECISION, REASON, Release, Version
 from fairjudge.connectors.tracking.runs import open_client
 from fairjudge.documents import Record
@@ -55,6 +56,7 @@ def _locked(task_file: _File, overrides: dict[str, Any]) -> Iterator[_Task]:
         raise InputError(f"{root} is not a workspace yet. Refresh the task, or give --workspace.")
     with using_workspace(root) as workspace, registry.release_lock(workspace):
         yield _Task(name, workspace, registry.versions_of(workspace, name))
+        mark_runs(workspace, name)
 
 
 def status(task_file: _File, **settings: Any) -> Record:

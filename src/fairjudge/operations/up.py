@@ -18,6 +18,7 @@ from fairjudge.connectors.orchestration.processes import Service, answers, stop_
 from fairjudge.connectors.orchestration.server_start import startup_lock
 from fairjudge.connectors.store.catalog import repair_paths
 from fairjudge.connectors.store.workspace import Workspace
+from fairjudge.connectors.tracking.comparing import task_pages
 from fairjudge.connectors.tracking.runs import open_experiment, tracking_uri
 from fairjudge.errors import InputError
 from fairjudge.operations.deploy import CPU_POOL, GPU_POOL, deploy
@@ -47,7 +48,7 @@ def up(
         require_server()
     if starts_mlflow:
         _require_free(mlflow_port, "--mlflow-port")
-        mlflow = environment["FAIRJUDGE_MLFLOW_UI"] = f"http://{_HOST}:{mlflow_port}"
+        mlflow = os.environ["FAIRJUDGE_MLFLOW_UI"] = f"http://{_HOST}:{mlflow_port}"
     devices = _devices(gpu_workers)
     repair_paths(workspace)
     open_experiment(workspace)
@@ -75,6 +76,8 @@ def up(
             workers.append(_worker(f"gpu-{number}", GPU_POOL, environment | device, logs))
         wait_until(lambda: {_known_as(w.name) for w in workers} <= _online(), servers + workers)
         wait_until(lambda: not starts_mlflow or answers(f"{mlflow}/health"), servers)
+        for name, page in task_pages(workspace).items():
+            say(f"The runs of {name}: {page}")
         ready({"prefect": api.removesuffix("/api"), "api": api, "mlflow": mlflow})
         wait_until(lambda: False, servers + workers, float("inf"))
 
