@@ -20,7 +20,8 @@ _ROUNDS = 15
 # A block's usual width counts for as much as this many well-determined weights.
 _PRIOR_WEIGHT = 2.0
 _INTERCEPT_WIDTH = 3.0
-_TRUSTED_WIDTH = 0.8
+# A block that is trusted before any label is seen also knows roughly where the threshold lies.
+_TRUSTED_WIDTH, _TRUSTED_INTERCEPT_WIDTH = 0.8, 1.0
 # Up to this many features, a dense matrix is the quicker.
 _NARROW = 64
 
@@ -39,6 +40,8 @@ class Block:
     """(features, labels): the weights before any label is seen, if not 0."""
     reader: str = ""
     """The model that gives these features, if one does."""
+    intercept_width: float = _INTERCEPT_WIDTH
+    """That of the intercept's prior. The narrowest among the blocks holds."""
 
     def expected_weights(self, label_count: int) -> Floats:
         return np.zeros((len(self.factor), label_count)) if self.expected is None else self.expected
@@ -85,9 +88,8 @@ def trusted_block(name: str, logits: Floats, trust: float = 1.0) -> Block:
     spread = np.sqrt(logits.var(axis=0).sum()) or 1
     count = logits.shape[1]
     expected = trust * spread * np.eye(count)
-    return Block(
-        name, logits, np.zeros(count), np.full(count, 1 / spread), _TRUSTED_WIDTH, expected
-    )
+    block = Block(name, logits, np.zeros(count), np.full(count, 1 / spread), _TRUSTED_WIDTH)
+    return replace(block, expected=expected, intercept_width=_TRUSTED_INTERCEPT_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ def weigh(blocks: Sequence[Block], labels: Ints, label_count: int) -> Weighed:
     """Each label is set against the rest. The work grows with the cube of the rows."""
     kernels = np.stack([block.kernel() for block in blocks])
     usual = np.array([block.width for block in blocks]) ** 2
+    intercept_width = min(block.intercept_width for block in blocks)
     asked = positives(label_count)
     expected = np.zeros((len(labels), label_count))
     for block in blocks:
@@ -109,7 +112,7 @@ def weigh(blocks: Sequence[Block], labels: Ints, label_count: int) -> Weighed:
     expected -= expected[:, :1] if label_count == 2 else expected.mean(axis=1, keepdims=True)
     logits, held_out, variances = 0 * expected, 0 * expected, usual
     for _ in range(_ROUNDS):
-        kernel = _INTERCEPT_WIDTH**2 + np.tensordot(variances, kernels, 1)
+        kernel = intercept_width**2 + np.tensordot(variances, kernels, 1)
         size, freedom = np.zeros(len(blocks)), np.zeros(len(blocks))
         for label in asked:
             # One Newton step, written as a regression on a noisy target.
@@ -145,19 +148,20 @@ def fit_blocks(blocks: Sequence[Block], labels: Ints, label_count: int) -> Fitte
     is_label, ends = np.eye(label_count)[labels], np.cumsum([len(b.factor) for b in blocks])
     widths = np.concatenate([np.full(len(block.factor), block.width) for block in blocks])
     expected = np.vstack([block.expected_weights(label_count) for block in blocks])
+    intercept_width = min(block.intercept_width for block in blocks)
     whole = joined(blocks)
 
     def unpacked(flat: Floats) -> tuple[Floats, Floats]:
         """The weights and the intercepts. `flat` counts in widths from what is expected."""
         every = np.zeros((len(widths) + 1, label_count))
         every[:, free] = flat.reshape(-1, len(free))
-        return expected + widths[:, None] * every[:-1], _INTERCEPT_WIDTH * every[-1]
+        return expected + widths[:, None] * every[:-1], intercept_width * every[-1]
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights, intercepts = unpacked(flat)
         chances = softmax(whole.logits(weights) + intercepts)
         errors = (chances - is_label)[:, free]
-        slopes = [widths[:, None] * whole.slopes(errors), _INTERCEPT_WIDTH * errors.sum(axis=0)]
+        slopes = [widths[:, None] * whole.slopes(errors), intercept_width * errors.sum(axis=0)]
         surprise = -np.log(chances[np.arange(len(labels)), labels] + 1e-300).sum()
         return surprise + flat @ flat / 2, np.vstack(slopes).ravel() + flat
 
