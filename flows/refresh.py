@@ -79,6 +79,11 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
         job = with_defaults_for(job, rows, pooled=pooled)
         table = read_table(workspace, rows)
         seen = seen_in(job, table)
+    if not table.facts.has_labels_to_judge:
+        raise InputError(
+            f"{table.facts.name} has too few labels to judge a new version by. Run `fairjudge fit`, "
+            "label the rows of its label-next.csv, and refresh again."
+        )
     for line in describe_notices(table.summary()):
         say(line)
     last = state.last_seen()

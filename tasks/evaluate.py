@@ -14,7 +14,7 @@ from fairjudge.table.table import FROM_FILE, Table
 from fairjudge.tasks.select import load_chosen
 from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
-from fairjudge.verdicts.held_out import IS_COMPARED, SOURCE_OF_ROLE, Judgement, weighted
+from fairjudge.verdicts.held_out import HAS_GROUP, IS_COMPARED, SOURCE_OF_ROLE, Judgement, weighted
 
 SIBLINGS = ("predictions", "comparisons", "held_out", FLIPPED_PAIRS)
 """The tables that may lie beside the metrics. The first three show the held-out answers."""
@@ -32,9 +32,10 @@ def evaluate(job: Job, data: Data, demonstrations: dict[str, TableRef]) -> Table
     judgement = evaluated.measured.judgement
     answers = evaluated.answers.filter(classifier=job.settings.method)
     row_format = selections[job.settings.method].row_format(setup.row_format)
+    is_listed = IS_COMPARED if setup.has_labels_to_judge else HAS_GROUP
     siblings = {
-        "predictions": _predictions(table, answers.filter(IS_COMPARED), row_format),
-        "comparisons": _comparisons(table, evaluated.answers.filter(IS_COMPARED)),
+        "predictions": _predictions(table, answers.filter(is_listed), row_format),
+        "comparisons": _comparisons(table, evaluated.answers.filter(is_listed)),
         "held_out": _held_out(table, answers) if judgement.confirmation else None,
         FLIPPED_PAIRS: evaluated.flipped_pairs,
     }

@@ -164,7 +164,9 @@ class StoredModels(ExitStack):
         return self._owner.embedder.stored(self._workspace, texts)
 
     def entail(self, texts: list[str], sentences: Sequence[str]) -> Floats:
-        return self._owner.entailment_model.stored(self._workspace, texts, sentences)
+        return self._owner.entailment_model.stored(
+            self._workspace, texts, sentences, self._on_asked
+        )
 
     @property
     def asked(self) -> int:

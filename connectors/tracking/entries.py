@@ -64,7 +64,11 @@ def common_params(result: Result | Audit) -> Record:
 def mlflow_params(result: Result) -> Record:
     params = common_params(result)
     params["compare"] = ",".join(params["compare"]) or "none"
-    for role, facts in (("model", result["model"]), ("embedder", result["embedder"] or {})):
+    for role, facts in (
+        ("model", result["model"]),
+        ("embedder", result["embedder"] or {}),
+        ("entailment_model", result["entailment_model"] or {}),
+    ):
         params |= {f"{role}_{key}": value for key, value in facts.items() if key != "name"}
     return params
 

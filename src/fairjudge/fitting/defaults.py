@@ -65,19 +65,20 @@ def with_fit_defaults(
         if _depends_on_machine(settings):
             chosen |= for_machine(job.changed(prompt=None))  # A worker may not see that file.
     if job.method.is_blend:
-        chosen |= _for_texts(facts, settings)
+        chosen |= _for_texts(job, facts)
         if facts.definitions:
             chosen["budget"] = round(chosen["budget"] / _cost_of_entailment(facts))
     given = settings.model_fields_set
     return job.changed(**{name: value for name, value in chosen.items() if name not in given})
 
 
-def _for_texts(facts: TableFacts, settings: Settings) -> dict[str, Any]:
+def _for_texts(job: Job, facts: TableFacts) -> dict[str, Any]:
     """Choose readers that know the texts' language, and no language model that cannot help."""
     chosen: dict[str, Any] = {} if facts.texts.is_english else dict(_FOR_ANY_LANGUAGE)
     fits_in_prompt = facts.texts.longest <= _LONGEST_IN_PROMPT
     can_help = facts.texts.is_english and fits_in_prompt and facts.has_labels_to_judge
-    if not (can_help or settings.base_url):
+    has_rival_prompt = any(method.needs_model for method in job.methods.values())
+    if not (can_help or has_rival_prompt or job.settings.base_url or job.settings.prompt):
         chosen["model"] = None
     return chosen
 

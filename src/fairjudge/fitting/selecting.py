@@ -138,6 +138,14 @@ class _Services(StoredModels):
             prompts = self.cost.prompts_scored - round(self.bar.done)
         self.bar.advance(prompts)
 
+    def entail(self, texts: list[str], sentences: Sequence[str]) -> Floats:
+        """The bar counts these texts while they are read, and then the prompts again."""
+        before = self.bar.done, self.bar.total
+        self.bar.update(0, len(texts))
+        odds = self.job.entailment_model.stored(self.job.cache, texts, sentences, self.bar.advance)
+        self.bar.update(*before)
+        return odds
+
     @property
     def has_model(self) -> bool:
         return self.job.settings.model is not None

@@ -21,6 +21,8 @@ def describe_job(
     lines += describe_notices(inspection)
     if with_warnings:
         lines += [f"Warning: {warning}" for warning in inspection["warnings"]]
+    if settings.define:
+        lines.append(f"Reading the definitions with {settings.entailment_model}.")
     if inspection["estimate"]["prompts"]:
         unit = "rows" if METHODS[settings.method].is_blend else "prompts for the search"
         budget = f", a --budget of {settings.budget} {unit}" if settings.budget else ""

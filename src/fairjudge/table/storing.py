@@ -31,7 +31,9 @@ def write_labelled(workspace: Workspace, rows: TableRef, labelled: Records) -> N
 def read_table(workspace: Workspace, rows: TableRef) -> Table:
     parts = [_read(workspace, part) for part in (rows, rows.sibling(UNLABELLED))]
     whole = stacked([part for part in parts if len(part)])
-    return Table(whole.rows.drop("split"), whole.cells, workspace.read_note(rows, TableFacts))
+    return Table(
+        whole.rows.drop("split", strict=False), whole.cells, workspace.read_note(rows, TableFacts)
+    )
 
 
 def table_of_run(workspace: Workspace, run_id: str, name: str) -> pl.DataFrame | None:
