@@ -24,7 +24,13 @@ refresh:
   pool: fairjudge-cpu
   parameters: {pooled: true}
 
-# Or of this, for a task file that names a `prediction` column.
+# And of this, if the task file has a section `predict`.
+predict:
+  flow: fairjudge.flows.predict.predict_flow
+  pool: fairjudge-cpu
+  parameters: {pooled: true}
+
+# Or only of this, for a task file that names a `prediction` column.
 audit:
   flow: fairjudge.flows.audit.audit_flow
   pool: fairjudge-cpu

@@ -6,8 +6,9 @@ from typing import Any
 
 from prefect import flow
 from prefect.runtime import flow_run
+from prefect.states import Failed
 
-from fairjudge.addresses import Place, short_name
+from fairjudge.addresses import short_name
 from fairjudge.clock import now
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
 from fairjudge.connectors.orchestration.pools import run_name
@@ -28,8 +29,11 @@ def audit_flow(
     overrides: dict[str, Any],
     module_folders: Sequence[str] = (),
     sent: str | None = None,
-) -> Place:
-    """Returns the path of `result.json`. A task file is read each time."""
+) -> Any:
+    """Return the path of `result.json`, in a failed state if the answers fail the audit.
+
+    A task file is read each time.
+    """
     with opening_once(sent):
         settings = audit_settings(task_file, overrides)
     with audit_workspace(settings, sent) as workspace:
@@ -41,4 +45,9 @@ def audit_flow(
         title = f"audit of {subject} in {settings.source_name}, {now()[:16]}"
         with tracked_run(workspace, title, flow_run_tags()) as run_id:
             show_link("mlflow-run", "Open this audit in MLflow", run_page(workspace, run_id))
-            return record_audit(workspace, settings, audited, run_id)
+            path = record_audit(workspace, settings, audited, run_id)
+    verdict = audited.result["verdict"]
+    if audited.result["limit_broken"] or verdict["level"] == "unusable":
+        name = "Limit broken" if audited.result["limit_broken"] else "Unusable"
+        return Failed(name=name, message=verdict["headline"], data=path)
+    return path

@@ -23,6 +23,7 @@ from fairjudge.errors import InputError
 from fairjudge.fitting.job import Job
 from fairjudge.flows.select import select_and_record
 from fairjudge.progress import say
+from fairjudge.refreshing.reference import reference_of
 from fairjudge.refreshing.source import require_usable, require_whole, requiring_quiet, seen_in
 from fairjudge.refreshing.state import TaskState, Ungated, refresh_settings
 from fairjudge.report.survey import describe_notices
@@ -57,8 +58,9 @@ def refresh_flow(
         state.note_outcome(outcome["decision"], outcome["reason"])
     get_run_logger().info("%s: %s", outcome["decision"], outcome["reason"])
     name = outcome["decision"].capitalize()
-    if outcome["live_version"] is None:  # Nothing can be served, which must not look like success.
-        return Failed(name=f"{name}, no champion", message=outcome["reason"], data=outcome)
+    alarm = outcome["alarm"] if outcome["live_version"] else "no champion"
+    if alarm:  # It must not look like success.
+        return Failed(name=f"{name}, {alarm}", message=outcome["reason"], data=outcome)
     return Completed(name=name, message=outcome["reason"], data=outcome)
 
 
@@ -96,9 +98,13 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
         reason = "Neither the content nor the settings have changed since the last refresh."
         reason += "" if champion else " There is still no champion."
         live = champion and champion.version
-        return {"name": job.name, "decision": "unchanged", "reason": reason, "live_version": live}
-    if saved:
+        outcome = {"name": job.name, "decision": "unchanged", "reason": reason}
+        return outcome | {"live_version": live, "alarm": last.alarms.get(live or 0)}
+    fault = None
+    if champion and saved:
         require_usable(saved, job.name, table.facts)
+        reference = reference_of(workspace, champion.run_id, saved)
+        fault = reference.fault_in_source(table) if reference else None
 
     data = serialize(job, rows)
     if not (run and run.challenger in versions and place_of(run.result_file).is_file()):
@@ -108,7 +114,9 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
     state.remember(seen, run)
     needs_model = data.stages_with_model or (saved and saved.roles)
     on_gpu = GpuStages(["contest"] if pooled and needs_model else [])
-    outcome = gate(job, run, on_gpu(contest, job, data, run))
+    outcome = gate(job, run, on_gpu(contest, job, data, run), fault)
+    if outcome["alarm"]:
+        seen.alarms[outcome["live_version"]] = outcome["alarm"]
     state.remember(seen)
     return outcome
 

@@ -3,30 +3,21 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fairjudge.classifier import Classifier
 from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.outputs.output import Output
 from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.store.paths import WorkspacePaths
-from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.connectors.tracking import registry
 from fairjudge.errors import InputError
 from fairjudge.fitting.job import name_of
+from fairjudge.predicting import Prediction
 from fairjudge.refreshing.state import refresh_settings
-from fairjudge.settings import Settings
+from fairjudge.refreshing.watching import Champion
 from fairjudge.tasks.opening import using_workspace
-
-
-@dataclass(frozen=True)
-class Champion:
-    settings: Settings
-    """The task's."""
-    workspace: Workspace
-    version: registry.Version
-    classifier: Classifier
 
 
 @contextmanager
@@ -53,3 +44,11 @@ def open_champion(task_file: Path, options: dict[str, Any]) -> Iterator[Champion
         with closing(models.calls):
             classifier = Classifier(folder, open_models=models, **options)
             yield Champion(settings, workspace, version, classifier)
+
+
+def prediction_by(
+    champion: Champion, rows: str, output: Output | None, reasons: int, deployed: bool
+) -> Prediction:
+    root = champion.workspace.root
+    version = champion.version.version
+    return Prediction(champion.classifier, rows, output, reasons, root, deployed, version=version)

@@ -13,10 +13,11 @@ from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
 from fairjudge.refreshing.contest import Contest, contest_between
-from fairjudge.refreshing.state import Ungated
+from fairjudge.refreshing.state import TaskState, Ungated
 from fairjudge.report.gate import reason_for
 from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
+from fairjudge.verdicts.drift import BROKEN_FEED, LIMIT_BROKEN
 from fairjudge.verdicts.findings import GOOD
 from fairjudge.verdicts.gate import decide
 from fairjudge.verdicts.judging import breaks_limit, findings_of
@@ -33,8 +34,11 @@ def contest(job: Job, data: Data, run: Ungated) -> Contest:
 
 
 @stage
-def gate(job: Job, run: Ungated, contest: Contest) -> Record:
-    """Promote the challenger, let it wait, or refuse it. Return the content of `gate.json`."""
+def gate(job: Job, run: Ungated, contest: Contest, fault: str | None) -> Record:
+    """Promote the challenger, let it wait, or refuse it. Return the content of `gate.json`.
+
+    `fault` says how the source's new rows look broken, if they do.
+    """
     result_file = place_of(run.result_file)
     result = json.loads(result_file.read_bytes())
     # Its own verdict stands, which also rests on rows that chose the champion.
@@ -51,14 +55,18 @@ def gate(job: Job, run: Ungated, contest: Contest) -> Record:
     if champion and (rows := challenger["rows"]):
         changes = {"rows": rows, "changed": contest.changed, "share": contest.changed / rows}
         reason += f" It would change {contest.changed:,} of {rows:,} decisions."
+    broken_feed = _broken_feed(job, run, fault)
     with registry.release_lock(job.workspace):
-        decision, reason = _release(job, run, finding["severity"] == GOOD, reason)
+        decision, reason = _release(job, run, finding["severity"] == GOOD, reason, broken_feed)
         live = registry.find_champion(job.workspace, job.name)
         mark_runs(job.workspace, job.name)
+    is_over = champion and live == run.champion and breaks_limit(champion)
+    alarm = LIMIT_BROKEN if is_over else None
     outcome = {
         "name": job.name,
         "decision": decision,
         "reason": reason,
+        "alarm": BROKEN_FEED if fault else alarm,
         "decisions_changed": changes,
         "live_version": live and live.version,
         "champion": champion,
@@ -77,7 +85,20 @@ def _reported_gap(result: Record) -> Record:
     return {"gap": result["metrics"][GAP_OF[result["settings"]["fairness"]]]}
 
 
-def _release(job: Job, run: Ungated, passes: bool, reason: str) -> tuple[str, str]:
+def _broken_feed(job: Job, run: Ungated, fault: str | None) -> str | None:
+    """Word what is broken in the source, or in the last batch that the champion was given."""
+    if fault:
+        return f"The source's new rows look broken: {fault}."
+    for batch in TaskState(job.workspace, job.name).batches()[-1:]:
+        is_champions = run.champion and batch["version"] == run.champion.version
+        if is_champions and batch["outcome"] == BROKEN_FEED:
+            return f"The batch of {batch['when'][:10]} was broken."
+    return None
+
+
+def _release(
+    job: Job, run: Ungated, passes: bool, reason: str, broken_feed: str | None
+) -> tuple[str, str]:
     """Release a challenger that passes, if nothing is in its way. Return the decision and reason."""
     workspace = job.workspace
     registry.finish_release(workspace, job.name)
@@ -87,6 +108,9 @@ def _release(job: Job, run: Ungated, passes: bool, reason: str) -> tuple[str, st
     is_released = (registry.GATE, run.challenger.version) in [(r.by, r.version) for r in history]
     decision = "promoted" if passes or is_released else "refused"
     obstacle = _obstacle(history, job.settings.approval, live != run.champion)
+    if broken_feed:
+        reason += f" {broken_feed}"
+        obstacle = obstacle or "So nothing is promoted."
     if passes and obstacle and not is_released:
         decision = "waiting"
         reason += f" {obstacle} `fairjudge promote` releases version {run.challenger.version}."

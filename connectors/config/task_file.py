@@ -16,7 +16,7 @@ from fairjudge.errors import InputError
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditOptions
 from fairjudge.settings.data import BUILT_IN
-from fairjudge.settings.declaring import Role
+from fairjudge.settings.declaring import Role, parse
 from fairjudge.settings.field_types import (
     AbsolutePath,
     AbsolutePlace,
@@ -25,8 +25,10 @@ from fairjudge.settings.field_types import (
     none_or_listed,
 )
 from fairjudge.settings.methods import BaselineSettings
+from fairjudge.settings.scoring import ScoringSettings
 from fairjudge.settings.search import is_method
 
+SCORING = "predict"
 SUFFIXES = (".yaml", ".yml")
 _MODEL_NAMES = [name for name in Settings.model_fields if name.endswith(("model", "embedder"))]
 _PATHS = [
@@ -113,7 +115,26 @@ def read_task(path: Path) -> dict[str, Any]:
         raise InputError(
             f"In {path}, defaults is {document['defaults']}, but should be fit or run."
         )
+    document.pop(SCORING, None)
     return {"name": distinct_name(path.stem)} | settings_in(document, path.resolve().parent)
+
+
+def has_scoring(path: Path) -> bool:
+    return SCORING in read_yaml(path, "task")
+
+
+def read_scoring(path: Path) -> ScoringSettings:
+    """Read the section of a task file that says which rows to answer, and where to write."""
+    document = read_yaml(path, "task")
+    section = document.get(SCORING) if isinstance(document, dict) else None
+    places = ("rows", "out")
+    if not (isinstance(section, dict) and all(isinstance(section.get(p), str) for p in places)):
+        raise InputError(
+            f"The task file {path} does not say what to answer. Add a line `{SCORING}:`, and "
+            "indented below it `rows: new.csv` and `out: decisions`."
+        )
+    section |= {name: absolute_source(section[name], path.resolve().parent) for name in places}
+    return parse(ScoringSettings, {str(k): v for k, v in section.items() if v is not None})
 
 
 def settings_in(document: dict[Any, Any], folder: Path) -> dict[str, Any]:

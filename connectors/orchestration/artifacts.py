@@ -1,5 +1,6 @@
 """What a run shows in Prefect's UI. Outside a flow, these do nothing."""
 
+import base64
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,6 +9,7 @@ from urllib.parse import urlsplit
 from uuid import UUID
 
 from prefect.artifacts import (
+    create_image_artifact,
     create_link_artifact,
     create_progress_artifact,
     create_table_artifact,
@@ -60,6 +62,11 @@ def show_table(key: str, rows: list[dict[str, Any]], columns: Sequence[str] = ()
 
 def _rounded(value: Any) -> Any:
     return round(value, 3) if isinstance(value, float) else value
+
+
+def show_image(key: str, png: bytes) -> None:
+    if FlowRunContext.get():
+        create_image_artifact(f"data:image/png;base64,{base64.b64encode(png).decode()}", key=key)
 
 
 def show_link(key: str, text: str, url: str) -> None:

@@ -22,6 +22,7 @@ from prefect.settings import (
 )
 from prefect.utilities.asyncutils import run_coro_as_sync
 
+from fairjudge.addresses import Place
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.artifacts import started_tasks
 from fairjudge.connectors.orchestration.faults import WithheldError
@@ -61,7 +62,7 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
             _last_task[:] = started_tasks[-1:]
         started_tasks.clear()
         # A flow may choose a failed state to be noticed in the UI, and still have a result.
-        if isinstance(outcome := getattr(state.data, "result", state.data), dict):
+        if isinstance(outcome := getattr(state.data, "result", state.data), dict | Place):
             return cast(R, outcome)
         if isinstance(outcome, WithheldError):
             raise outcome.refusal

@@ -56,3 +56,12 @@ def events_named(prefect_url, name, task):
     wanted = {"event": {"name": [name]}, "resource": {"id": [f"fairjudge.task.{task}"]}}
     with SyncPrefectClient(prefect_url) as client:
         return client.request("POST", "/events/filter", json={"filter": wanted}).json()["events"]
+
+
+def last_state(prefect_url):
+    """Give the type and the name of the latest flow run's state."""
+    from prefect.client.orchestration import SyncPrefectClient
+
+    with SyncPrefectClient(prefect_url) as client:
+        [run] = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
+    return run.state_type.value, run.state_name

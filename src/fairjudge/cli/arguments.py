@@ -92,7 +92,12 @@ COMMANDS = {
         "results new.csv --out answers.csv",
         [
             _argument("run_dir", "RUN_DIR", "the folder that a run wrote, or a task file"),
-            _argument("file", "FILE", "the rows, or their address; they need no label"),
+            _argument(
+                "file",
+                "FILE",
+                "the rows, or their address; they need no label (default: a task's own)",
+                nargs="?",
+            ),
             _argument(
                 "--out",
                 "PLACE",
@@ -103,7 +108,7 @@ COMMANDS = {
             _switch(
                 "--anyway",
                 "answer even if the classifier gives everyone one answer, is no better than a "
-                "guess, or its model has changed",
+                "guess, its model has changed, or a task's rows look broken",
             ),
             _switch("--deployed", "split the rows among the GPU pool's workers at PREFECT_API_URL"),
         ],
@@ -163,7 +168,7 @@ COMMANDS = {
         "register pools, deployments and a task's schedule",
         "loans.yaml",
         [
-            _argument("task_file", "TASK.yaml", "a task to refresh or audit", nargs="?"),
+            _argument("task_file", "TASK.yaml", "a task to refresh, score or audit", nargs="?"),
             _argument(
                 "--pool-type",
                 None,
@@ -181,7 +186,7 @@ COMMANDS = {
         ["workspace", "max_shrink"],
     ),
     "status": Command(
-        "show a task's champion, its versions and its last refresh",
+        "show a task's champion, its versions, its last refresh and its batches",
         "loans.yaml",
         [_TASK],
         ["workspace"],
@@ -257,7 +262,9 @@ def build_parser(*, show_all: bool = False) -> argparse.ArgumentParser:
         )
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
         for argument, options in command.arguments:
-            subparser.add_argument(argument, **options)
+            action = subparser.add_argument(argument, **options)
+            if action.nargs == "?":  # It stays optional, and may then also come after a flag.
+                action.nargs = None
         for setting in command.settings:
             _add_setting(subparser, setting)
         if command.preset is not None:

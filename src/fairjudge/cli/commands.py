@@ -115,6 +115,8 @@ def _deploy(options: Record) -> tuple[Record, list[str]]:
     if task:
         schedule = deployed["schedule"] or "none; add a `schedule` to the task file"
         lines.append(f"Schedule: {schedule}")
+    if deployed["predict_schedule"]:
+        lines.append(f"Schedule of predict: {deployed['predict_schedule']}")
     return deployed, lines
 
 

@@ -52,15 +52,17 @@ def deploy(
         environment = SWITCHES | defined["environment"]
         names = [_apply(client, entry, "deployed", environment) for entry in defined["deployments"]]
         if task:
-            entry = defined[task.kind]
-            entry = entry | {"parameters": entry["parameters"] | task.parameters}
-            options = {"cron": task.schedule, "concurrency_limit": 1}
-            names.append(_apply(client, entry, task.name, environment, **options))
+            for kind, schedule in task.schedules.items():
+                entry = defined[kind]
+                entry = entry | {"parameters": entry["parameters"] | task.parameters}
+                options = {"cron": schedule, "concurrency_limit": 1}
+                names.append(_apply(client, entry, task.name, environment, **options))
     return {
         "pools": list(defined["pools"]),
         "deployments": names,
         "automations": [entry["name"] for entry in defined["automations"]],
-        "schedule": task and task.schedule,
+        "schedule": task and next(iter(task.schedules.values())),
+        "predict_schedule": task and task.schedules.get("predict"),
     }
 
 

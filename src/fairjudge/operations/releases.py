@@ -60,12 +60,14 @@ def _locked(task_file: _File, overrides: dict[str, Any]) -> Iterator[_Task]:
 
 
 def status(task_file: _File, **settings: Any) -> Record:
-    """Give a task's `champion`, `versions` with the gate's reasons, `history` and `last_refresh`."""
+    """Give a task's `champion`, `versions`, `history` of releases, `last_refresh` and `batches`."""
     with _locked(task_file, settings) as task:
         versions = {version: _described(task, version) for version in task.versions}
         champion = task.champion()
         history = task.history()
         warnings = _alias_warnings(task, champion)
+        state = TaskState(task.workspace, task.name)
+        batches = state.batches()
         return {
             "name": task.name,
             "champion": champion and versions[champion],
@@ -73,7 +75,9 @@ def status(task_file: _File, **settings: Any) -> Record:
             "held": registry.hold_in(history) is not None,
             "aliases_agree": not warnings,
             "history": [asdict(entry) for entry in history],
-            "last_refresh": read_json_if_whole(TaskState(task.workspace, task.name).outcome_file),
+            "last_refresh": read_json_if_whole(state.outcome_file),
+            "batches": batches,
+            "plot": str(state.plot_file) if batches else None,
             "warnings": warnings,
         }
 

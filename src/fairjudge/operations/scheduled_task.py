@@ -8,7 +8,10 @@ import yaml
 
 from fairjudge.addresses import MASK, is_web
 from fairjudge.auditing.audit import check_audit
-from fairjudge.connectors.config.task_file import read_task
+from fairjudge.connectors.config.task_file import SCORING, has_scoring, read_scoring, read_task
+from fairjudge.connectors.orchestration.schedules import require_valid_schedule
+from fairjudge.connectors.outputs.output import Output
+from fairjudge.connectors.sources.source import Source
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 from fairjudge.fitting.defaults import for_any_machine, with_fit_defaults
@@ -18,6 +21,7 @@ from fairjudge.progress import say
 from fairjudge.refreshing.state import refresh_settings
 from fairjudge.settings import Settings
 from fairjudge.settings.audit import AuditSettings, is_audit
+from fairjudge.settings.scoring import ScoringSettings
 from fairjudge.tasks.audit import audit_settings, audit_workspace
 from fairjudge.tasks.ingest import table_unstored
 from fairjudge.tasks.opening import open_job
@@ -26,10 +30,9 @@ from fairjudge.tasks.sending import Parcel
 
 @dataclass(frozen=True)
 class ScheduledTask:
-    kind: str
-    """Its entry in `pools.yaml`."""
     name: str
-    schedule: str | None
+    schedules: dict[str, str | None]
+    """For each of its deployments, by its entry in `pools.yaml`."""
     parameters: dict[str, Any]
     is_in_bucket: bool
 
@@ -42,19 +45,31 @@ def checked_task(file: Path, overrides: dict[str, Any]) -> ScheduledTask:
             check_audit(audit, [str(file.parent)])
             return _sent("audit", file, audit, workspace)
     task = refresh_settings(file, overrides)
+    scoring = read_scoring(file) if has_scoring(file) else None
     with open_job(task, [str(file.parent)]) as job:
         table = table_unstored(job)
         inspect_job(with_fit_defaults(job, table.facts, for_any_machine), table, with_model=False)
-        return _sent("refresh", file, task, job.workspace)
+        if scoring:
+            require_valid_schedule(scoring.schedule)
+            Output.at(scoring.out).require_safe(scoring.rows)
+        return _sent("refresh", file, task, job.workspace, scoring)
 
 
 def _sent(
-    kind: str, file: Path, settings: Settings | AuditSettings, workspace: Workspace
+    kind: str,
+    file: Path,
+    settings: Settings | AuditSettings,
+    workspace: Workspace,
+    scoring: ScoringSettings | None = None,
 ) -> ScheduledTask:
     name = name_of(settings)
     is_in_bucket = not isinstance(workspace.root, Path)
+    places = [scoring.rows, scoring.out] if scoring else []
     if is_in_bucket:
-        _tell_of_secrets(settings)
+        _tell_of_secrets([settings.source, str(getattr(settings, "unlabelled", "")), *places])
+        for place in places:
+            if not Source(place).is_remote:
+                say(f"Warning: each worker takes {place} to be on its own disk.")
     parcel = Parcel(workspace, f"{kind}-{name}")
     for source in parcel.add_sources(settings, with_addresses=False):
         say(
@@ -64,14 +79,18 @@ def _sent(
     parcel.add_files(settings, [str(file.parent)])
     # Written anew from the settings, which hold absolute paths and no secret.
     values = settings.model_dump(mode="json", include=set(read_task(file)))
+    schedules = {kind: settings.schedule}
+    if scoring:
+        values[SCORING] = scoring.model_dump(exclude_defaults=True)
+        schedules[SCORING] = scoring.schedule
     parcel.add_text(file, yaml.safe_dump(values, allow_unicode=True))
     # Workers start in a throwaway folder, so the workspace is settled here.
     given = {"task_file": str(file), "overrides": {"workspace": str(workspace.root)}}
-    return ScheduledTask(kind, name, settings.schedule, given | parcel.parameter, is_in_bucket)
+    return ScheduledTask(name, schedules, given | parcel.parameter, is_in_bucket)
 
 
-def _tell_of_secrets(settings: Settings | AuditSettings) -> None:
-    for address in (settings.source, str(getattr(settings, "unlabelled", ""))):
+def _tell_of_secrets(addresses: list[str]) -> None:
+    for address in addresses:
         if MASK in address and is_web(address):
             raise InputError(
                 f"{address} has a secret, which is never sent to workers. Write that part as "

@@ -8,13 +8,17 @@ from pydantic import BaseModel
 from fairjudge.clock import now
 from fairjudge.connectors.config.task_file import read_task
 from fairjudge.connectors.store.files import read_json_if_whole, write_json
+from fairjudge.connectors.store.locks import lock_at
 from fairjudge.connectors.store.paths import WorkspacePaths
 from fairjudge.connectors.tracking.registry import Version
+from fairjudge.documents import Record
 from fairjudge.errors import InputError
 from fairjudge.methods import METHODS, is_cross_validated
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import parse
 from fairjudge.upgrade import established_name
+
+_MOST_BATCHES = 2000
 
 
 class Ungated(BaseModel):
@@ -35,15 +39,31 @@ class Seen(BaseModel):
     unlabelled_rows: int | None = None
     unlabelled_ends_line: bool = False
     ungated: Ungated | None = None
+    alarms: dict[int, str] = {}
+    """What was wrong, by the version that was left as the champion."""
 
 
 class TaskState:
-    """What the workspace remembers of one task's refreshes."""
+    """What the workspace remembers of one task's refreshes and batches."""
 
     def __init__(self, paths: WorkspacePaths, name: str) -> None:
         self._seen_file = paths.refresh_states / f"{name}.json"
         self.lock_file = paths.refresh_states / f"{name}.lock"
         self.outcome_file = paths.refresh_states / "last" / f"{name}.json"
+        self._batches_file = paths.refresh_states / "batches" / f"{name}.json"
+        self.plot_file = self._batches_file.with_suffix(".png")
+
+    def batches(self) -> list[Record]:
+        """Return the latest batches that a champion was given, oldest first."""
+        return read_json_if_whole(self._batches_file) or []
+
+    def add_batch(self, batch: Record) -> list[Record]:
+        """Enter a batch, in place of any entry with its `key`, and return the history."""
+        with lock_at(self._batches_file.with_suffix(".lock")):
+            kept = [old for old in self.batches() if not batch["key"] or old["key"] != batch["key"]]
+            batches = [*kept, batch][-_MOST_BATCHES:]
+            write_json(self._batches_file, batches)
+        return batches
 
     def last_seen(self) -> Seen | None:
         stored = read_json_if_whole(self._seen_file)

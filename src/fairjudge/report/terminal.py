@@ -24,6 +24,7 @@ HOLD = "The rollback holds: no refresh promotes until the next `fairjudge promot
 # With these, a run's opening and its result fit in 30 lines. The report has the rest.
 _MOST_WARNINGS = 3
 _MOST_RIVALS = 5
+_MOST_BATCHES = 10
 
 
 def describe_result(result: Mapping[str, Any]) -> list[str]:
@@ -132,6 +133,10 @@ def describe_status(status: Record) -> list[str]:
     lines += _warnings(status["warnings"])
     if last := status["last_refresh"]:
         lines.append(f"Last refresh, {_time(last['when'])}: {last['decision']}. {last['reason']}")
+    if status["batches"]:
+        last = status["batches"][-1]
+        lines.append(f"Last batch, {_time(last['when'])}: {last['outcome']}. {last['reason']}")
+        lines += _laid_out(_batches_table(status["batches"], status["plot"]))
     if status["versions"]:
         lines += ["", "Versions"]
     for version in reversed(status["versions"]):
@@ -147,6 +152,18 @@ def describe_status(status: Record) -> list[str]:
         event = f"{_time(entry['when'])}  {entry['by']} {action} version {entry['version']}."
         lines.append(f"  {event} {entry['reason']}".rstrip())
     return lines
+
+
+def _batches_table(batches: list[Record], plot: str) -> Table:
+    rows = []
+    for batch in reversed(batches[-_MOST_BATCHES:]):
+        figures = [batch["gap"], max(batch["drift"].values(), default=None), batch["score_drift"]]
+        counts = [str(batch["version"]), f"{batch['rows'] or 0:,}"]
+        rows.append(
+            [_time(batch["when"]), batch["outcome"], *counts, *map(tables.decimal, figures)]
+        )
+    header = ["When", "Outcome", "Version", "Rows", "Gap", "Drift of columns", "Drift of scores"]
+    return Table("Batches", header, rows, text_columns=2, note=f"All are plotted in {plot}")
 
 
 def _time(when: str) -> str:

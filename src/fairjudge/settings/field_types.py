@@ -53,6 +53,12 @@ def _absolute_if_a_folder(name: str) -> str:
     return str(folder.resolve()) if folder.is_dir() else name
 
 
+def _five_fields(text: str) -> str:
+    if len(text.split()) != 5:
+        raise ValueError("should be a cron expression of five fields, such as 0 3 * * *")
+    return text
+
+
 def absolute_source(text: str, folder: Path = Path()) -> str:
     """A path as found from `folder`, or an address without its secrets."""
     if text.startswith(SQLITE):
@@ -88,6 +94,7 @@ def pairs(value: Any, mark: str = "=") -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Cron = Annotated[Text, AfterValidator(_five_fields)]
 ModelName = Annotated[Text, AfterValidator(_absolute_if_a_folder)]
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 _AS_TEXT = PlainSerializer(str, when_used="json")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, field_validator
 
 from fairjudge.settings.declaring import Role, Section, setting
-from fairjudge.settings.field_types import AbsolutePath, AbsolutePlace, Text, none_or_listed
+from fairjudge.settings.field_types import AbsolutePath, AbsolutePlace, Cron, Text, none_or_listed
 from fairjudge.settings.search import Rival
 
 
@@ -20,7 +20,7 @@ class TaskSettings(Section):
         value="NAME",
         unset="the task file's or source's",
     )
-    schedule: Text | None = setting(
+    schedule: Cron | None = setting(
         None,
         "when a deployed task is refreshed: a cron expression, in UTC",
         Role.NO_RESULT,
@@ -33,13 +33,6 @@ class TaskSettings(Section):
         if name and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
             raise ValueError("should be up to 100 letters, digits, dots, dashes or underscores")
         return name
-
-    @field_validator("schedule")
-    @classmethod
-    def _five_fields(cls, text: str | None) -> str | None:
-        if text and len(text.split()) != 5:
-            raise ValueError("should be a cron expression of five fields, such as 0 3 * * *")
-        return text
 
 
 class RefreshSettings(TaskSettings):
