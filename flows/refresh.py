@@ -25,7 +25,7 @@ from fairjudge.flows.select import select_and_record
 from fairjudge.progress import say
 from fairjudge.refreshing.reference import reference_of
 from fairjudge.refreshing.source import require_usable, require_whole, requiring_quiet, seen_in
-from fairjudge.refreshing.state import TaskState, Ungated, refresh_settings
+from fairjudge.refreshing.state import FAILED, TaskState, Ungated, refresh_settings
 from fairjudge.report.survey import describe_notices
 from fairjudge.table.storing import read_table
 from fairjudge.tasks.handoff import GpuStages
@@ -53,7 +53,7 @@ def refresh_flow(
             outcome = _refresh(job, state, pooled)
         except Exception as error:
             with suppress(Exception):  # The first error is the one to report.
-                state.note_outcome("failed", str(disclosed(error)))
+                state.note_outcome(FAILED, str(disclosed(error)))
             raise
         state.note_outcome(outcome["decision"], outcome["reason"])
     get_run_logger().info("%s: %s", outcome["decision"], outcome["reason"])

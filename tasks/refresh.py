@@ -13,7 +13,7 @@ from fairjudge.core.fairness.metrics import GAP_OF
 from fairjudge.documents import Record
 from fairjudge.fitting.job import Job
 from fairjudge.refreshing.contest import Contest, contest_between
-from fairjudge.refreshing.state import TaskState, Ungated
+from fairjudge.refreshing.state import FAILED, TaskState, Ungated
 from fairjudge.report.gate import reason_for
 from fairjudge.tasks.serialize import Data, load
 from fairjudge.tasks.stage import stage
@@ -91,8 +91,8 @@ def _broken_feed(job: Job, run: Ungated, fault: str | None) -> str | None:
         return f"The source's new rows look broken: {fault}."
     for batch in TaskState(job.workspace, job.name).batches()[-1:]:
         is_champions = run.champion and batch["version"] == run.champion.version
-        if is_champions and batch["outcome"] == BROKEN_FEED:
-            return f"The batch of {batch['when'][:10]} was broken."
+        if is_champions and batch["outcome"] in (BROKEN_FEED, FAILED):
+            return f"The last batch, on {batch['when'][:10]}, was broken or failed."
     return None
 
 

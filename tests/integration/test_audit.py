@@ -13,7 +13,7 @@ from fairjudge import InputError, api
 from fairjudge.auditing import audit as auditing
 from fairjudge.cli import main
 from tests.support.people import against_women, people
-from tests.support.server import events_named, eventually
+from tests.support.server import events_named, eventually, last_state
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_a_task_is_recorded_and_emits_an_event_once_its_file_breaks_the_limit(
     assert "is not in UTF-8" in result["data"]["notices"][0]
     assert not set(result["data"]["notices"]) & set(result["warnings"])
     assert result["limit_broken"]
+    assert last_state(prefect_url) == ("FAILED", "Limit broken")
     assert "Not met" in Path(result["out"], "report.html").read_text()
 
     run = MlflowClient(f"sqlite:///{workspace}/mlflow.db").get_run(result["mlflow_run_id"])

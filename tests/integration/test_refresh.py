@@ -17,7 +17,7 @@ from fairjudge.flows.refresh import refresh_flow
 from tests.support import loans, models
 from tests.support.loans import with_column
 from tests.support.runs import gpu_pool_in_this_process, own_predictions, query
-from tests.support.server import events_named, eventually
+from tests.support.server import events_named, eventually, last_state
 from tests.support.task import Task
 
 ROWS = loans.table(1000)
@@ -166,6 +166,7 @@ def test_drift_over_the_limit_raises_the_alarm(task, prefect_url):
     outcome = task.refresh(method="random", unlabelled=None, feature=["sex", "income"])
     assert outcome["decision"] == "refused"
     assert outcome["champion"]["gap"] > 0.6
+    assert last_state(prefect_url)[0] == "FAILED"
     name = "fairjudge.champion.gap-exceeded"
     [event] = eventually(lambda: events_named(prefect_url, name, "loans"), 30)
     assert event["payload"]["gap"] == outcome["champion"]["gap"]

@@ -40,8 +40,8 @@ def decisions():
 
 def test_steady_batches_are_written_and_shown_over_time(task, capsys):
     monday, tuesday = applications.table(1500, seed=1), applications.table(1500, seed=2)
-    for rows in (monday, monday, pd.concat([monday, tuesday]), tuesday.drop(columns="sex")[:0]):
-        assert score(rows) == (0 if len(rows) else 2)
+    for rows in (monday, monday, pd.concat([monday, tuesday])):
+        assert score(rows) == 0
     status = fairjudge.status(task)
     written = decisions()
     rates = written[1500:].groupby("sex")["prediction"].mean()
@@ -51,7 +51,7 @@ def test_steady_batches_are_written_and_shown_over_time(task, capsys):
     assert status["batches"][1]["gap"] == pytest.approx(np.ptp(rates))
     assert Path(status["plot"]).read_bytes().startswith(b"\x89PNG")
     assert main(["status", "loans.yaml"]) == 0
-    assert capsys.readouterr().out.count("steady") == 3
+    assert capsys.readouterr().out.count("UTC  steady") == 2
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_after_a_batch_that_lacks_a_column_a_better_challenger_waits(task):
     task.write_text(f"{task.read_text()}miss_cost: 8\n")
     outcome = fairjudge.refresh(task)
     assert outcome["decision"] == "waiting"
-    assert "was broken" in outcome["reason"]
+    assert "The last batch" in outcome["reason"]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from fairjudge.settings import Settings
 from fairjudge.settings.declaring import parse
 from fairjudge.upgrade import established_name
 
+FAILED = "failed"
 _MOST_BATCHES = 2000
 
 

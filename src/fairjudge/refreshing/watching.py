@@ -27,7 +27,7 @@ from fairjudge.model.problem import USUAL_LIMIT
 from fairjudge.model.queries import new_rows_of
 from fairjudge.progress import say
 from fairjudge.refreshing.reference import MOST_COMPARED, Reference, fault_among, reference_of
-from fairjudge.refreshing.state import TaskState
+from fairjudge.refreshing.state import FAILED, TaskState
 from fairjudge.report.batches import draw_batches
 from fairjudge.settings import Settings
 from fairjudge.table.grouping import groups_of
@@ -218,7 +218,7 @@ def watching(champion: Champion, *, is_recorded: bool = True) -> Iterator[Watch]
         raise
     except InputError as error:
         if not isinstance(error, BrokenFeedError):
-            watch.batch = watch.entry(BROKEN_FEED, str(error))
+            watch.batch = watch.entry(FAILED, str(error))
         record(watch.batch)
         raise
     record(watch.batch)

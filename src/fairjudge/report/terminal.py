@@ -158,10 +158,9 @@ def _batches_table(batches: list[Record], plot: str) -> Table:
     rows = []
     for batch in reversed(batches[-_MOST_BATCHES:]):
         figures = [batch["gap"], max(batch["drift"].values(), default=None), batch["score_drift"]]
-        counts = [str(batch["version"]), f"{batch['rows'] or 0:,}"]
-        rows.append(
-            [_time(batch["when"]), batch["outcome"], *counts, *map(tables.decimal, figures)]
-        )
+        shown = ["" if figure is None else tables.decimal(figure) for figure in figures]
+        counts = [str(batch["version"]), tables.count(batch["rows"]) if batch["rows"] else ""]
+        rows.append([_time(batch["when"]), batch["outcome"], *counts, *shown])
     header = ["When", "Outcome", "Version", "Rows", "Gap", "Drift of columns", "Drift of scores"]
     return Table("Batches", header, rows, text_columns=2, note=f"All are plotted in {plot}")
 
