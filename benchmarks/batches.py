@@ -22,9 +22,9 @@ from fairjudge.core.arrays import Floats
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.fitting.in_memory import fit_in_memory
 from fairjudge.fitting.job import Job
-from fairjudge.refreshing.reference import Reference, fault_among
+from fairjudge.refreshing.reference import SCORE, Reference
 from fairjudge.settings import Settings
-from fairjudge.verdicts.drift import Change, UsualColumn, batches_over_limit, changes_in
+from fairjudge.verdicts.drift import UsualColumn, batches_over_limit, changes_in
 
 _COLUMNS = {0: "age", 3: "education", 5: "marital", 6: "job", 9: "sex", 10: "gain", 12: "hours"}
 _TASK = {"label": "income", "positive": ">50K", "group": "sex", "defaults": "fit", "model": None}
@@ -43,6 +43,7 @@ class Population:
         job = Job(Settings(source="adult.csv", **_TASK), OpenModels([]))
         self.saved = fit_in_memory(job, read_frame(census[:12_000])).saved
         self.rows = census[12_000:].reset_index(drop=True)
+        self.grid = read_frame(self.rows)
         self.answers = Classifier(self.saved).predict(self.rows)
 
     def counts(self, rng: np.random.Generator, rows: int, gap: float) -> Floats:
@@ -68,12 +69,14 @@ def one_year(
     reference = Reference(
         population.saved, {n: pl.Series(c) for n, c in cells.items()}, ["sex"], None
     )
-    usual = reference.columns | {"The score": UsualColumn(scores[fitted], "score")}
-    values = reference.values_of(read_frame(rows)) | {"The score": scores}
+    usual = reference.columns | {SCORE: UsualColumn(scores[fitted], "score")}
+    values = reference.values_of(population.grid) | {SCORE: scores}
     limits = Limits("dp_gap", limit)
 
-    def changes_of(batch: pd.DataFrame) -> dict[str, Change]:
-        return changes_in(usual, reference.values_of(read_frame(batch)))
+    def is_broken(batch: pd.DataFrame) -> bool:
+        return bool(
+            reference.fault_among(changes_in(usual, reference.values_of(read_frame(batch))))
+        )
 
     history: list[Floats] = []
     has_false_alarm = False
@@ -94,8 +97,8 @@ def one_year(
     emptied = rng.choice(population.saved.needed_columns)
     return {
         "Years with a false alarm": has_false_alarm,
-        "Cents": bool(fault_among(changes_of(batch.assign(gain=100 * batch["gain"])))),
-        "An emptied column": bool(fault_among(changes_of(batch.assign(**{emptied: None})))),
+        "Cents": is_broken(batch.assign(gain=100 * batch["gain"])),
+        "An emptied column": is_broken(batch.assign(**{emptied: None})),
         "Twice the limit": days == 1,
         "days": days,
     }

@@ -79,6 +79,13 @@ def test_rows_given_by_hand_are_checked_too_unless_anyway(task, capsys):
     assert len(capsys.readouterr().out.splitlines()) == 201
 
 
+def test_an_emptied_group_is_drift_since_it_spoils_no_answer(task):
+    assert score(applications.table(200, seed=1).assign(sex=None)) == 0
+    [batch] = fairjudge.status(task)["batches"]
+    assert batch["outcome"] == "drifted"
+    assert batch["gap"] is None
+
+
 def test_prefect_shows_a_broken_limit_and_a_broken_feed_as_failed(task, prefect_url):
     states = []
     unfair = applications.table(3000, seed=2, lead_of_men=0.6)

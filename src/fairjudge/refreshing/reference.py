@@ -21,6 +21,8 @@ from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
 from fairjudge.verdicts.drift import Change, UsualColumn, changes_in
 
+SCORE = "The score"
+"""It is compared like a column. None of those has a capital letter."""
 MOST_COMPARED = 100_000
 _MOST_CATEGORIES = 20
 
@@ -36,10 +38,10 @@ class Reference:
         self.protected = protected
         self.person = person or ""
         self.rows = grid_of_sample(cells)
-        spelled, _ = new_rows_of(saved).values(self.rows)
+        spelled, _ = new_rows_of(saved).values(self.rows, protected)
         self._categories = {
             name: spelled[name].alias("value").drop_nulls().value_counts(sort=True)["value"]
-            for name in saved.needed_columns
+            for name in spelled
             if name in saved.columns and saved.columns[name].kind == "category"
         }
         self.columns = {
@@ -49,7 +51,7 @@ class Reference:
 
     def values_of(self, rows: Grid) -> dict[str, Floats]:
         """Give each column as `verdicts.drift` takes it. A text or a date is only there or not."""
-        spelled, oddities = new_rows_of(self._saved).values(rows)
+        spelled, oddities = new_rows_of(self._saved).values(rows, self.protected)
         columns = {}
         for name, cells in spelled.items():
             column = self._saved.columns.get(name)
@@ -80,7 +82,13 @@ class Reference:
         new = rows.where(are_new(current, [earlier]))
         if not len(new):
             return None
-        return fault_among(changes_in(self.columns, self.values_of(grid_of_sample(new.cells))))
+        return self.fault_among(changes_in(self.columns, self.values_of(grid_of_sample(new.cells))))
+
+    def fault_among(self, changes: dict[str, Change]) -> str | None:
+        """Word the faults. One in a group's column that the classifier does not read spoils nothing."""
+        names = [name for name in changes if changes[name].fault]
+        read = [name for name in names if name in (*self._saved.needed_columns, SCORE)]
+        return "; ".join(f"{name} {changes[name].fault}" for name in read) or None
 
 
 def reference_of(workspace: Workspace, run_id: str, saved: SavedClassifier) -> Reference | None:
@@ -96,11 +104,6 @@ def reference_of(workspace: Workspace, run_id: str, saved: SavedClassifier) -> R
         for name, further in feature_columns(workspace.read(others)).items():
             cells[name] = pl.concat([cells[name], further])
     return Reference(saved, cells, facts["protected"], facts.get("person"))
-
-
-def fault_among(changes: dict[str, Change]) -> str | None:
-    faults = [f"{name} {change.fault}" for name, change in changes.items() if change.fault]
-    return "; ".join(faults) or None
 
 
 def grid_of_sample(cells: Columns) -> Grid:

@@ -26,7 +26,7 @@ from fairjudge.methods import METHODS
 from fairjudge.model.problem import USUAL_LIMIT
 from fairjudge.model.queries import new_rows_of
 from fairjudge.progress import say
-from fairjudge.refreshing.reference import MOST_COMPARED, Reference, fault_among, reference_of
+from fairjudge.refreshing.reference import MOST_COMPARED, SCORE, Reference, reference_of
 from fairjudge.refreshing.state import FAILED, TaskState
 from fairjudge.report.batches import draw_batches
 from fairjudge.settings import Settings
@@ -41,6 +41,8 @@ from fairjudge.verdicts.drift import (
     changes_in,
 )
 from fairjudge.verdicts.limits import measure
+
+_FIGURES = ("key", "rows", "score_drift", "counts", "gap", "low", "high", "max_gap")
 
 
 class BrokenFeedError(InputError):
@@ -91,14 +93,9 @@ class Watch:
             )
 
     def entry(self, outcome: str, reason: str, **figures: Any) -> Record:
-        blank = {"key": None, "rows": None, "drift": {}, "score_drift": None, "counts": None}
-        blank |= dict.fromkeys(["gap", "low", "high", "max_gap"])
-        version = self._champion.version.version
-        return (
-            {"when": now(), "version": version, "outcome": outcome, "reason": reason}
-            | blank
-            | figures
-        )
+        entry = {"when": now(), "version": self._champion.version.version, "drift": {}}
+        unknown = dict.fromkeys(_FIGURES)
+        return entry | {"outcome": outcome, "reason": reason} | unknown | figures
 
     def _judged(self, sample: Batch, row_count: int) -> Record:
         champion = self._champion
@@ -109,19 +106,17 @@ class Watch:
             return self.entry("unchecked", "The champion's rows are lost.", rows=row_count)
         usual = dict(reference.columns)
         columns = reference.values_of(rows)
-        # No column's name has a capital letter, so none can be taken for this one.
-        score = "The score"
         if (scores := self._usual_scores(reference)) is not None:
-            usual[score] = UsualColumn(scores, "score")
-            columns[score] = answers["score"].to_numpy()
+            usual[SCORE] = UsualColumn(scores, "score")
+            columns[SCORE] = answers["score"].to_numpy()
         changes = changes_in(usual, columns)
         drift = {name: round(change.distance, 4) for name, change in changes.items()}
         # The same rows give the same key, so that a repeat takes the place of its first entry.
         key = digest(champion.version.version, rows.digest_in_any_order())
-        figures = {"key": key, "rows": row_count, "score_drift": drift.pop(score, None)}
+        figures = {"key": key, "rows": row_count, "score_drift": drift.pop(SCORE, None)}
         figures["drift"] = drift
 
-        if fault := fault_among(changes):
+        if fault := reference.fault_among(changes):
             return self.entry(BROKEN_FEED, f"The rows look broken: {fault}.", **figures)
         drifted = [name for name, change in changes.items() if change.has_drifted]
         reason = f"Drifted from the fit: {', '.join(drifted).lower()}. " if drifted else ""
@@ -175,9 +170,8 @@ class Watch:
         names = sorted(groups_in(reference.rows).drop_nulls().unique())
         people = pl.int_range(pl.len())
         if reference.person in rows.columns:  # A person's rows count once.
-            people = (
-                pl.lit(pl.Series(rows.columns[reference.person])).rank("dense").fill_null(-people)
-            )
+            named = pl.Series(rows.columns[reference.person]).rank("dense")
+            people = pl.lit(named).fill_null(-people)
         groups = groups_in(rows).cast(pl.Enum(names), strict=False).to_physical()
         known = pl.DataFrame(answers.select(["prediction"]))
         known = known.with_columns(group=groups, person=people).drop_nulls()

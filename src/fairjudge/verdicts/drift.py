@@ -31,7 +31,8 @@ _HARDLY_ANY = 0.1
 _OTHER_UNIT = 4
 """The least factor by which amounts in another unit differ."""
 _DECILES = np.arange(1, 10) / 10
-_FEW_VALUES = 10
+_FEW_VALUES = 4
+"""A column with no more numbers than this is a flag or a code, and has no unit."""
 
 
 @dataclass(frozen=True)
@@ -140,5 +141,6 @@ def _sizes_of(values: Floats) -> Floats:
 def _clearly_differ(hits: int, rows: int, usual_hits: int, usual_rows: int, level: float) -> bool:
     from scipy.stats import hypergeom
 
-    shape = rows + usual_rows, hits + usual_hits, rows
-    return bool(2 * min(hypergeom.cdf(hits, *shape), hypergeom.sf(hits - 1, *shape)) < level)
+    higher = (hits, rows) if hits / rows > usual_hits / usual_rows else (usual_hits, usual_rows)
+    tail = hypergeom.sf(higher[0] - 1, rows + usual_rows, hits + usual_hits, higher[1])
+    return bool(2 * tail < level)
