@@ -57,14 +57,15 @@ def test_steady_batches_are_written_and_shown_over_time(task, capsys):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"income": lambda rows: rows["income"] * 100}, "income is about 100 times as large"),
-        ({"region": None}, "region is empty, unreadable or unlike any known value in 100%"),
+        ({"income": lambda rows: rows["income"] * 100}, "income is empty, unreadable or far"),
+        ({"debt": lambda rows: rows["debt"] // 1000}, "debt is about 0.001 times as large"),
+        ({"region": None}, "region is empty, unreadable or far from all known values in 100%"),
     ],
 )
 def test_broken_rows_after_many_good_ones_write_nothing(task, change, message, capsys):
     good = applications.table(2000, seed=1)
     assert score(good) == 0
-    assert score(pd.concat([good, applications.table(60, seed=2).assign(**change)])) == 2
+    assert score(pd.concat([good, applications.table(100, seed=2).assign(**change)])) == 2
     assert message in capsys.readouterr().err
     assert len(decisions()) == 2000
     assert fairjudge.status(task)["batches"][-1]["outcome"] == "broken feed"
@@ -107,7 +108,7 @@ def test_a_source_in_cents_promotes_nothing_and_stays_red(task, prefect_url):
     applications.write_source(Path(), applications.table(4000).eval("income = income * 100"))
     outcome = fairjudge.refresh(task)
     assert outcome["decision"] == "waiting"
-    assert "income is about 100 times as large" in outcome["reason"]
+    assert "new rows look broken: income" in outcome["reason"]
     assert outcome["live_version"] == 1
     assert last_state(prefect_url) == ("FAILED", "Waiting, broken feed")
     fairjudge.refresh(task)
@@ -117,8 +118,7 @@ def test_a_source_in_cents_promotes_nothing_and_stays_red(task, prefect_url):
 @pytest.mark.slow
 def test_after_a_batch_that_lacks_a_column_a_better_challenger_waits(task):
     assert score(applications.table(100, seed=1).drop(columns="income")) == 2
-    task.write_text(f"{task.read_text()}miss_cost: 8\n")
-    outcome = fairjudge.refresh(task)
+    outcome = fairjudge.refresh(task, method="blend", model=None, miss_cost=8)
     assert outcome["decision"] == "waiting"
     assert "The last batch" in outcome["reason"]
 

@@ -86,8 +86,8 @@ class UsualColumn:
         if not (is_lost and _clearly_differ(usable, rows, self._counts[0], self._rows, level)):
             return None
         return (
-            f"is empty, unreadable or unlike any known value in {1 - usable / rows:.0%} of the rows, "
-            f"against {1 - before:.0%} in the fit"
+            f"is empty, unreadable or far from all known values in {1 - usable / rows:.0%} of the "
+            f"rows, against {1 - before:.0%} in the fit"
         )
 
     def _other_unit(self, values: Floats, level: float) -> str | None:
