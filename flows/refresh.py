@@ -98,7 +98,7 @@ def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:
         reason = "Neither the content nor the settings have changed since the last refresh."
         reason += "" if champion else " There is still no champion."
         live = champion and champion.version
-        outcome = {"name": job.name, "decision": "unchanged", "reason": reason}
+        outcome: Record = {"name": job.name, "decision": "unchanged", "reason": reason}
         return outcome | {"live_version": live, "alarm": last.alarms.get(live or 0)}
     fault = None
     if champion and saved:

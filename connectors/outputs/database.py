@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -55,7 +56,9 @@ class DatabaseTable:
             self._columns(self._table, answered.column_names)
             # A user's name may hold any character, so the values are bound under other names.
             keys = [f"value_{place}" for place in range(answered.num_columns)]
-            values = dict(zip(answered.column_names, map(sa.bindparam, keys), strict=True))
+            values: dict[str, Any] = dict(
+                zip(answered.column_names, map(sa.bindparam, keys), strict=True)
+            )
             for rows in answered.rename_columns(keys).to_batches(_ROWS_AT_ONCE):
                 self._connection.execute(self._table.insert().values(values), rows.to_pylist())
 
@@ -71,7 +74,7 @@ class DatabaseTable:
         longest = max(self._name, *schema.names, key=lambda name: len(name.encode()))
         if len(longest.encode()) > self._connection.dialect.max_identifier_length:
             raise InputError(f"The name {longest} is too long for this database. Shorten it.")
-        types = {pa.int64(): sa.BigInteger(), pa.float64(): sa.Double()}
+        types: dict[Any, Any] = {pa.int64(): sa.BigInteger(), pa.float64(): sa.Double()}
         columns = [sa.Column(field.name, types.get(field.type, sa.Text())) for field in schema]
         mark = sa.CheckConstraint("row_id >= 0", name=f"{_MARK}_{digest(self._name)[:8]}")
         table = sa.Table(self._name, sa.MetaData(), *columns, mark, schema=self._schema)

@@ -48,7 +48,9 @@ def answering(prediction: Prediction) -> Iterator[Batches]:
     root = prediction.workspace
     prediction.classifier.check_reasons(prediction.reasons)
     with ExitStack() as stack:
-        stack.enter_context(as_closed_as([prediction.rows], [output and output.place, root]))
+        stack.enter_context(
+            as_closed_as([prediction.rows], [output.place if output else None, root])
+        )
         folder = stack.enter_context(opening_once()).new_folder()
         if output:
             run_dir = prediction.run_dir

@@ -58,7 +58,7 @@ class Reference:
             is_usable = ~is_blank(cells).to_numpy()
             for fault in FAULTS:
                 is_usable &= ~np.asarray(oddities.get(f"{name} {fault}", False))
-            values = np.zeros(len(cells))
+            values: Floats = np.zeros(len(cells))
             if column and self._is_amount(name):
                 values = numbers_of(cells, column.parser or NumberParser())
             elif column and name in self._categories:

@@ -11,7 +11,6 @@ from fairjudge.verdicts.drift import BROKEN_FEED, LEAST_DRIFT, LIMIT_BROKEN
 
 
 def draw_batches(name: str, batches: Sequence[Record]) -> Any:
-    from matplotlib.dates import ConciseDateFormatter
     from matplotlib.figure import Figure
 
     times = np.array([datetime.fromisoformat(batch["when"]) for batch in batches])
@@ -31,7 +30,7 @@ def draw_batches(name: str, batches: Sequence[Record]) -> Any:
     drifts.plot(times, values("score_drift"), ".-", color="#1f5fbf", label="the scores")
     drifts.axhline(LEAST_DRIFT, color="black", linestyle="--", linewidth=1, label="least drift")
     drifts.set(ylabel="Share of the rows that moved", xlabel="UTC")
-    drifts.xaxis.set_major_formatter(ConciseDateFormatter(drifts.xaxis.get_major_locator()))
+    figure.autofmt_xdate()
 
     for panel, alarm in ((gaps, LIMIT_BROKEN), (drifts, BROKEN_FEED)):
         alarms = [when for when, b in zip(times, batches, strict=True) if b["outcome"] == alarm]
