@@ -86,9 +86,11 @@ class Reference:
 
     def fault_among(self, changes: dict[str, Change]) -> str | None:
         """Word the faults. One in a group's column that the classifier does not read spoils nothing."""
-        names = [name for name in changes if changes[name].fault]
-        read = [name for name in names if name in (*self._saved.needed_columns, SCORE)]
-        return "; ".join(f"{name} {changes[name].fault}" for name in read) or None
+        faults = {name: change.fault for name, change in changes.items() if change.fault}
+        names = [name for name in self._saved.needed_columns if name in faults]
+        return (
+            "; ".join(f"{name} {faults[name]}" for name in names or faults.keys() & {SCORE}) or None
+        )
 
 
 def reference_of(workspace: Workspace, run_id: str, saved: SavedClassifier) -> Reference | None:

@@ -142,6 +142,9 @@ class Watch:
             outcome = LIMIT_BROKEN
             which = "This batch is" if number == 1 else f"The last {number} batches together are"
             reason += f" {which} clearly over the limit."
+        elif gap and gap > limits.max_gap:
+            outcome = "in doubt"
+            reason += " That is over the limit, but may be chance."
         return self.entry(outcome, reason, counts=counts.tolist(), **figures)
 
     def _usual_scores(self, reference: Reference) -> Floats | None:

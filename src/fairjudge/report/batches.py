@@ -11,6 +11,7 @@ from fairjudge.verdicts.drift import BROKEN_FEED, LEAST_DRIFT, LIMIT_BROKEN
 
 
 def draw_batches(name: str, batches: Sequence[Record]) -> Any:
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     times = np.array([datetime.fromisoformat(batch["when"]) for batch in batches])
@@ -20,7 +21,8 @@ def draw_batches(name: str, batches: Sequence[Record]) -> Any:
 
     figure = Figure(figsize=(9, 5), layout="constrained")
     gaps, drifts = figure.subplots(2, sharex=True)
-    gaps.vlines(times, values("low"), values("high"), color="#b9cdee", label="95% interval")
+    with rc_context({"date.converter": "concise"}):
+        gaps.vlines(times, values("low"), values("high"), color="#b9cdee", label="95% interval")
     gaps.plot(times, values("gap"), ".-", color="#1f5fbf", label="gap")
     gaps.plot(times, values("max_gap"), "k--", marker="_", linewidth=1, label="limit")
     gaps.set(title=f"The batches of {name}", ylabel="Gap in selection rates")
@@ -30,7 +32,6 @@ def draw_batches(name: str, batches: Sequence[Record]) -> Any:
     drifts.plot(times, values("score_drift"), ".-", color="#1f5fbf", label="the scores")
     drifts.axhline(LEAST_DRIFT, color="black", linestyle="--", linewidth=1, label="least drift")
     drifts.set(ylabel="Share of the rows that moved", xlabel="UTC")
-    figure.autofmt_xdate()
 
     for panel, alarm in ((gaps, LIMIT_BROKEN), (drifts, BROKEN_FEED)):
         alarms = [when for when, b in zip(times, batches, strict=True) if b["outcome"] == alarm]
