@@ -67,7 +67,7 @@ def test_a_gpu_worker_knows_whether_the_user_chose_the_gap(tmp_path, monkeypatch
 def test_a_task_for_a_gpu_can_be_deployed_from_a_machine_without_one(tmp_path):
     task = Task(tmp_path, defaults="fit", device="cuda", model=None)
     task.write(loans.table())
-    assert checked_task(task.file, {}).kind == "refresh"
+    assert list(checked_task(task.file, {}).schedules) == ["refresh"]
 
 
 def test_a_gpu_that_torch_has_no_kernels_for_is_not_used(monkeypatch):
