@@ -84,4 +84,5 @@ def test_the_guide_to_production(tmp_path, prefect_url):
     status = fairjudge.status("people.yaml")
     assert status["champion"]["version"] == 2
     assert not status["held"]
+    assert [batch["rows"] for batch in status["batches"]] == [1000]
     assert len(status["history"]) == 4
