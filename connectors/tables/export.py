@@ -8,10 +8,13 @@ from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairjudge.connectors.tables.grid import Grid, plain
 
 NOTE_COLUMN = "answer_note"
+_ROWS_AT_A_TIME = 8192
+"""Few enough that their memory is used again, which is quicker than getting more."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
@@ -28,10 +31,14 @@ def write_predictions(
     notes = predictions[NOTE_COLUMN]
     if with_header:
         csv.writer(file).writerow(map(_inert, [*first.column_names, *names, NOTE_COLUMN]))
-    columns = [*map(_inert_column, [*first.columns, *grid.encoded, notes])]
-    frame = pl.DataFrame({str(place): cells for place, cells in enumerate(columns)})
-    for rows in frame.iter_slices():  # Small pieces reuse their memory.
-        file.write(rows.write_csv(include_header=False, line_terminator="\r\n"))
+    columns = [
+        *(_inert_column(cells, cells) for cells in first.columns),
+        *map(_inert_column, grid.cells, (cells.dictionary for cells in grid.encoded)),
+        _inert_column(notes, notes),
+    ]
+    table = pa.table({str(place): cells for place, cells in enumerate(columns)})
+    for rows in table.to_batches(_ROWS_AT_A_TIME):
+        file.write(pl.DataFrame(rows).write_csv(include_header=False, line_terminator="\r\n"))
 
 
 def write_rows(file: IO[str], grid: Grid, rows: list[int]) -> None:
@@ -66,13 +73,14 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell
 
 
-def _inert_column(cells: pa.ChunkedArray | pa.DictionaryArray) -> pl.Series:
-    """Do the same for a whole column, by its distinct values."""
-    if cells.type == pa.string():
-        cells = cells.combine_chunks().dictionary_encode()
-    if not isinstance(cells, pa.DictionaryArray):
-        return pl.Series(cells)
-    values = pl.Series(cells.dictionary)
-    is_formula = values.str.head(1).is_in(_FORMULA_STARTS)
-    is_formula &= ~values.str.contains(f"^(?:{_NUMBER.pattern})$")
-    return ("'" + values).zip_with(is_formula, values).gather(pl.Series(cells.indices))
+def _inert_column(cells: pa.Array, values: pa.Array) -> pa.Array:
+    """Do the same for a whole column, in which only these `values` occur."""
+    if cells.type != pa.string():
+        return cells
+    starts = pc.utf8_slice_codeunits(values, 0, 1)
+    suspects = values.filter(pc.is_in(starts, pa.array(_FORMULA_STARTS))).unique().to_pylist()
+    formulas = [value for value in suspects if _inert(value) != value]
+    if not formulas:
+        return cells
+    with_apostrophe = pc.binary_join_element_wise("'", cells, "")
+    return pc.if_else(pc.is_in(cells, pa.array(formulas)), with_apostrophe, cells)

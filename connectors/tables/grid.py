@@ -93,10 +93,8 @@ class Grid:
                 raise InputError(
                     f"{self.source} has two different columns named {name.strip()}. Rename one."
                 )
-            lengths = pc.utf8_length(cells)
-            if (longest := pc.max(lengths).as_py() or 0) > MAX_CELL_CHARACTERS:
-                row = pc.index(lengths, longest).as_py() + 1
-                raise cell_too_long(f"{self.source}, data row {row}, column {key}")
+            if (row := _too_long(cells)) >= 0:
+                raise cell_too_long(f"{self.source}, data row {row + 1}, column {key}")
             self.places[key] = place - 1
             self.columns[key] = cells
 
@@ -127,6 +125,15 @@ class Grid:
         return (
             key if key in self.columns else find_column(name, list(self.columns), flag, self.source)
         )
+
+
+def _too_long(cells: pa.Array) -> int:
+    """Find the first cell that is over the limit, or give -1. Bytes are quicker to count."""
+    if cells.nbytes <= MAX_CELL_CHARACTERS:
+        return -1
+    if (pc.max(pc.binary_length(cells)).as_py() or 0) <= MAX_CELL_CHARACTERS:
+        return -1
+    return int(pc.index(pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS), True).as_py())
 
 
 def _digest(columns: dict[str, pa.Array]) -> str:
