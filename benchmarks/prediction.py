@@ -37,19 +37,25 @@ from tests.support.server import eventually, free_port
 
 _TRAINING_ROWS = 5000
 _SINGLE_ROWS = 500
+_ROWS_WITH_REASONS = 100_000
 _MOST_ROWS_FOR_PANDAS = 2_000_000
 _OURS = ["-m", "fairjudge", "predict", "run", "rows.csv", "--out", "answers.csv"]
-# Like `predict`, it writes the answers and the input's columns.
+# It writes the same columns as `predict`, but for the notes.
 _THEIRS = """
 import pickle
+import numpy as np
 import pandas as pd
 
 with open("pipeline.pickle", "rb") as file:
     pipeline = pickle.load(file)
 rows = pd.read_csv("rows.csv")
-rows["probability"] = pipeline.predict_proba(rows)[:, 1]
-rows["prediction"] = (rows["probability"] > 0.5).astype(int)
-rows.to_csv("answers.csv", index=False)
+probability = pipeline.predict_proba(rows)[:, 1]
+prediction = (probability > 0.5).astype(int)
+rows["prediction"] = prediction
+rows["probability"] = probability
+rows["answer"] = pipeline.classes_[prediction]
+rows["score"] = np.log(probability / (1 - probability))
+rows.to_csv("answers.csv", index_label="row_id")
 """
 
 Line = dict[str, object]
@@ -94,9 +100,12 @@ def measure(arguments: list[str]) -> tuple[float, float]:
 
 def on_a_file(rows: pd.DataFrame, count: int, rounds: int) -> Iterator[Line]:
     commands = {"`predict`": _OURS}
-    if count <= _MOST_ROWS_FOR_PANDAS:  # It holds the whole table.
+    if count == _ROWS_WITH_REASONS:
         commands["`predict --reasons 4`"] = [*_OURS, "--reasons", "4"]
+    if count <= _MOST_ROWS_FOR_PANDAS:  # It holds the whole table.
         commands["pandas and scikit-learn"] = ["-c", _THEIRS]
+    else:
+        rounds = 1
     write_rows(rows, count)
     measured = [[measure(command) for command in commands.values()] for _ in range(rounds)]
     for name, results in zip(commands, zip(*measured, strict=True), strict=True):

@@ -374,7 +374,7 @@ class Classifier:
                 too_long = ask(asked)
             if reason_count:
                 reasons = reason_columns(
-                    self.saved, queries.columns, predictions, reason_count, models
+                    self.saved, queries.coded, predictions, reason_count, models
                 )
             for role in READERS.intersection(self.saved.roles if len(asked) else ()):
                 getattr(

@@ -1,11 +1,11 @@
 """The main reasons for each row's answer: the columns whose points did most to bring it about."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from fairjudge.core.arrays import Ints
@@ -16,8 +16,8 @@ from fairjudge.model.predictor import Models
 from fairjudge.model.problem import Problem, Selection
 from fairjudge.model.scorecard import column_points, reference_of, require_scorecard, text_columns
 from fairjudge.table.alike import Alike
+from fairjudge.table.coded import Coded
 from fairjudge.table.column import EMPTY
-from fairjudge.table.row_texts import Columns
 from fairjudge.table.sensitive import has_sensitive_values, looks_sensitive
 
 _MOST_REASONS = 100
@@ -31,7 +31,7 @@ def with_scorecard(problem: Problem, selection: Selection, rows: Values) -> Sele
     if not head or not head.gives_points or head.slow_readers:
         return selection
     predictor = selection.predictor(problem)
-    cells = {name: pl.Series([row[name] for row in rows]) for name in head.columns}
+    cells = {name: Coded.of(row[name] for row in rows) for name in head.columns}
 
     def tells_a_group(name: str) -> bool:
         if name in problem.protected or looks_sensitive(name):
@@ -39,7 +39,7 @@ def with_scorecard(problem: Problem, selection: Selection, rows: Values) -> Sele
         if name in text_columns(head):
             return False
         is_read_apart = name in problem.alike and name not in predictor.alike
-        return is_read_apart or has_sensitive_values(name, cells[name])
+        return is_read_apart or has_sensitive_values(name, cells[name].to_series())
 
     reference = reference_of(predictor, cells, problem.services)
     withheld = list(filter(tells_a_group, head.columns))
@@ -60,7 +60,7 @@ def require_reasons(saved: SavedClassifier, count: object) -> None:
 
 def reason_columns(
     saved: SavedClassifier,
-    cells: Columns,
+    cells: Mapping[str, Coded],
     predictions: Ints,
     count: int,
     models: Models,
@@ -71,49 +71,47 @@ def reason_columns(
     explained by those that it gained. A tie goes to the earlier of `Head.columns`.
     """
     reasons = [pa.nulls(len(predictions), pa.string())] * count
-    rows = np.flatnonzero(predictions < len(saved.labels))
+    is_answered = predictions < len(saved.labels)
     head = require_scorecard(saved)
     names = [name for name in head.columns if name not in head.withheld]
-    if len(rows) and names:
-        cells = {name: column.gather(rows) for name, column in cells.items()}
+    if is_answered.any() and names:
+        rows = np.arange(len(predictions))
         by_column = column_points(saved.predictor, cells, models)
-        is_lowered = (predictions[rows] == 0) & (len(saved.labels) == 2)
-        scored_labels = np.where(is_lowered, 1, predictions[rows])
-        points = np.array([by_column[name][np.arange(len(rows)), scored_labels] for name in names])
+        is_lowered = (predictions == 0) & (len(saved.labels) == 2)
+        scored_labels = np.where(is_lowered, 1, predictions % len(saved.labels))
+        points = np.array([by_column[name][rows, scored_labels] for name in names])
         weights = np.where(is_lowered, -points, points)
-        verbs = pl.Series(["raises", "lowers"]).gather(is_lowered.astype(int))
-        sentences = pl.concat([_sentences(saved, name, cells[name], verbs) for name in names])
-        ranked = np.argsort(-weights, axis=0, kind="stable")
-        for rank, columns in enumerate(ranked[:count]):
-            places = columns * len(rows) + np.arange(len(rows))
-            is_reason = weights.ravel()[places] > _FEWEST_POINTS
-            reason = pl.Series(reasons[rank]).scatter(
-                rows[is_reason], sentences.gather(places[is_reason])
-            )
-            reasons[rank] = reason.to_arrow().cast(pa.string())
+        sentences: list[str] = []
+        places = []
+        for name in names:
+            places.append(len(sentences) + 2 * cells[name].codes + is_lowered)
+            sentences += _sentences(saved, name, cells[name].values)
+        ranked = np.argsort(-weights, axis=0, kind="stable")[:count]
+        is_reason = is_answered & (weights[ranked, rows] > _FEWEST_POINTS)
+        texts = pa.array(sentences)
+        for rank, chosen in enumerate(np.array(places)[ranked, rows]):
+            reasons[rank] = texts.take(pa.array(chosen, mask=~is_reason[rank]))
     return {f"reason_{rank}": reason for rank, reason in enumerate(reasons, 1)}
 
 
-def _sentences(
-    saved: SavedClassifier, column: str, cells: pl.Series, verbs: pl.Series
-) -> pl.Series:
-    """Write what each row would be told of this column."""
+def _sentences(saved: SavedClassifier, column: str, values: list[str]) -> list[str]:
+    """Write two for each value: that it raises the score, and that it lowers it.
+
+    They repeat no text, and no value that states the group.
+    """
     name = saved.row.names[saved.row.columns.index(column)]
     if name == column:
         name = re.sub(r"_+|(?<=[a-z])-(?=[a-z])", " ", name).strip()
     name = name[:1].upper() + name[1:]
-    value = pl.lit(cells.replace(EMPTY, "not given"))
-    quoting = pl.when(_may_quote(saved, column, cells)).then(pl.format(" is {}, which", value))
-    return pl.select(
-        pl.format("{}{} {} the score", pl.lit(name), quoting.otherwise(pl.lit("")), pl.lit(verbs))
-    ).to_series()
-
-
-def _may_quote(saved: SavedClassifier, column: str, cells: pl.Series) -> pl.Series:
-    """Say which cells a reason may repeat: no text, and no value that states the group."""
     alike = saved.alike.get(column, Alike(values={}))
-    if alike.values is None or column in text_columns(require_scorecard(saved)):
-        return cells == EMPTY
-    if not alike.values:
-        return cells.is_not_null()
-    return ~cells.is_in([cell for cell in cells.unique() if alike.key(cell) in alike.values])
+    is_text = alike.values is None or column in text_columns(require_scorecard(saved))
+    sentences = []
+    for value in values:
+        if is_text:
+            may_quote = value == EMPTY
+        else:
+            may_quote = not (alike.values and alike.key(value) in alike.values)
+        shown = "not given" if value == EMPTY else value
+        subject = f"{name} is {shown}, which" if may_quote else name
+        sentences += [f"{subject} raises the score", f"{subject} lowers the score"]
+    return sentences

@@ -5,7 +5,7 @@ the threshold earn there on average, and with more labels it is what all its row
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -19,9 +19,9 @@ from fairjudge.model.features import Categories, Encoding, Number, Steps, Words
 from fairjudge.model.file import SavedClassifier
 from fairjudge.model.head import Head, as_points, threshold_of
 from fairjudge.model.predictor import Models, Predictor
+from fairjudge.table.coded import Coded
 from fairjudge.table.column import EMPTY, Column
 from fairjudge.table.parsers import NumberParser
-from fairjudge.table.row_texts import Columns
 
 # The share of the rows on each side of the threshold that count as near it.
 _NEAR = 0.05
@@ -36,7 +36,9 @@ class _Entry(NamedTuple):
     up_to: float | None = None
 
 
-def reference_of(predictor: Predictor, cells: Columns, models: Models) -> dict[str, list[float]]:
+def reference_of(
+    predictor: Predictor, cells: Mapping[str, Coded], models: Models
+) -> dict[str, list[float]]:
     """Find `Head.reference` from the cells of the rows that the head was fitted to."""
     head = predictor.head
     assert head is not None
@@ -66,13 +68,15 @@ def _shares_near_zero(leads: Floats) -> Floats:
     return shares / float(shares.sum())
 
 
-def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[str, Floats]:
+def column_points(
+    predictor: Predictor, cells: Mapping[str, Coded], models: Models
+) -> dict[str, Floats]:
     """Return each column's points, of shape (rows, labels). Each distinct cell is read once."""
     head = predictor.head
     assert head is not None
     points = {}
     for name in head.columns:
-        distinct = cells[name].unique().sort().to_list()
+        distinct = cells[name].values
         if name in predictor.alike:
             distinct = predictor.alike[name].read(distinct)
         earned = np.zeros((len(distinct), len(head.label.intercepts))) - head.reference.get(name, 0)
@@ -81,7 +85,7 @@ def column_points(predictor: Predictor, cells: Columns, models: Models) -> dict[
                 earned += models.embed(distinct) @ weights
             elif not isinstance(source, str) and source.column == name:
                 earned += source.weigh(distinct, weights)
-        points[name] = earned[cells[name].rank("dense").to_numpy() - 1]
+        points[name] = earned.take(cells[name].codes, axis=0)
     return points
 
 
