@@ -98,7 +98,10 @@ def assert_same(found, expected):
         np.testing.assert_allclose(found[name].astype(float), expected[name], rtol=0, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["blend", "logistic", "three labels"])
+@pytest.mark.parametrize(
+    "kind",
+    ["blend", *(pytest.param(k, marks=pytest.mark.slow) for k in ("logistic", "three labels"))],
+)
 def test_text_columns_get_the_answers_of_predict(warehouse, kind):
     warehouse.store(every_format.new_rows())
     found, expected = warehouse.answers(fitted(kind))

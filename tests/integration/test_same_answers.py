@@ -18,6 +18,8 @@ from fairjudge.connectors.tracking.packaging import log_model
 from fairjudge.connectors.tracking.runs import open_client, tracked_run
 from tests.support import every_format
 
+pytestmark = pytest.mark.slow
+
 ROWS = every_format.new_rows()
 ROWS.insert(0, "id", range(len(ROWS)))
 
