@@ -74,7 +74,7 @@ def column_points(
     """Return each column's points, of shape (rows, labels). Each distinct cell is read once."""
     head = predictor.head
     assert head is not None
-    points = {}
+    points: dict[str, Floats] = {}
     for name in head.columns:
         distinct = cells[name].values
         if name in predictor.alike:
