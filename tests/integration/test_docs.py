@@ -47,6 +47,8 @@ def test_links_lead_somewhere_and_commands_parse(page):
     for command in commands_in(text):
         given = vars(build_parser().parse_args(command))
         assert given["command"] in COMMANDS
+        if given["command"] == "predict":  # Its --out is no setting, and may be a database.
+            del given["out"]
         values = {name: given[name] for name in Options.model_fields if given.get(name) is not None}
         assert parse(Options, values).model_fields_set == set(values)
 
