@@ -108,9 +108,7 @@ def shows(page, number, printed):
 def test_the_tutorial_and_then_the_guide_to_few_labels(follow, capsys):
     made = follow("docs/tutorial.md")
     assert shows("docs/tutorial.md", 1, capsys.readouterr().err)
-    # The stand-in model makes another classifier than the page's, whose bound may just miss.
-    assert read("results")["confirmation"]["gap"] <= 0.05
-    assert read("results")["intervals"]["balanced_accuracy"][0] > 0.5
+    assert read("results")["confirmation"]["verdict"] == "met"
     assert list(made["answers"]["answer"]) == list(pd.read_csv("answers.csv")["answer"])
     assert len(made["answers"]) == 1000
 

@@ -20,7 +20,7 @@ _SETUP = re.compile(r"make (install|demo|test)\b|\. \.venv/|mkdir |python \S*exa
 
 def model(prompts, labels):
     rows = [prompt.rsplit("\n", 1)[-1] for prompt in prompts]
-    signs = ("Exec-managerial", "Prof-specialty", "Bachelors", "Masters")
+    signs = ("Exec-managerial", "Prof-specialty", "Bachelors", "Masters", "Married-civ")
     return [[0, sum(sign in row for sign in signs) - 0.5] for row in rows]
 
 
