@@ -28,8 +28,7 @@ from fairjudge.verdicts.drift import UsualColumn, batches_over_limit, changes_in
 
 _COLUMNS = {0: "age", 3: "education", 5: "marital", 6: "job", 9: "sex", 10: "gain", 12: "hours"}
 _TASK = {"label": "income", "positive": ">50K", "group": "sex", "defaults": "fit", "model": None}
-_CASES = [(200, 1000, 0.05), (12_000, 1000, 0.05), (12_000, 5000, 0.1), (12_000, 5000, 0.05)]
-_CASES.append((12_000, 20_000, 0.05))
+_CASES = [(200, 1000, 0.05), (12_000, 5000, 0.1), (12_000, 15_000, 0.05)]
 """The fit's rows, a batch's rows, and the limit."""
 _DAYS = 365
 
@@ -105,7 +104,7 @@ def one_year(
 
 
 if __name__ == "__main__":
-    years = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    years = int(sys.argv[1]) if len(sys.argv) > 1 else 60
     population = Population()
     table = []
     for case in _CASES:
@@ -118,4 +117,5 @@ if __name__ == "__main__":
             | shares
             | {"Median batches until that": f"{days:g}"}
         )
+        print(table[-1], file=sys.stderr)
     print(markdown(table))

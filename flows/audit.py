@@ -11,6 +11,7 @@ from prefect.states import Failed
 from fairjudge.addresses import short_name
 from fairjudge.clock import now
 from fairjudge.connectors.orchestration.artifacts import flow_run_tags, show_link
+from fairjudge.connectors.orchestration.faults import AlarmError
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once, sent_modules
 from fairjudge.connectors.tracking.runs import run_page, tracked_run
@@ -49,5 +50,7 @@ def audit_flow(
     verdict = audited.result["verdict"]
     if audited.result["limit_broken"] or verdict["level"] == "unusable":
         name = "Limit broken" if audited.result["limit_broken"] else "Unusable"
-        return Failed(name=name, message=verdict["headline"], data=path)
+        return Failed(
+            name=name, message=verdict["headline"], data=AlarmError(verdict["headline"], path)
+        )
     return path

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from prefect import flow, get_run_logger
+from prefect import flow
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
+from fairjudge.connectors.orchestration.faults import AlarmError
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.tasks.score import score
@@ -24,6 +25,8 @@ def predict_flow(
     """End in a state that names the batch's outcome, and holds it. The task file is read each time."""
     with opening_once(sent):
         batch = score(task_file, overrides, pooled)
-    get_run_logger().info("%s: %s", batch["outcome"], batch["reason"])
-    state = Failed if batch["outcome"] in (BROKEN_FEED, LIMIT_BROKEN) else Completed
-    return state(name=batch["outcome"].capitalize(), message=batch["reason"], data=batch)
+    name = batch["outcome"].capitalize()
+    reason = batch["reason"]
+    if batch["outcome"] in (BROKEN_FEED, LIMIT_BROKEN):
+        return Failed(name=name, message=reason, data=AlarmError(reason, batch))
+    return Completed(name=name, message=reason, data=batch)

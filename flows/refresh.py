@@ -11,7 +11,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from fairjudge.addresses import Place, place_of
-from fairjudge.connectors.orchestration.faults import disclosed
+from fairjudge.connectors.orchestration.faults import AlarmError, disclosed
 from fairjudge.connectors.orchestration.pools import run_name
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.locks import lock_at
@@ -56,12 +56,13 @@ def refresh_flow(
                 state.note_outcome(FAILED, str(disclosed(error)))
             raise
         state.note_outcome(outcome["decision"], outcome["reason"])
-    get_run_logger().info("%s: %s", outcome["decision"], outcome["reason"])
+    reason = outcome["reason"]
+    get_run_logger().info("%s: %s", outcome["decision"], reason)
     name = outcome["decision"].capitalize()
     alarm = outcome["alarm"] if outcome["live_version"] else "no champion"
     if alarm:  # It must not look like success.
-        return Failed(name=f"{name}, {alarm}", message=outcome["reason"], data=outcome)
-    return Completed(name=name, message=outcome["reason"], data=outcome)
+        return Failed(name=f"{name}, {alarm}", message=reason, data=AlarmError(reason, outcome))
+    return Completed(name=name, message=reason, data=outcome)
 
 
 def _refresh(job: Job, state: TaskState, pooled: bool) -> Record:

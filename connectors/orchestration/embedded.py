@@ -22,10 +22,9 @@ from prefect.settings import (
 )
 from prefect.utilities.asyncutils import run_coro_as_sync
 
-from fairjudge.addresses import Place
 from fairjudge.connectors.loopback import bypass_proxy
 from fairjudge.connectors.orchestration.artifacts import started_tasks
-from fairjudge.connectors.orchestration.faults import WithheldError
+from fairjudge.connectors.orchestration.faults import AlarmError, WithheldError
 from fairjudge.connectors.orchestration.server_start import embedded_server
 from fairjudge.errors import InputError
 from fairjudge.progress import say
@@ -61,9 +60,9 @@ def run_here(flow: Flow[Any, R], **parameters: Any) -> R:
         if embedded:
             _last_task[:] = started_tasks[-1:]
         started_tasks.clear()
-        # A flow may choose a failed state to be noticed in the UI, and still have a result.
-        if isinstance(outcome := getattr(state.data, "result", state.data), dict | Place):
-            return cast(R, outcome)
+        outcome = getattr(state.data, "result", state.data)
+        if isinstance(outcome, AlarmError):
+            return cast(R, outcome.result)
         if isinstance(outcome, WithheldError):
             raise outcome.refusal
         # In a notebook an event loop is running, where `state.result` would give a coroutine.

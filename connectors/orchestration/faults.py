@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fairjudge.errors import InputError
+from fairjudge.errors import FairjudgeError, InputError
 
 _FULL = ("no space left on device", "disk is full", "disk quota exceeded")
 # By name, because the drivers of buckets are extras.
@@ -17,6 +17,14 @@ class WithheldError(InputError):
     refusal: InputError
 
 
+class AlarmError(FairjudgeError):
+    """The data of a state that is failed so as to be noticed in the UI. Its flow has a `result`."""
+
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
 @contextmanager
 def withholding_refusals() -> Iterator[None]:
     try:
@@ -24,7 +32,7 @@ def withholding_refusals() -> Iterator[None]:
     except InputError as refusal:
         withheld = WithheldError(
             "The source was refused. The reason may quote its rows, so it is not kept here. To see "
-            "it, run `fairjudge status` for a refresh, or else the same job from a terminal."
+            "it, run `fairjudge status` for a task, or else the same job from a terminal."
         )
         withheld.refusal = refusal
         raise withheld from None
