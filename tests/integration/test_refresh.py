@@ -13,6 +13,7 @@ import fairjudge
 from fairjudge import InputError
 from fairjudge.cli import main
 from fairjudge.connectors.orchestration.embedded import run_here
+from fairjudge.flows.predict import predict_flow
 from fairjudge.flows.refresh import refresh_flow
 from tests.support import loans, models
 from tests.support.loans import with_column
@@ -103,6 +104,18 @@ def test_predict_with_a_task_file_answers_with_its_champion(promoted, task, tmp_
     task.set(name="another")
     assert main(["predict", str(task.file), str(task.source)]) == 2
     assert "another has no champion" in capsys.readouterr().err
+
+
+def test_scheduled_scoring_hands_a_champions_model_to_the_gpu_pool(task, monkeypatch):
+    handed_off = gpu_pool_in_this_process(monkeypatch)
+    monkeypatch.setattr("fairjudge.connectors.orchestration.pools.capacity_of", lambda pool: 1)
+    task.write([ROWS[0], *ROWS[801:]], "new.csv")
+    task.set(predict={"rows": "new.csv", "out": "decisions"})
+    batch = run_here(predict_flow, task_file=task.file, overrides={}, pooled=True)
+    assert handed_off == ["answer_parts"]
+    assert batch["outcome"] == "steady"
+    assert batch["score_drift"] is not None
+    assert len(pd.read_parquet(task.file.with_name("decisions"))) == 200
 
 
 def test_another_form_of_the_same_table_is_no_change(task):

@@ -11,7 +11,7 @@ from fairjudge.verdicts.drift import BROKEN_FEED, LEAST_DRIFT, LIMIT_BROKEN
 
 
 def draw_batches(name: str, batches: Sequence[Record]) -> Any:
-    from matplotlib import rc_context
+    from matplotlib.dates import ConciseDateFormatter
     from matplotlib.figure import Figure
 
     times = np.array([datetime.fromisoformat(batch["when"]) for batch in batches])
@@ -21,8 +21,7 @@ def draw_batches(name: str, batches: Sequence[Record]) -> Any:
 
     figure = Figure(figsize=(9, 5), layout="constrained")
     gaps, drifts = figure.subplots(2, sharex=True)
-    with rc_context({"date.converter": "concise"}):
-        gaps.vlines(times, values("low"), values("high"), color="#b9cdee", label="95% interval")
+    gaps.vlines(times, values("low"), values("high"), color="#b9cdee", label="95% interval")
     gaps.plot(times, values("gap"), ".-", color="#1f5fbf", label="gap")
     gaps.plot(times, values("max_gap"), "k--", marker="_", linewidth=1, label="limit")
     gaps.set(title=f"The batches of {name}", ylabel="Gap in selection rates")
@@ -32,6 +31,8 @@ def draw_batches(name: str, batches: Sequence[Record]) -> Any:
     drifts.plot(times, values("score_drift"), ".-", color="#1f5fbf", label="the scores")
     drifts.axhline(LEAST_DRIFT, color="black", linestyle="--", linewidth=1, label="least drift")
     drifts.set(ylabel="Share of the rows that moved", xlabel="UTC")
+    dates = ConciseDateFormatter(drifts.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+    drifts.xaxis.set_major_formatter(dates)
 
     for panel, alarm in ((gaps, LIMIT_BROKEN), (drifts, BROKEN_FEED)):
         alarms = [when for when, b in zip(times, batches, strict=True) if b["outcome"] == alarm]
