@@ -352,34 +352,31 @@ class Classifier:
         asked = np.flatnonzero(~skip)
         too_long = []
         reasons = {}
-
-        def ask(rows: Ints) -> list[int]:
-            """Answer these rows, and return those that are too long, which halving singles out."""
-            texts = [queries.texts[row] for row in rows] if predictor.asks_model else []
-            columns = {name: cells.at(rows) for name, cells in queries.coded.items()}
-            try:
-                answers = predictor.answers_by_column(models, columns, len(rows), texts)
-            except TooLong:
-                models.score([self.saved.prompt.fill("")])  # It raises if no row at all could fit.
-                if len(rows) == 1:
-                    return [int(rows[0])]
-                by_length = rows[np.argsort([len(text) for text in texts])]
-                return [row for half in np.array_split(by_length, 2) for row in ask(half)]
-            predictions[rows], scores[rows] = answers
-            return []
-
         with StoredModels(workspace, self.models, self.saved.label_words, on_asked) as models:
-            if len(asked):
+            waiting = [asked] if len(asked) else []
+            if waiting:
                 self.models.require_as_fitted(models)
-                too_long = ask(asked)
+            while waiting:
+                rows = waiting.pop()
+                texts = [queries.texts[row] for row in rows] if predictor.asks_model else []
+                columns = {name: cells.at(rows) for name, cells in queries.coded.items()}
+                try:
+                    answered = predictor.answers_by_column(models, columns, len(rows), texts)
+                    predictions[rows], scores[rows] = answered
+                except TooLong:  # Halving singles out the rows that are.
+                    models.score([self.saved.prompt.fill("")])  # It raises if no row could fit.
+                    if len(rows) == 1:
+                        too_long.append(int(rows[0]))
+                    else:
+                        by_length = rows[np.argsort([len(text) for text in texts])]
+                        waiting += reversed(np.array_split(by_length, 2))
             if reason_count:
                 reasons = reason_columns(
                     self.saved, queries.coded, predictions, reason_count, models
                 )
             for role in READERS.intersection(self.saved.roles if len(asked) else ()):
-                getattr(
-                    self.models, role
-                ).forget()  # Or a server's memory would grow with each row.
+                # Or a server's memory would grow with each row.
+                getattr(self.models, role).forget()
         answers = self._with_probabilities(predictions, scores, models)
         return replace(answers, too_long=too_long, reasons=reasons)
 

@@ -1,6 +1,7 @@
 """A scorecard answers whole columns at once, and needs few packages to do so."""
 
 import csv
+import gc
 import io
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from fairjudge.connectors.tables.export import write_predictions, write_rows
 from fairjudge.connectors.tables.typed import read_frame
 from fairjudge.connectors.tracking.packaging import requirements
 from fairjudge.model.features import Categories, Number, Steps
+from fairjudge.table.coded import Coded
 from fairjudge.table.formats import NumberFormat
 from fairjudge.table.parsers import NumberParser
 from tests.support import in_memory, messy
@@ -53,6 +55,24 @@ def test_a_row_gets_the_same_answer_alone_and_among_others(run):
     for place, row in enumerate(rows.to_dict("records")):
         alone = classifier.predict(row, reasons=2).drop(columns="row_id")
         assert alone.iloc[0].dropna().to_dict() == together.iloc[place].dropna().to_dict()
+
+
+def test_a_block_is_freed_without_the_garbage_collector(run):
+    """The command collects garbage seldom, so a cycle would make its memory grow with the rows."""
+    classifier = fairjudge.load(run)
+    rows = pa.table(odd_rows(100))
+
+    def live_columns():
+        return sum(type(thing) is Coded for thing in gc.get_objects())
+
+    gc.collect()
+    before = live_columns()
+    gc.disable()
+    try:
+        classifier.answer_table(read_frame(rows), reasons=2)
+        assert live_columns() == before
+    finally:
+        gc.enable()
 
 
 def test_a_file_gets_the_answers_of_its_frame(run, tmp_path):
