@@ -180,7 +180,7 @@ def test_neither_the_model_nor_the_embedder_sees_a_word_of_sex():
 
     def model(prompts, labels):
         seen.extend(prompts)
-        merits = [float(re.findall(r"-?\d\.\d+", prompt)[-1]) for prompt in prompts]
+        merits = [int(re.findall(r"worth (\d+)", prompt)[-1]) / 1000 - 5 for prompt in prompts]
         return np.outer(merits, [0, 1])
 
     def embedder(texts):
@@ -189,10 +189,11 @@ def test_neither_the_model_nor_the_embedder_sees_a_word_of_sex():
 
     frame = people(120)
     notes = {
-        "F": "Mrs. Mary Li said that she and her team had a year that was worth {:.3f} in all.",
-        "M": "Mr. John Li said that he and his team had a year that was worth {:.3f} in all.",
+        "F": "Mrs. Mary Li said that she and her team had a year that was worth {:.0f} in all.",
+        "M": "Mr. John Li said that he and his team had a year that was worth {:.0f} in all.",
     }
-    frame["note"] = [notes[row.sex].format(row.merit) for row in frame.itertuples()]
+    # Each number is a word of its own, so only the model can tell the merit.
+    frame["note"] = [notes[row.sex].format(1000 * row.merit + 5000) for row in frame.itertuples()]
     run = in_memory.fit(frame.drop(columns="merit"), **TASK, model=model, embedder=embedder)
     assert run.saved.predictor.asks_model
     assert any("Mx Robin Li said that they and their team" in text for text in seen)

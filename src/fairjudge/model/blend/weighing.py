@@ -85,7 +85,8 @@ def block_of(name: str, features: Matrix, width: float, *, each: bool = False) -
 
 def trusted_block(name: str, logits: Floats, trust: float = 1.0) -> Block:
     """Make a block of a logit for each label. Before any label is seen, `trust` times each counts."""
-    spread = np.sqrt(logits.var(axis=0).sum()) or 1
+    variance = logits.var(axis=0).sum()
+    spread = np.sqrt(variance) if variance > 1e-10 else 1  # Equal logits differ by their rounding.
     count = logits.shape[1]
     expected = trust * spread * np.eye(count)
     block = Block(name, logits, np.zeros(count), np.full(count, 1 / spread), _TRUSTED_WIDTH)
