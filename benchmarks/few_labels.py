@@ -1,4 +1,4 @@
-"""`fit` and its rivals on unseen rows of three real tasks, from 32 labels to all.
+"""`fit` and its rivals on unseen rows of Adult, from 32 labels to all.
 
     python -m benchmarks.few_labels [PART ...]
 
@@ -34,7 +34,7 @@ FOLDER = Path("fairjudge-workspace/few-labels")
 DRAWS = range(100, 105)
 ALL = 10**6
 _SIZES = (32, 128, ALL)
-_TASKS = ("reviews", "bios", "adult")
+_TASKS = ("adult",)
 _MOST_PROMPTED, _MOST_EMBEDDED = 500, 2000
 
 Figures = Iterator[tuple[str, dict[str, float]]]

@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.few_labels import ALL, RECORD
 from benchmarks.support.tables import markdown
 
-_TASKS = {"reviews": "Reviews", "bios": "Biographies", "adult": "Adult"}
+_TASKS = {"adult": "Adult"}
 _RIVALS = ["regression alone", "prompt alone", "fair-logistic", "embeddings"]
 
 
@@ -56,5 +56,5 @@ def paired_table(record: pd.DataFrame, part: str) -> str:
 if __name__ == "__main__":
     recorded = pd.read_csv(RECORD)
     print(rivals_table(recorded))
-    for other in ("setfit", "jury", "label-next"):
+    for other in ("jury", "label-next"):
         print(paired_table(recorded, other))

@@ -1,7 +1,4 @@
-"""Six real tasks as plain tables, each cut into rows to tune on, to learn from and to test on.
-
-The two of text are read from `reviews/` and `bios/` under $FAIRJUDGE_DATA.
-"""
+"""The paper's four tasks as plain tables, each cut into rows to tune on, to learn from and to test on."""
 
 import os
 from dataclasses import dataclass
@@ -13,7 +10,7 @@ import pandas as pd
 from benchmarks.support.rows import load_split
 from fairjudge.core.arrays import Ints
 
-TASKS = ("reviews", "bios", "adult", "compas", "law_school", "acs_income")
+TASKS = ("adult", "compas", "law_school", "acs_income")
 _PAST_LABELS = {
     "adult": ("Income", "low", "high"),
     "acs_income": ("Income", "low", "high"),
@@ -41,19 +38,6 @@ class Task:
 
 
 def load_task(name: str) -> Task:
-    if name == "reviews":
-        raw = read_texts("reviews/clothing_reviews_sample.csv.gz").dropna(subset="Review Text")
-        raw = raw[raw["Review Text"].str.split().str.len() <= 50]
-        rows = {
-            "title": raw["Title"].fillna(""),
-            "review": raw["Review Text"],
-            "recommended": raw["Recommended IND"].map({0: "no", 1: "yes"}),
-            "group": pd.cut(raw["Age"], [0, 34, 49, 200], labels=["young", "middle", "older"]),
-        }
-        return Task("recommended", "yes", 0.05, *_cut(pd.DataFrame(rows)))
-    if name == "bios":
-        raw = read_texts("bios/bios_sample.csv.gz").rename(columns={"gender": "group"})
-        return Task("job", "surgeon", 1.0, *_cut(raw[["bio", "job", "group"]]))
     label, *words = _PAST_LABELS[name]
     parts = []
     for split, size in (("validation", 3000), ("train", _MOST_TRAINING_ROWS), ("test", 6000)):
@@ -75,6 +59,3 @@ def read_texts(file: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["FAIRJUDGE_DATA"], file))
 
 
-def _cut(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    rows = rows.astype(str).sample(frac=1, random_state=0)
-    return [part.reset_index(drop=True) for part in (rows[:400], rows[900:], rows[400:900])]
