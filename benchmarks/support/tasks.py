@@ -57,5 +57,3 @@ def first_labelled(labels: pd.Series, order: Ints, count: int) -> Ints:
 
 def read_texts(file: str) -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["FAIRJUDGE_DATA"], file))
-
-

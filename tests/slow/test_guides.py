@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -46,9 +47,8 @@ def test_the_guide_to_studies(tmp_path, capsys):
     assert "judge" in Path("first/tables.md").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_the_guide_to_production(tmp_path, prefect_url):
-    """The embedded server stands in for `fairjudge up`, which test_pools.py starts."""
+def follow_with_a_server(page, replacing):
+    """Return the replies that the page's `curl` gets. RUN_ID is that of the run in `moderator`."""
     port = free_port()
     programs = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {"PATH": programs, "PYTHONPATH": str(ROOT)}
@@ -56,11 +56,14 @@ def test_the_guide_to_production(tmp_path, prefect_url):
     replies = []
 
     def run(line):
+        if "RUN_ID" in line:
+            result = json.loads(Path("moderator/result.json").read_text())
+            line = line.replace("RUN_ID", result["mlflow_run_id"])
         if line.startswith("export "):
-            name, value = line.removeprefix("export ").replace("$PWD", str(tmp_path)).split("=")
+            name, value = line.removeprefix("export ").replace("$PWD", os.getcwd()).split("=")
             environment[name] = value
         elif line.startswith("mlflow "):
-            services.append(Service("model", shlex.split(line), environment, tmp_path))
+            services.append(Service("model", shlex.split(line), environment, Path.cwd()))
             wait_until(lambda: answers(f"http://127.0.0.1:{port}/ping"), services)
         elif line.startswith("curl "):
             replies.extend(json.loads(subprocess.check_output(line, shell=True))["predictions"])
@@ -68,12 +71,30 @@ def test_the_guide_to_production(tmp_path, prefect_url):
             with temporary_settings({PREFECT_API_URL: environment.get("PREFECT_API_URL")}):
                 docs.run_fairjudge(line)
 
-    docs.follow("docs/tutorial.md")
-    addresses = {"5001": port, "http://127.0.0.1:4200/api": prefect_url}
     try:
-        docs.follow("docs/guides/production.md", run, replacing=addresses)
+        docs.follow(page, run, replacing={"5001": port} | replacing)
     finally:
         stop_all(services)
+    return replies
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_guide_to_moderation_with_the_real_readers(capsys):
+    runpy.run_path(str(ROOT / "examples/posts.py"))
+    [reply] = follow_with_a_server("docs/guides/moderation.md", {})
+    assert reply["answer"] == "rude"
+    assert capsys.readouterr().out.count("Its accuracy is unknown, because too few") == 1
+    result = json.loads(Path("moderator/result.json").read_text())
+    assert result["cross_validation"]["judged"] == 60
+    assert result["metrics"]["balanced_accuracy"] > 0.8
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_guide_to_production(prefect_url):
+    """The embedded server stands in for `fairjudge up`, which test_pools.py starts."""
+    docs.follow("docs/tutorial.md")
+    address = {"http://127.0.0.1:4200/api": prefect_url}
+    replies = follow_with_a_server("docs/guides/production.md", address)
     with SyncPrefectClient(prefect_url) as client:
         [task] = [entry for entry in client.read_deployments() if "people" in entry.name]
         client.delete_deployment(task.id)  # Other tests share this server.
