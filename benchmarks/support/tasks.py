@@ -1,4 +1,4 @@
-"""The paper's four tasks as plain tables, each cut into rows to tune on, to learn from and to test on."""
+"""The paper's tasks as plain tables, each cut into rows to tune on, to learn from and to test on."""
 
 import os
 from dataclasses import dataclass

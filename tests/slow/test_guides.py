@@ -60,7 +60,7 @@ def follow_with_a_server(page, replacing):
             result = json.loads(Path("moderator/result.json").read_text())
             line = line.replace("RUN_ID", result["mlflow_run_id"])
         if line.startswith("export "):
-            name, value = line.removeprefix("export ").replace("$PWD", os.getcwd()).split("=")
+            name, value = line.removeprefix("export ").replace("$PWD", str(Path.cwd())).split("=")
             environment[name] = value
         elif line.startswith("mlflow "):
             services.append(Service("model", shlex.split(line), environment, Path.cwd()))
