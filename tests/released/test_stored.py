@@ -164,6 +164,14 @@ def test_the_champion_is_served(release, monkeypatch):
         assert_answers_as_tested(answers, f"workspace/runs/{champion['run_id']}")
 
 
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_champion_finds_its_own_rows_steady():
+    assert main(["predict", "loans.yaml", "loans.csv", "--out", "decisions"]) == 0
+    [batch] = fairjudge.status("loans.yaml")["batches"]
+    assert batch["outcome"] in ("steady", "in doubt")
+    assert batch["gap"] is not None
+
+
 @pytest.mark.parametrize("release", [SECOND, THIRD])
 def test_the_status_is_the_same():
     status = fairjudge.status("loans.yaml")
