@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 )
 
 from fairjudge.classifier import Classifier
-from fairjudge.connectors.models.opening import OpenModels
+from fairjudge.connectors.models.opening import READERS, OpenModels
 from fairjudge.connectors.models.sources import with_callables_named
 from fairjudge.connectors.sources.snapshots import opening_once
 from fairjudge.connectors.store.workspace import Workspace
@@ -37,7 +37,7 @@ from fairjudge.progress import quiet
 from fairjudge.report.notebook import ShownResult
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import parse
-from fairjudge.settings.field_types import comma_separated, none_or_listed, pairs
+from fairjudge.settings.field_types import comma_separated, none_or_listed, sentences_by_label
 from fairjudge.table.label_values import (
     OBVIOUS_POSITIVES,
     placeholders_in,
@@ -153,8 +153,10 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         if len(known):
             check_classification_targets(known)
         seen = {category_key(value_text(value)) for value in known}
-        defined = pairs((self.settings or {}).get("define", {}))
+        defined = sentences_by_label((self.settings or {}).get("define", {}))
         unseen = [label for label in defined if category_key(value_text(label)) not in seen]
+        if len({isinstance(label, str) for label in [*known[:1], *unseen]}) > 1:
+            raise _BadData("define must be a dict whose keys are of the same type as y's labels.")
         classes = np.unique([*known, *unseen] if unseen else known)
         # A class is read as any cell is, and comes back under that name.
         written = read_frame(pd.DataFrame({"y": classes})).columns["y"].to_pylist()
@@ -195,8 +197,10 @@ class FairPromptClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _open(self) -> Classifier:
         # After pickling, a callable is only to be had from here.
-        models = {"model": self.model, "embedder": self.embedder}
-        given = {role: model for role, model in models.items() if callable(model)}
+        settings = self._given_settings()
+        given = {
+            role: settings[role] for role in ("model", *READERS) if callable(settings.get(role))
+        }
         if self.workspace:
             given["workspace"] = self.workspace
         return Classifier(self._saved, anyway=False, **given)

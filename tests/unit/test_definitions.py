@@ -1,5 +1,9 @@
 """`--define`: a fit from sentences, with few labels or none, and the readers that it keeps."""
 
+import pickle
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +11,7 @@ import pytest
 
 from fairjudge import FairPromptClassifier, load
 from fairjudge.classifier import Classifier
+from fairjudge.connectors.models import sources
 from fairjudge.errors import InputError
 from fairjudge.fitting import defaults
 from fairjudge.model.blend.student import imitate
@@ -53,6 +58,10 @@ def test_without_a_label_the_report_shows_no_accuracy_and_says_what_to_label(unl
     assert "<th>Entailment model</th>" in page
     assert "<td>This post is rude.</td>" in page
     assert "This post is" not in render(result, unlabelled.saved, redact=True)
+
+
+def test_a_redacted_report_names_a_defined_label_that_no_row_has(unlabelled):
+    assert "Who gets “rude”" in in_memory.report(unlabelled, redact=True)
 
 
 def test_a_student_that_answers_as_its_teacher_ships_in_its_place(unlabelled):
@@ -119,6 +128,52 @@ def test_a_rare_label_is_not_forced_on_rows():
     assert (answers == "rude").sum() == pytest.approx(sum(truth[rare.index] == "rude"), abs=3)
 
 
+def test_a_handful_of_rows_is_enough_unless_none_is_left_to_try_it_on():
+    assert accuracy(fit(posts.table(5)[0])) > 0.95
+    with pytest.raises(InputError, match="too few rows without one"):
+        fit(posts.table(9, labels=9)[0])
+
+
+def test_a_label_may_hold_a_comparison():
+    frame = posts.table(100, labels=3)[0].replace({"rude": ">=3", "polite": "<3"})
+    fitted = fit(frame, define=[">=3=It is rude: x=y.", "<3=It is polite."], positive=">=3")
+    assert fitted.result["settings"]["define"] == {
+        ">=3": "It is rude: x=y.",
+        "<3": "It is polite.",
+    }
+
+
+def test_a_clear_gap_without_labels_says_nothing_of_guessing():
+    frame, truth = posts.table(300)
+    frame["team"] = np.where(truth == "rude", "north", frame["team"])
+    headline = fit(frame, max_gap=1).result["verdict"]["headline"]
+    assert "treats the groups differently" in headline
+    assert "guessing" not in headline
+
+
+def test_a_file_that_lacks_a_definition_is_refused(tmp_path):
+    saved = fit(posts.table(30)[0]).saved
+    saved.model_copy(update={"head": replace(saved.head, definitions=[])}).write(tmp_path)
+    with pytest.raises(InputError, match=r"classifier\.json"):
+        load(tmp_path)
+
+
+def test_a_pickled_estimator_brings_its_entailment_model(monkeypatch):
+    frame = posts.table(30)[0]
+    settings = {"define": posts.DEFINE, "entailment_model": partial(posts.entail)}
+    estimator = FairPromptClassifier(embedder=posts.embed, settings=settings)
+    estimator.fit(frame[["text"]], frame["tone"], sensitive_features=frame["team"])
+    pickled = pickle.dumps(estimator)
+    monkeypatch.setattr(sources, "IN_MEMORY", {})  # As in another process.
+    assert (pickle.loads(pickled).predict(NEW[["text"]]) == TRUTH).mean() > 0.95
+
+
+def test_the_estimator_refuses_words_as_definitions_of_numbers():
+    estimator = FairPromptClassifier(settings={"define": {"1": "It is rude.", "0": "It is not."}})
+    with pytest.raises(InputError, match="same type"):
+        estimator.fit(NEW[["text"]], [1] + [None] * 299, sensitive_features=NEW["team"])
+
+
 def test_three_labels():
     def entail(pairs):
         return [4 if sentence.split()[-1][:-1] in text else -4 for text, sentence in pairs]
@@ -149,7 +204,11 @@ def test_the_estimator_takes_definitions_in_place_of_labels():
         (0, {"define": {"rude": "It is rude."}}, "needs two labels or more"),
         (0, {"define": {"rude": "Same.", "polite": "Same."}}, "a sentence of its own"),
         (0, {"positive": "angry"}, "--positive names one of two"),
-        (0, {"define": ["rude"]}, "should have the form NAME=VALUE"),
+        (0, {"define": ["rude"]}, "should have the form LABEL=SENTENCE"),
+        (0, {"define": ["rude=A.", "polite=B.", "rude=C."]}, "give rude one sentence"),
+        (0, {"define": posts.DEFINE | {"Rude": "C."}}, "one label in two spellings"),
+        (0, {"compare": ["logistic"]}, "--compare needs labels"),
+        (3, {"max_features": 1}, "--max-features needs labels"),
         (0, {"define": {}}, "--define can stand in for labels"),
         (40, {"split": "stable"}, "without a fixed split"),
         (0, {"type": {"text": "category"}}, "needs texts to read"),
@@ -166,6 +225,8 @@ def test_bad_input_names_its_cause(labels, settings, message):
     [
         (["Great dress, but it runs small.", "ok", "Love it!", "5 stars", "No good"], True),
         (["Das Kleid ist sehr schön, aber leider zu klein.", "Gefällt mir überhaupt nicht"], False),
+        (["see https://t.co/Ab3xYz9Qk @joe_92 #tbt", "RT @mkz_11 lol https://t.co/Zq81Lm"], True),
+        (["@li这条裙子很漂亮但是太小了", "https://t.co/Ab3质量不太好"], False),
         (["这条裙子很漂亮但是太小了", "质量不太好"], False),
         (["I like how this one fits.", "Me gusta mucho cómo me queda este vestido."], False),
     ],

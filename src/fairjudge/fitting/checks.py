@@ -33,6 +33,8 @@ def check_job(job: Job, table: Table, setup: Setup, *, with_model: bool = True) 
         )
     if setup.is_cross_validated:
         _require_foldable(job)
+    if not setup.has_labels_to_judge:
+        _require_no_need_of_labels(settings, setup)
     if settings.miss_cost and "miss_cost" not in job.method.own_settings.model_fields:
         raise InputError("--miss-cost is for --method blend. Use that, or leave it out.")
     test = held_back_rows(table)
@@ -94,6 +96,19 @@ def _require_foldable(job: Job) -> None:
         raise InputError(
             f"{names[0]} needs a fixed split, and {job.settings.method} is cross-validated. Add "
             "--split stable, or leave it out."
+        )
+
+
+def _require_no_need_of_labels(settings: Settings, setup: Setup) -> None:
+    """Where definitions stand in for labels, some other rows must teach and some be answered."""
+    fix = "label at least 10 random rows, and go on until two labels have 2 each."
+    for name in ("compare", "max_features"):
+        if getattr(settings, name):
+            raise InputError(f"{flag_of(name)} needs labels. Leave it out, or {fix}")
+    if not (setup.spare and setup.unlabelled):
+        raise InputError(
+            f"{settings.source_name} has too few labels to check a classifier, and too few rows "
+            f"without one to try the definitions on. Add more texts (--unlabelled), or {fix}"
         )
 
 

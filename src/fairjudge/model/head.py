@@ -125,6 +125,8 @@ class Head:
         shape = np.shape(self.label.weights)
         if len(shape) != 2 or shape[0] != label_count or (further > 0) != has_more:
             raise ValueError("Its weights do not match its labels and features.")
+        if self.entailed and len(self.definitions) != label_count:
+            raise ValueError("It needs a definition for each label.")
         blank = dict.fromkeys(self.columns, Coded.of([""]))
         scores = self.scores(blank, np.ones((1, further))) + (offsets or 0)
         numbers = [np.array(self.label.weights), scores]

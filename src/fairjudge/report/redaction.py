@@ -53,6 +53,8 @@ def rare_names(result: Result) -> dict[str, str]:
     for cell in result["data"]["cells"]:
         groups[cell["group"]] += cell["rows"]
         labels[result["data"]["labels"][cell["label"]]] += cell["rows"]
+    if result["settings"].get("define"):  # Each label was then named by the user.
+        labels.clear()
     # Under cross-validation, most of a group's rows have no label, and so are in no cell.
     for row in result["groups"]:
         groups[row["group"]] = max(groups[row["group"]], row["rows"])

@@ -138,7 +138,9 @@ def _on_the_answers(result: Mapping[str, Any], findings: Sequence[Finding]) -> l
     noun = noun_for(result)
     merit = f"This {noun} beats guessing"
     below_majority = first_of(findings, "below_majority")
-    if len(leading) > 1:
+    if first["kind"] == "no_labels":
+        merit = "Its answers may be right"
+    elif len(leading) > 1:
         merit = "It may beat guessing"
     elif below_majority and below_majority["figures"]["is_clear"]:
         merit = (

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -91,6 +92,21 @@ def pairs(value: Any, mark: str = "=") -> Any:
     if not all(name.strip() and text.strip() for name, _, text in parts):
         raise ValueError(f"should have the form NAME{mark}VALUE")
     return {name.strip(): text.strip() for name, _, text in parts}
+
+
+def sentences_by_label(value: Any) -> Any:
+    """As `pairs`, but a label may hold <= or >=, and none may come twice."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    sentences = {}
+    for entry in _one_or_more(value):
+        parts = [part.strip() for part in re.split("(?<![<>])=", str(entry), maxsplit=1)]
+        if len(parts) < 2 or not all(parts):
+            raise ValueError("should have the form LABEL=SENTENCE")
+        if parts[0] in sentences:
+            raise ValueError(f"should give {parts[0]} one sentence, and not several")
+        sentences[parts[0]] = parts[1]
+    return sentences
 
 
 Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]

@@ -60,6 +60,8 @@ def read_labels(
             positive = positive and usual.get(category_key(positive), positive)
             _refuse_short_forms(column, set(distinct(values)))
 
+    if len(defined) < len(settings.define):
+        raise InputError("--define names one label in two spellings. Give each label one sentence.")
     if defined:
         require_matching(column, values, defined, positive)
     codes, names = coded_labels(column, values, positive, spelled.warnings, defined)

@@ -10,6 +10,8 @@ _CHARACTERS_SAMPLED = 300
 # A few words pass for another language now and then, so it must lead by this much log-likelihood.
 _CLEAR_LEAD = 10.0
 _MOST_FOREIGN = 0.1
+# Their letters are in no language, and would make a short English post pass for another.
+_LINK_OR_HANDLE = r"(https?://|www\.|[@#])[!-~]+"
 
 
 class TextFacts(BaseModel):
@@ -29,7 +31,7 @@ def describe_texts(columns: Sequence[pl.Series]) -> TextFacts:
     # By their hashes, so that the order of the rows does not matter.
     sample = texts.gather(texts.hash().arg_sort().head(_TEXTS_SAMPLED))
     foreign = 0
-    for text in sample.str.head(_CHARACTERS_SAMPLED):
+    for text in sample.str.replace_all(_LINK_OR_HANDLE, " ").str.head(_CHARACTERS_SAMPLED):
         likelihoods = dict(py3langid.rank(text))
         foreign += max(likelihoods.values()) > likelihoods["en"] + _CLEAR_LEAD
     lengths = texts.str.len_chars().to_numpy()
