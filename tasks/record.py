@@ -50,6 +50,7 @@ from fairjudge.settings import Settings
 from fairjudge.settings.data import BUILT_IN
 from fairjudge.settings.declaring import flag_of
 from fairjudge.swaps.pairs import FLIPPED_PAIRS, PAIRS_FILE
+from fairjudge.table.definitions import with_label_column
 from fairjudge.table.storing import UNLABELLED
 from fairjudge.table.table import Table
 from fairjudge.tasks import evaluate, select
@@ -179,6 +180,8 @@ def _write_label_next(
     if not wanted:
         return 0
     grid = source_rows(job.settings) or read_source(job.settings)
+    if job.settings.define:
+        grid = with_label_column(grid, table.facts.label_column, job.settings.define)
     if grid.digest() != table.facts.digest:
         return 0
     rows = pl.DataFrame(wanted, ["row_id", "is_picked"], orient="row")

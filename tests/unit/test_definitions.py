@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pytest
 from fairjudge import FairPromptClassifier, load
 from fairjudge.classifier import Classifier
 from fairjudge.connectors.models import sources
+from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
 from fairjudge.fitting import defaults
 from fairjudge.model.blend.student import imitate
@@ -19,7 +21,9 @@ from fairjudge.model.blend.weighing import block_of
 from fairjudge.report.page import render
 from fairjudge.report.summary import summary_of
 from fairjudge.report.terminal import describe_result
+from fairjudge.settings import Settings
 from fairjudge.table.texts import describe_texts
+from fairjudge.tasks.record import _write_label_next
 from tests.support import in_memory, posts
 
 NEW, TRUTH = posts.table(300, seed=1)
@@ -104,6 +108,16 @@ def test_the_label_column_may_be_absent_but_not_misspelt():
     assert accuracy(fit(frame.drop(columns="tone"))) > 0.95
     with pytest.raises(InputError, match="Did you mean tone"):
         fit(frame, label="tome")
+
+
+def test_a_table_without_the_label_column_gets_rows_to_label(tmp_path):
+    source = tmp_path / "posts.csv"
+    posts.table(70)[0].drop(columns="tone").to_csv(source, index=False)
+    table = in_memory.ingest(source, defaults="fit", **posts.SETTINGS)
+    settings = Settings(source=str(source), **posts.SETTINGS)
+    job = SimpleNamespace(settings=settings, workspace=Workspace(tmp_path / "workspace"))
+    assert _write_label_next(job, table, [(3, False)], tmp_path) == 1
+    assert list(pd.read_csv(tmp_path / "label-next.csv")) == ["text", "team", "tone"]
 
 
 @pytest.mark.parametrize("labels", [1, 3])
@@ -211,6 +225,7 @@ def test_the_estimator_takes_definitions_in_place_of_labels():
         (3, {"max_features": 1}, "--max-features needs labels"),
         (0, {"define": {}}, "--define can stand in for labels"),
         (40, {"split": "stable"}, "without a fixed split"),
+        (0, {"method": "judge"}, "give --method blend"),
         (0, {"type": {"text": "category"}}, "needs texts to read"),
         (0, {"entailment_model": lambda pairs: [0]}, "one vector for each"),
     ],

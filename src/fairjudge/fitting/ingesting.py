@@ -75,7 +75,7 @@ def make_table(settings: Settings, history: History, grid: Grid | None = None) -
     if settings.define and (settings.source in DATASETS or not in_folds):
         raise InputError(
             "--define is for `fit` on your own texts, without a fixed split. Leave it out, or "
-            "leave out --method and the flags that set a split."
+            "give --method blend and no flag that sets a split."
         )
 
     # Read the rows, and part those that have a label from those that have none.
