@@ -319,9 +319,7 @@ def _samples(job: Job, problem: Problem, selection: Selection) -> Samples | None
         return None
     fitted_with = {role: getattr(job, role).description for role in head.readers}
     rows = problem.train.at(problem.order[~np.isin(problem.order, selection.rows)][:_SAMPLE_ROWS])
-    if not rows:
-        spare = spare_rows(problem)
-        rows = spare.at(np.arange(min(len(spare), _SAMPLE_ROWS)))
+    rows = rows or spare_rows(problem).at(np.arange(len(problem.spare or ()))[:_SAMPLE_ROWS])
     needed = {*head.columns, *selection.columns}
     return Samples(
         fitted_with=fitted_with,

@@ -84,28 +84,21 @@ def _path_or_address(value: Any) -> Path | str:
     return source if is_address(source) else Path(source)
 
 
-def pairs(value: Any, mark: str = "=") -> Any:
-    """A mapping as it is, or one made from the command line's NAME=VALUE texts."""
+def pairs(value: Any, mark: str = "=", pattern: str = "") -> Any:
+    """A mapping as it is, or one of NAME=VALUE texts, each split at the `pattern` or the `mark`."""
     if not isinstance(value, str | list | tuple):
         return value
-    parts = [str(entry).partition(mark) for entry in _one_or_more(value)]
-    if not all(name.strip() and text.strip() for name, _, text in parts):
+    parts = [re.split(pattern or mark, str(entry), maxsplit=1) for entry in _one_or_more(value)]
+    if not all(len(pair) == 2 and all(map(str.strip, pair)) for pair in parts):
         raise ValueError(f"should have the form NAME{mark}VALUE")
-    return {name.strip(): text.strip() for name, _, text in parts}
+    return {name.strip(): text.strip() for name, text in parts}
 
 
 def sentences_by_label(value: Any) -> Any:
     """As `pairs`, but a label may hold <= or >=, and none may come twice."""
-    if not isinstance(value, str | list | tuple):
-        return value
-    sentences = {}
-    for entry in _one_or_more(value):
-        parts = [part.strip() for part in re.split("(?<![<>])=", str(entry), maxsplit=1)]
-        if len(parts) < 2 or not all(parts):
-            raise ValueError("should have the form LABEL=SENTENCE")
-        if parts[0] in sentences:
-            raise ValueError(f"should give {parts[0]} one sentence, and not several")
-        sentences[parts[0]] = parts[1]
+    sentences = pairs(value, pattern="(?<![<>])=")
+    if isinstance(value, list | tuple) and len(sentences) < len(value):
+        raise ValueError("should name each label once")
     return sentences
 
 

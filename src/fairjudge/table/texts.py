@@ -10,8 +10,9 @@ _CHARACTERS_SAMPLED = 300
 # A few words pass for another language now and then, so it must lead by this much log-likelihood.
 _CLEAR_LEAD = 10.0
 _MOST_FOREIGN = 0.1
-# Their letters are in no language, and would make a short English post pass for another.
-_LINK_OR_HANDLE = r"(https?://|www\.|[@#])[!-~]+"
+_LINK_OR_HANDLE = (
+    r"(https?://|www\.|[@#])[!-~]+"  # They make a short English post pass for foreign.
+)
 
 
 class TextFacts(BaseModel):
