@@ -10,9 +10,7 @@ _CHARACTERS_SAMPLED = 300
 # A few words pass for another language now and then, so it must lead by this much log-likelihood.
 _CLEAR_LEAD = 10.0
 _MOST_FOREIGN = 0.1
-_LINK_OR_HANDLE = (
-    r"(https?://|www\.|[@#])[!-~]+"  # They make a short English post pass for foreign.
-)
+_LINK_OR_HANDLE = r"(https?://|www\.|[@#])[!-~]+"  # They are in no language.
 
 
 class TextFacts(BaseModel):
