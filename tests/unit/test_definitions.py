@@ -200,6 +200,20 @@ def test_three_labels():
     assert (Classifier(fitted.saved).predict(frame)["answer"] == topics).mean() > 0.95
 
 
+def test_a_defined_label_that_no_row_has_yet_is_still_given():
+    def entail(pairs):
+        return [4 if sentence.split()[-1][:-1] in text else -4 for text, sentence in pairs]
+
+    topics = np.random.default_rng(0).choice(["bills", "cards", "loans"], 600)
+    frame = posts.table()[0]
+    frame["text"] = "About " + pd.Series(topics) + ": " + frame["text"]
+    frame["tone"] = np.where((frame.index < 60) & (topics != "loans"), topics, None)
+    define = {topic: f"This is about {topic}." for topic in set(topics)}
+    fitted = fit(frame, define=define, positive=None, entailment_model=entail)
+    answers = Classifier(fitted.saved).predict(frame)["answer"]
+    assert (answers[topics == "loans"] == "loans").mean() > 0.9
+
+
 def test_the_estimator_takes_definitions_in_place_of_labels():
     frame = posts.table()[0]
     settings = {name: posts.SETTINGS[name] for name in ("define", "positive", "entailment_model")}

@@ -218,7 +218,8 @@ def test_no_reason_names_a_protected_column_or_one_that_looks_it(capsys):
     assert "the score reads side, race, kin, role," in capsys.readouterr().err
 
 
-def test_a_text_is_one_reason_and_is_not_quoted():
+def test_a_text_is_one_reason_and_is_not_quoted(monkeypatch):
+    monkeypatch.setattr("fairjudge.model.blend.blender._SMALLEST_GAIN", -1)  # Keep the embedder.
     rows = applicants(300, 0)[["home", "sex", "repaid"]]
     rng = np.random.default_rng(0)
     said = np.where((rows["repaid"] == "yes") == (rng.random(300) < 0.85), "always", "never")

@@ -12,8 +12,8 @@ from fairjudge.errors import InputError
 from fairjudge.table.grouping import listed
 from fairjudge.table.spelling import category_key, distinct
 
-# With this many labelled rows for each definition, a label that no row has is likely a slip.
-_ROWS_TO_SEE_ALL = 10
+# With this many labelled rows, a label that no row has is likely a slip.
+_ROWS_TO_SEE_ALL = 200
 
 
 def with_label_column(grid: Grid, label: str, defined: Collection[str]) -> Grid:
@@ -42,7 +42,7 @@ def require_matching(
             f"Some rows have {column} = {listed(undefined)}, and --define does not. Give one "
             f"sentence for each label, as in --define {example}.{hint}"
         )
-    has_seen_all = positive or values.count() >= _ROWS_TO_SEE_ALL * len(sentences)
+    has_seen_all = positive or values.count() >= _ROWS_TO_SEE_ALL
     if unseen and len(seen) > 1 and has_seen_all:
         raise InputError(
             f"--define names {listed(unseen)}, and no row has that {column}. The labels are "

@@ -63,7 +63,7 @@ def read_labels(
     if len(defined) < len(settings.define):
         raise InputError("--define names one label in two spellings. Give each label one sentence.")
     if defined:
-        require_matching(column, values, defined, positive)
+        require_matching(column, values, defined, positive or plain_positive(distinct(values)))
     codes, names = coded_labels(column, values, positive, spelled.warnings, defined)
     is_inferred = not positive and len(names) == 2 and tuple(names) not in OBVIOUS_POSITIVES
     definitions = [defined[name] for name in names if defined]

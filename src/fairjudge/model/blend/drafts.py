@@ -132,7 +132,8 @@ class Drafter:
         """Give `gain_in_loss` on the labelled rows of both. Too few leave it wholly in doubt."""
         own, other, labels = self._on_shared_rows(first, second)
         has_label = labels != UNLABELLED
-        if not self._problem.has_labels_to_judge:
+        is_a_label_unseen = len(np.unique(labels[has_label])) < len(self._problem.definitions)
+        if is_a_label_unseen or not self._problem.has_labels_to_judge:
             return 0, np.inf
         return gain_in_loss(own[has_label], other[has_label], labels[has_label])
 
