@@ -98,6 +98,7 @@ def upgraded_result(stored: Stored, *, finished: str = "") -> dict[str, Any]:
             "differences": {},
             "cross_validation": None,
             "label_next": 0,
+            "entailment_model": None,
             **result,
         }
     if result["flips"]:

@@ -99,7 +99,7 @@ def test_an_accuracy_that_is_still_open_is_unclear_and_not_unusable():
 
 
 def test_a_model_that_knows_more_than_the_words_is_kept():
-    fitted = fit(reviews(), range(20), model=READER)
+    fitted = fit(reviews(), range(20), model=READER, max_gap=1)
     found, new = fitted.result, loans.frame(reviews(700))[500:]
     assert found["details"]["model_use"] == "read"
     assert found["comparisons"]["regression alone"]["metrics"]["balanced_accuracy"] < 0.8

@@ -73,7 +73,7 @@ class Setup:
     @property
     def has_labels_to_judge(self) -> bool:
         """If not, the definitions stand in for the labels."""
-        return not self.is_picked.all()
+        return not (self.definitions and self.is_picked.all())
 
     @cached_property
     def order(self) -> Ints:
