@@ -185,7 +185,7 @@ def test_a_source_or_a_users_file_in_the_way_is_refused_early(office, folder, tm
 
 
 def test_labelling_the_next_rows_and_fitting_again(tmp_path):
-    rows, flags = reviews(), MODELS | {"model": READER, "max_gap": 1}
+    rows, flags = reviews(), MODELS | {"model": READER, "max_gap": 0.05}
     source = loans.write_csv(tmp_path / "reviews.csv", with_few_labels(rows, range(30)))
     asked.clear()
     _, first = fit(source, tmp_path, **flags)
