@@ -12,10 +12,11 @@ from fairjudge.connectors.models.servers.model import ServerModel
 from fairjudge.connectors.models.sources import PYTHON_PREFIX, UserFunction, import_function
 from fairjudge.connectors.store.vector_cache import Memory
 from fairjudge.errors import InputError
+from fairjudge.model.head import EMBEDDER, ENTAILMENT
 from fairjudge.settings import Options
 from fairjudge.settings.models import ModelSettings
 
-READERS = {"embedder", "entailment_model"}
+READERS = {EMBEDDER, ENTAILMENT}
 """The settings that name the models besides the language model."""
 
 

@@ -79,24 +79,17 @@ class Blender:
         details: Record = {}
         tried = [EMBEDDER] if drafter.table.embedded else []
         live: Recipe | None = None
-        asked, prompted = self._asked(known, _NO_ROWS, self.budget.spare), None
+        prompted = None
         if problem.definitions:
+            asked = self._asked(known, _NO_ROWS, self.budget.spare)
             tried.append(ENTAILMENT)
             simpler[DEFINITIONS_ALONE] = drafter.from_definitions(known, asked)
             live = partial(drafter.from_readers, known, asked, True, None)
         if problem.services.has_model and problem.has_labels_to_judge:
             tried.append(MODEL)
             demonstrations, details["jury_losses"] = self.choose_demonstrations(known)
-            if not live or self._model_adds_to(live(self._table), known, demonstrations):
-                spare = self.budget.spare if is_final else self.budget.spare_in_folds
-                asked = self._asked(known, demonstrations, spare)
-                prompted = drafter.prompted(demonstrations, asked)
-                # Hidden states can tell the labels even where the margins do not.
-                if drafter.depths or self._may_know_labels(asked, prompted.margins):
-                    live = self._with_model(known, asked, prompted)
-            else:
-                asked = self._asked(known, demonstrations, 0)
-                prompted = drafter.prompted(demonstrations, asked)
+            spare = self.budget.spare if is_final else self.budget.spare_in_folds
+            live, asked, prompted = self._try_model(known, demonstrations, spare, live)
             simpler[PROMPT_ALONE] = drafter.from_prompt(known, asked, prompted)
 
         recipe: Recipe = partial(drafter.from_table, known)
@@ -141,13 +134,27 @@ class Blender:
         labelled = affordable[~np.isin(affordable, demonstrations)]
         return np.concatenate([labelled, self._drafter.spare[:spare]])
 
-    def _model_adds_to(self, draft: Draft, known: Ints, demonstrations: Ints) -> bool:
-        """Ask about the labelled rows alone, and say whether the gain there is clear."""
-        asked = self._asked(known, demonstrations, 0)
-        prompted = self._drafter.prompted(demonstrations, asked)
-        with_it = self._drafter.from_readers(known, asked, True, prompted, self._table)
-        gain, doubt = self._drafter.gain(with_it, draft)
-        return gain - doubt > _SMALLEST_GAIN
+    def _try_model(
+        self, known: Ints, demonstrations: Ints, spare: int, without: Recipe | None
+    ) -> tuple[Recipe | None, Ints, Prompted]:
+        """Return the recipe with the model if it may help, the rows that were asked, and its answers.
+
+        Beside the definitions, it must clearly gain on the labelled rows before it reads any other.
+        """
+        drafter = self._drafter
+        if without:
+            asked = self._asked(known, demonstrations, 0)
+            prompted = drafter.prompted(demonstrations, asked)
+            with_it = drafter.from_readers(known, asked, True, prompted, self._table)
+            gain, doubt = drafter.gain(with_it, without(self._table))
+            if gain - doubt <= _SMALLEST_GAIN:
+                return without, asked, prompted
+        asked = self._asked(known, demonstrations, spare)
+        prompted = drafter.prompted(demonstrations, asked)
+        # Hidden states can tell the labels even where the margins do not.
+        if drafter.depths or self._may_know_labels(asked, prompted.margins):
+            return self._with_model(known, asked, prompted), asked, prompted
+        return without, asked, prompted
 
     def _with_model(self, known: Ints, asked: Ints, prompted: Prompted) -> Recipe:
         """Keep the definitions beside the model, unless they clearly add nothing."""
