@@ -9,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTok
 from fairjudge.connectors.models.entailment import Entailment
 from fairjudge.connectors.store.workspace import Workspace
 from fairjudge.errors import InputError
-from tests.support.tiny import VOCABULARY, adult, make_tokenizer
+from tests.support.tiny import VOCABULARY, adult, saved_encoder
 
 TEXTS = [example.text[: 20 + 9 * number] for number, example in enumerate(adult()[:8])]
 SENTENCES = ["Age: 39", "Workclass: Private"]
@@ -31,12 +31,7 @@ def saved_classifier(folder, labels=("contradiction", "Entailment", "neutral"), 
         share_att_key=True,
         id2label=dict(enumerate(labels)),
     )
-    torch.manual_seed(0)
-    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
-    tokenizer = make_tokenizer("digits")
-    tokenizer.pad_token, tokenizer.model_max_length = tokenizer.eos_token, window
-    tokenizer.save_pretrained(folder)
-    return str(folder)
+    return saved_encoder(folder, AutoModelForSequenceClassification, config, window)
 
 
 def plain_odds(name, text, sentence):

@@ -62,8 +62,13 @@ def saved(model, folder):
 def saved_embedder(folder, family="bert", window=256):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     config = AutoConfig.for_model(family, **sizes, intermediate_size=48, vocab_size=VOCABULARY)
+    return saved_encoder(folder, AutoModel, config, window)
+
+
+def saved_encoder(folder, kind, config, window):
+    """Save a random model of one of transformers' kinds, with a tokenizer that pads."""
     torch.manual_seed(0)
-    AutoModel.from_config(config).save_pretrained(folder)
+    kind.from_config(config).save_pretrained(folder)
     tokenizer = make_tokenizer("digits")
     tokenizer.pad_token, tokenizer.model_max_length = tokenizer.eos_token, window
     tokenizer.save_pretrained(folder)

@@ -188,29 +188,28 @@ def test_the_estimator_refuses_words_as_definitions_of_numbers():
         estimator.fit(NEW[["text"]], [1] + [None] * 299, sensitive_features=NEW["team"])
 
 
-def test_three_labels():
+def answers_about_topics(labels):
+    """Return the true topics and the answers. The first rows have a label, unless it is loans."""
+
     def entail(pairs):
         return [4 if sentence.split()[-1][:-1] in text else -4 for text, sentence in pairs]
 
     topics = np.random.default_rng(0).choice(["bills", "cards", "loans"], 600)
     frame = posts.table()[0]
     frame["text"] = "About " + pd.Series(topics) + ": " + frame["text"]
+    frame["tone"] = np.where((frame.index < labels) & (topics != "loans"), topics, None)
     define = {topic: f"This is about {topic}." for topic in set(topics)}
     fitted = fit(frame, define=define, positive=None, entailment_model=entail)
-    assert (Classifier(fitted.saved).predict(frame)["answer"] == topics).mean() > 0.95
+    return topics, Classifier(fitted.saved).predict(frame)["answer"]
+
+
+def test_three_labels():
+    topics, answers = answers_about_topics(0)
+    assert (answers == topics).mean() > 0.95
 
 
 def test_a_defined_label_that_no_row_has_yet_is_still_given():
-    def entail(pairs):
-        return [4 if sentence.split()[-1][:-1] in text else -4 for text, sentence in pairs]
-
-    topics = np.random.default_rng(0).choice(["bills", "cards", "loans"], 600)
-    frame = posts.table()[0]
-    frame["text"] = "About " + pd.Series(topics) + ": " + frame["text"]
-    frame["tone"] = np.where((frame.index < 60) & (topics != "loans"), topics, None)
-    define = {topic: f"This is about {topic}." for topic in set(topics)}
-    fitted = fit(frame, define=define, positive=None, entailment_model=entail)
-    answers = Classifier(fitted.saved).predict(frame)["answer"]
+    topics, answers = answers_about_topics(60)
     assert (answers[topics == "loans"] == "loans").mean() > 0.9
 
 
