@@ -131,6 +131,17 @@ def test_int8_survives_an_input_far_larger_than_the_rest():
 
 
 @cpu_has("int8")
+@pytest.mark.parametrize("width", [576, 1536, 2048])
+def test_int8_agrees_with_float32_also_on_an_input_that_was_changed_in_place(width):
+    weight, inputs = torch.randn(2, 64, width, generator=torch.Generator().manual_seed(0))
+    layer = linear.Int8Linear(weight, None)
+    for _ in range(2):
+        expected = inputs @ weight.T
+        assert (layer(inputs) - expected).norm() < 0.017 * expected.norm()
+        inputs *= -2
+
+
+@cpu_has("int8")
 def test_int8_ranks_rows_as_float32_does(tmp_path):
     checkpoint, texts = saved(make_model("llama"), tmp_path), prompts([0], range(10, 70))
     exact, rough = (checkpoint.load("cpu", dtype) for dtype in ("float32", "int8"))
@@ -150,7 +161,7 @@ def test_int8_uses_bfloat16_only_where_it_is_not_emulated(
     checkpoint = saved(make_model("llama"), tmp_path)
     exact, rough = (checkpoint.load("cpu", dtype) for dtype in ("float32", "int8"))
     gate = rough.model.model.layers[0].mlp.gate_proj
-    assert gate._rotation.dtype == gate(torch.ones(1, 32)).dtype == around
+    assert linear.narrowest_float() == gate(torch.ones(1, 32)).dtype == around
     margins = [np.diff(engine(TEXTS, LABELS))[:, 0] for engine in (exact, rough)]
     assert np.corrcoef(*margins)[0, 1] > 0.95
 
@@ -186,8 +197,8 @@ def test_fastest_follows_the_processors_instructions(monkeypatch, instructions, 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_int8_is_refused_where_it_would_be_slow_or_wrong(monkeypatch, device):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
-    with pytest.raises(InputError, match="VNNI"):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx": True})
+    with pytest.raises(InputError, match="AVX2"):
         devices.pick_dtype(device, "int8")
 
 

@@ -71,7 +71,7 @@ def pick_dtype(device: str, wanted: str = "auto") -> str:
     """The precision that `--dtype` stands for on this device."""
     if wanted == "int8" and not (device == "cpu" and _cpu_multiplies_in("int8")):
         raise InputError(
-            "--dtype int8 needs --device cpu and an x86 processor with VNNI instructions. "
+            "--dtype int8 needs --device cpu and an x86 processor with AVX2 instructions. "
             "Use --dtype fastest."
         )
     if wanted not in ("auto", "fastest"):

@@ -5,9 +5,10 @@ and it can lay a weight out once instead of for every product. Its operators are
 `fastest_layer` checks that they exist, agree with the plain product and beat it.
 """
 
+import math
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +19,10 @@ _LARGEST_ROTATION = 128
 # Without one of these a precision is emulated, and slower than float32. "bf16" is Arm's.
 _INSTRUCTIONS = {
     "bfloat16": ("avx512_bf16", "amx_bf16", "bf16"),
-    "int8": ("avx512_vnni", "avx_vnni", "amx_int8"),
+    "int8": ("avx2",),
 }
+# Without one of these, pairs of 8-bit products are added in 16 bits, which large ones overflow.
+_WIDE_SUMS = ("avx512_vnni", "avx_vnni", "amx_int8")
 
 
 class PlainLinear(nn.Module):
@@ -66,12 +69,8 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        size = _LARGEST_ROTATION
-        while weight.shape[1] % size:
-            size //= 2
-        self._rotation = _hadamard(size).to(narrowest_float())
-        rotated = weight.float().reshape(-1, size) @ _hadamard(size) / size
-        integers, scales = _to_int8(rotated.view(weight.shape))
+        rotated = _rotated(weight.float()) / _rotation_size(weight)
+        integers, scales = _to_int8(rotated, 126 if _cpu_has(_WIDE_SUMS) else 90)
         self._packed = torch.ops.onednn.qlinear_prepack(integers, [_TYPICAL_ROWS, weight.shape[1]])
         self._scales = scales[:, 0]
         self._zero_points = torch.zeros(len(weight), dtype=torch.long)
@@ -79,10 +78,7 @@ class Int8Linear(nn.Module):
         self.output_dtype = torch.float32
 
     def forward(self, inputs: Tensor) -> Tensor:
-        blocks = inputs.to(self._rotation.dtype).reshape(-1, len(self._rotation))
-        integers, scales = _to_int8((blocks @ self._rotation).view(inputs.shape))
-        # oneDNN is fastest on unsigned inputs. Flipping the sign bit adds 128.
-        unsigned = integers.view(torch.uint8).bitwise_xor_(128)
+        unsigned, scales = _as_bytes(inputs, inputs.sum().item())
         output: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(unsigned, 1.0, 128),
             *(self._packed, self._scales, self._zero_points, None),
@@ -94,16 +90,44 @@ class Int8Linear(nn.Module):
         return output
 
 
+# A layer's queries, keys and values are made from one input, and so are its two wide products.
+@lru_cache(maxsize=1)
+def _as_bytes(inputs: Tensor, total: float) -> tuple[Tensor, Tensor]:
+    """Rotated and unsigned, which oneDNN is fastest on, with each row's scale.
+
+    By its `total`, the cache notices an input that was changed in place.
+    """
+    # Not 127, which rounding in bfloat16 could carry past the largest integer.
+    integers, scales = _to_int8(_rotated(inputs.to(narrowest_float())), 126)
+    return integers.view(torch.uint8).bitwise_xor_(128), scales  # Flipping the sign bit adds 128.
+
+
+def _rotation_size(rows: Tensor) -> int:
+    """A narrow layer gets a small rotation, which would otherwise cost half of what is saved."""
+    width = rows.shape[-1]
+    return math.gcd(width, min(max(1 << (width // 32).bit_length(), 32), _LARGEST_ROTATION))
+
+
+def _rotated(rows: Tensor) -> Tensor:
+    size = _rotation_size(rows)
+    return (rows.reshape(-1, size) @ _hadamard(size).to(rows.dtype)).view(rows.shape)
+
+
 def narrowest_float() -> torch.dtype:
     """For the work around an 8-bit product. Emulated bfloat16 would cost more than that saves."""
     return torch.bfloat16 if cpu_has_instructions("bfloat16") else torch.float32
 
 
 def cpu_has_instructions(dtype: str) -> bool:
+    return _cpu_has(_INSTRUCTIONS[dtype])
+
+
+def _cpu_has(any_of: tuple[str, ...]) -> bool:
     capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in _INSTRUCTIONS[dtype])
+    return any(capabilities.get(name) for name in any_of)
 
 
+@cache
 def _hadamard(size: int) -> Tensor:
     """A matrix of 1 and -1 whose square is `size` times the identity. `size` is a power of two."""
     matrix = torch.ones(1, 1)
@@ -112,11 +136,10 @@ def _hadamard(size: int) -> Tensor:
     return matrix
 
 
-def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
+def _to_int8(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
     """Integers, and each row's scale. Overwrites `rows`."""
     largest = torch.maximum(rows.amax(dim=-1, keepdim=True), -rows.amin(dim=-1, keepdim=True))
-    # Not 127, which rounding in bfloat16 could carry past the largest integer.
-    stretch = 126 / largest.clamp(min=1e-20)
+    stretch = most / largest.clamp(min=1e-20)
     return rows.mul_(stretch).round_().to(torch.int8), 1 / stretch.float()
 
 
