@@ -9,7 +9,7 @@ from fairjudge.core.scoring import Scorer, Step
 from fairjudge.core.streams import Stream
 from fairjudge.judge.search.matrix import VoteMatrix, poll_of
 from fairjudge.judge.search.objective import Objective
-from fairjudge.judge.search.shortcuts import FULL_ROWS, search_exact, search_fast
+from fairjudge.judge.search.shortcuts import first_in_full, search_exact, search_fast
 
 _MOST_FACTORS = 16
 
@@ -42,7 +42,7 @@ def expected_prompts(search: str, candidates: int, jurors: int, k: int) -> int:
     total = 0
     for left in range(candidates, candidates - k, -1):
         each = {"exhaustive": jurors, "exact": 0.37 * jurors, "fast": 5 + jurors / 10}[search]
-        in_full = min(left, FULL_ROWS)
+        in_full = first_in_full(left)
         total += in_full * jurors + round((left - in_full) * min(each, jurors))
     return total
 

@@ -18,7 +18,6 @@ from fairjudge.judge.search.objective import UNKNOWN
 TOLERANCE = 0.01
 """The search stops when it expects the best candidate to outscore its pick by less than this."""
 
-FULL_ROWS = 10
 _JURORS_A_VISIT = 6
 _CANDIDATES_A_ROUND = 48
 _SAMPLES = 48
@@ -32,11 +31,16 @@ _EXACT_JURORS_A_VISIT = 16
 _EXACT_ROUNDS_A_FIT = 8
 
 
+def first_in_full(candidates: int) -> int:
+    """How many candidates all jurors are asked about, for the first forecast to learn from."""
+    return min(max(candidates // 10, 4), 10, candidates)
+
+
 def search_fast(
     matrix: VoteMatrix,
     rng: np.random.Generator,
     tolerance: float = TOLERANCE,
-    full_rows: int = FULL_ROWS,
+    full_rows: int | None = None,
 ) -> None:
     """Ask until the leader is expected to be within `tolerance` of the best candidate.
 
@@ -44,7 +48,7 @@ def search_fast(
     are taken to be, so a model that is hard to predict gets more calls, up to all of them.
     """
     everyone = np.arange(len(matrix.votes))
-    matrix.ask(np.sort(rng.permutation(everyone)[:full_rows]))
+    matrix.ask(np.sort(rng.permutation(everyone)[: full_rows or first_in_full(len(everyone))]))
     matrix.ask(everyone, Forecast(matrix).best_probe())
     caution = 1.0
     watched = everyone
