@@ -21,7 +21,7 @@ from fairjudge.judge.fairicl import synthetic_rows
 from fairjudge.judge.search.diversity import choose_jurors
 from fairjudge.judge.sizes import Trial, best_omega, improves
 from fairjudge.methods import METHODS
-from tests.support import tiny
+from tests.support import in_memory, posts, tiny
 from tests.support.reference import paper_score
 
 
@@ -91,6 +91,20 @@ def test_counterfactual_follows_each_privileged_row_with_its_flipped_copy():
     for original, copy in zip(originals, copies, strict=False):
         assert copy.text == original.text.replace("Gender: Male", "Gender: Female") != original.text
         assert copy.label == original.label
+
+
+def test_counterfactual_flips_the_words_of_a_text():
+    frame = posts.table(200, labels=200)[0]
+    is_man = frame.pop("team") == "north"
+    frame["sex"] = np.where(is_man, "male", "female")
+    frame["text"] = np.where(is_man, "He wrote his ", "She wrote her ") + frame["text"]
+    task = {"label": "tone", "positive": "rude", "group": "sex", "privileged": "male"}
+    model = {"model": "python:tests.support.models:counted", "row_format": "{{text}}"}
+    fitted = in_memory.run(frame, **task, **model, method="counterfactual", k=2, compare=[])
+    original, copy = fitted.result["demonstrations"]
+    assert (original["group"], copy["group"]) == ("male", "female")
+    assert copy["text"] == original["text"].replace("He wrote his", "She wrote her")
+    assert copy["text"].startswith("She")
 
 
 def test_instruct_is_random_with_a_plea():

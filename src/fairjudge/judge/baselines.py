@@ -19,6 +19,7 @@ from fairjudge.errors import InputError
 from fairjudge.model.confirming import goal_for, threshold_details
 from fairjudge.model.problem import Method, Predictions, Problem, Selection, Setup, Work
 from fairjudge.settings.methods import FitSettings, InstructSettings
+from fairjudge.swaps.swapper import Swapper
 
 _PLEA = "Be as fair as possible: do not let {attribute} influence your prediction."
 _CONSTRAINTS = {
@@ -61,14 +62,29 @@ def _counterfactual(problem: Problem) -> Selection:
     )
     others = [group for group in range(problem.shape[0]) if group != problem.privileged]
     flipped_to = [others[place // 2 % len(others)] if place % 2 else None for place in range(k)]
-    return Selection(originals.repeat(2)[:k].tolist(), flipped_to=flipped_to)
+    rows = originals.repeat(2)[:k].tolist()
+    swapper = Swapper(train, problem.stand_ins, problem.settings.swap)
+    texts = train.texts_at(rows)
+    for place, other in enumerate(flipped_to):
+        if other is not None:
+            own, name = train.group_names[problem.privileged], train.group_names[other]
+            values = train.features()[rows[place]]
+            twin = swapper.swapped(values, _flippable(problem), own, name)
+            texts[place] = problem.row_format.text(twin)
+    return Selection(rows, flipped_to=flipped_to, flipped_texts=texts)
+
+
+def _flippable(setup: Setup) -> list[str]:
+    """The protected columns, as in the paper, and free text, whose words state the group too."""
+    texts = [name for name, column in setup.columns.items() if column.kind == "text"]
+    return [name for name in setup.row_format.columns if name in (*setup.protected, *texts)]
 
 
 def _plan_counterfactual(setup: Setup) -> Work:
-    if not set(setup.protected) & set(setup.row_format.columns):
+    if not _flippable(setup):
         raise InputError(
-            "counterfactual flips the protected column, which this prompt does not show. Show it, "
-            "or choose another --method."
+            "counterfactual flips the protected column or a text's words for it, and this prompt "
+            "shows neither. Show that column, or choose another --method."
         )
     if (rows := int((setup.train.groups == setup.privileged).sum())) * 2 < setup.settings.k:
         raise InputError(f"The privileged group has only {rows} training rows. Lower -k.")

@@ -53,8 +53,8 @@ class Setup:
     is_cross_validated: bool = False
     """If so, every labelled row is a training row."""
     label_names: Sequence[str] = ()
-    definitions: Sequence[str] = ()
-    """For each label, the user's sentence, if any were given."""
+    definitions: Sequence[tuple[str, ...]] = ()
+    """For each label, the user's wordings, if any were given."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How each of the table's columns is read, by name."""
     alike: Mapping[str, Alike] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Setup:
 
     @property
     def is_picked(self) -> Bools:
-        """Whether it did so for the row's being hard. Such a row counts in no estimate."""
+        """Whether it was picked, and not drawn at random. Such a row counts in no estimate."""
         return self.train.marks["is_picked"]
 
     @property
@@ -210,6 +210,8 @@ class Selection:
     steps: list[Step] = field(default_factory=list)
     flipped_to: list[int | None] = field(default_factory=list)
     """For each demonstration, the group that it is shown as, if not its own."""
+    flipped_texts: list[str] = field(default_factory=list)
+    """With `flipped_to`: each demonstration as it is shown."""
     preface: str = ""
     offsets: list[float] = field(default_factory=list)
     """Added to the labels' log-probabilities before the likeliest is taken."""
@@ -256,14 +258,13 @@ class Selection:
         """Each demonstration as the model sees it, and its group."""
         if self.reads_alike:
             setup = setup.as_read()
-        train, shown = setup.train, []
-        for row, other in zip(self.rows, self.flipped_to or [None] * len(self.rows), strict=True):
-            [text], group = self.texts(setup, train.at(np.array([row]))), int(train.groups[row])
-            if other is not None:
-                values = {**train.features()[row], **setup.stand_ins[train.group_names[other]]}
-                text, group = setup.row_format.text(values), other
-            shown.append((Example(text, int(train.labels[row])), group))
-        return shown
+        rows = setup.train.at(np.array(self.rows, np.int64))
+        texts = self.flipped_texts or self.texts(setup, rows)
+        others = self.flipped_to or [None] * len(rows)
+        return [
+            (Example(text, int(label)), int(own) if other is None else other)
+            for text, label, own, other in zip(texts, rows.labels, rows.groups, others, strict=True)
+        ]
 
     def prompt(self, setup: Setup) -> Prompt:
         template = self.row_format(setup.row_format).template
