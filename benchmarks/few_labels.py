@@ -2,12 +2,11 @@
 
     python -m benchmarks.few_labels [PART ...]
 
-The parts are the tasks' names, `embeddings`, `jury` and `label-next`. Each figure is added to
+The parts are the tasks' names and `embeddings`. Each figure is added to
 recorded/few_labels.csv, and one that is there already is not measured again: delete the file to
 start afresh. `python -m benchmarks.few_labels_tables` gives the tables.
 """
 
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -15,18 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.support.fitting import Fitting, fitting, labelling_order
+from benchmarks.support.fitting import fitting, labelling_order
 from benchmarks.support.tasks import first_labelled, load_task
 from fairjudge.core.arrays import Ints
 from fairjudge.core.rows import Rows
-from fairjudge.fitting.label_next import remember_request, wanted_rows
-from fairjudge.model.blend.blender import Blender
-from fairjudge.model.blend.jury import candidate_sets
 from fairjudge.model.logistic import FAIR_LOGISTIC
-from fairjudge.model.problem import Problem, Selection
+from fairjudge.model.problem import Problem
 
 RECORD = Path(__file__).parent / "recorded" / "few_labels.csv"
 FOLDER = Path("fairjudge-workspace/few-labels")
@@ -77,45 +72,8 @@ def _from_embeddings(problem: Problem, test: Rows) -> Ints:
     return answers
 
 
-class _WithoutJury(Blender):
-    def choose_demonstrations(self, known: Ints) -> tuple[Ints, list[float]]:
-        """The first set, which is as random as any."""
-        return candidate_sets(self._problem)[0], []
-
-
-def without_jury(name: str, draw: int, count: int) -> Figures:
-    with fitting(_task(name), labelled_rows(name, draw, count), FOLDER, seed=draw) as on:
-        every, test = np.arange(len(on.problem.train)), on.as_rows(on.task.test)
-        selection = _WithoutJury(on.problem).fit(every, is_final=True)
-        yield "random demonstrations", on.figures(on.answers(selection, test), test)
-
-
-def with_label_next(name: str, draw: int, count: int) -> Figures:
-    """From 32 random labels, labelling what each fit asks for until there are `count`."""
-    labelled = labelled_rows(name, draw, 32)
-    while True:
-        with fitting(_task(name), labelled, FOLDER, seed=draw) as on:
-            selection = on.job.method.select(on.problem)
-            if len(labelled) >= count:
-                test = on.as_rows(on.task.test)
-                yield "label-next", on.figures(on.answers(selection, test), test)
-                return
-            labelled = np.append(labelled, _asked_for(on, selection)[: count - len(labelled)])
-
-
-def _asked_for(on: Fitting, selection: Selection) -> Ints:
-    rows = wanted_rows(on.job.method, on.problem, selection)
-    wanted = pl.DataFrame(rows, ["row_id", "is_picked"], orient="row")
-    remember_request(on.job.workspace.label_requests, on.table, wanted)
-    return wanted["row_id"].to_numpy()
-
-
 def cells(part: str) -> list[tuple[str, int, Callable[..., Figures]]]:
     """The task, the number of labels, and what measures it."""
-    if part == "jury":
-        return [(name, 128, without_jury) for name in _TASKS]
-    if part == "label-next":
-        return [(name, 128, with_label_next) for name in _TASKS]
     if part == "embeddings":
         return [(name, count, with_embeddings) for name in _TASKS for count in _SIZES]
     return [(part, count, with_rivals) for count in _SIZES]
@@ -138,7 +96,5 @@ if __name__ == "__main__":
     for part in sys.argv[1:] or [*_TASKS, "embeddings"]:
         for name, count, measure in cells(part):
             for draw in DRAWS:
-                # What one draw asked for must not count as picked in the next.
-                shutil.rmtree(FOLDER / "workspace" / "label-requests", ignore_errors=True)
                 key = {"part": part, "task": name, "labels": count, "draw": draw}
                 record(key, partial(measure, name, draw, count))

@@ -1,4 +1,4 @@
-"""The tables of docs/evidence.md, from recorded/few_labels.csv.
+"""A table of docs/evidence.md, from recorded/few_labels.csv.
 
 python -m benchmarks.few_labels_tables
 """
@@ -36,25 +36,5 @@ def rivals_table(record: pd.DataFrame) -> str:
     return markdown(rows)
 
 
-def paired_table(record: pd.DataFrame, part: str) -> str:
-    """Another way of working beside `fit`, on the same draws."""
-    own = record[(record["method"] == "fit") & (record["part"] == record["task"])]
-    pairs = record[record["part"] == part].merge(own, on=["task", "labels", "draw"])
-    rows = [
-        {
-            "Task": _TASKS[task],
-            "Labels": labels,
-            "Draws": len(cell),
-            cell["method_x"].iloc[0]: _mean(cell["accuracy_x"]),
-            "Less `fit`": _mean(cell["accuracy_x"] - cell["accuracy_y"]),
-        }
-        for (task, labels), cell in pairs.groupby(["task", "labels"], sort=False)
-    ]
-    return markdown(rows) if rows else ""
-
-
 if __name__ == "__main__":
-    recorded = pd.read_csv(RECORD)
-    print(rivals_table(recorded))
-    for other in ("jury", "label-next"):
-        print(paired_table(recorded, other))
+    print(rivals_table(pd.read_csv(RECORD)))

@@ -1,6 +1,6 @@
 """Stage 2: write each row as a line of text, and see which of the later stages the methods have.
 
-A blend writes its prompts from fewer columns: see `prompt_format` in `model/blend/jury.py`.
+A blend writes its prompts from fewer columns: see `prompt_format` in `model/blend/prompting.py`.
 """
 
 from dataclasses import dataclass, replace

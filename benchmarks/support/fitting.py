@@ -27,6 +27,8 @@ from fairjudge.settings.declaring import parse
 from fairjudge.table.column import EMPTY
 from fairjudge.table.table import Table
 
+_MODELS = OpenModels(["."])
+
 
 @dataclass(frozen=True)
 class Fitting:
@@ -44,6 +46,11 @@ class Fitting:
         labels = (frame[self.task.label] == self.task.positive).to_numpy(np.int64)
         texts = [shown.text(row) for row in values]
         return Rows(np.arange(len(frame)), texts, labels, groups, list(names), lambda: values)
+
+    def classifier(self) -> Selection:
+        """Fit it as a fold would, without the alternatives that only the report shows."""
+        assert self.job.method.select_in_folds
+        return self.job.method.select_in_folds(self.problem, [self.problem.order])[0]
 
     def answers(self, selection: Selection, rows: Rows) -> Ints:
         return self.job.method.answers(self.problem, selection, rows)[0]
@@ -66,7 +73,7 @@ def job_for(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Job:
     given = {"source": str(file), "defaults": "fit", "max_gap": task.max_gap}
     given |= {"label": task.label, "positive": task.positive, "group": ["group"]}
     cache = Workspace(folder / "workspace")
-    return Job(parse(Settings, given | settings), OpenModels(["."]), cache)
+    return Job(parse(Settings, given | settings), _MODELS, cache)
 
 
 @contextmanager

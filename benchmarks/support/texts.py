@@ -87,15 +87,20 @@ TASKS = {
 }
 
 
-@cache
-def rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give the pool that is learned from, and the test rows, as the texts, `label` and `group`."""
+def _shuffled(name: str) -> pd.DataFrame:
+    """Give the task's texts, `label` and `group`."""
     task = TASKS[name]
     table = read_texts(task.file).drop_duplicates(task.texts[-1]).sample(frac=1, random_state=0)
     if name == "clothing":
         table["Age"] = pd.cut(table["Age"], [0, 34, 49, np.inf], labels=["young", "mid", "older"])
-    rows = table[task.texts].fillna("")
-    rows = rows.assign(label=table[task.label].astype(str), group=table[task.group].astype(str))
+    labels, groups = table[task.label].astype(str), table[task.group].astype(str)
+    return table[task.texts].assign(label=labels, group=groups)
+
+
+@cache
+def rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Give the pool that is learned from, and the test rows."""
+    rows = _shuffled(name).fillna("")
     test, pool = rows[:_TEST_ROWS], rows[_TEST_ROWS : _TEST_ROWS + _POOL_ROWS]
     return pool.reset_index(drop=True), test.reset_index(drop=True)
 
@@ -103,3 +108,36 @@ def rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 def joined(name: str, rows: pd.DataFrame) -> list[str]:
     """Give each row as the one text that a rival reads."""
     return rows[TASKS[name].texts].agg(" ".join, axis=1).str.strip().tolist()
+
+
+FURTHER_WORDINGS = {
+    "clothing": {
+        "0": ["This review is negative.", "The customer was disappointed."],
+        "1": ["This review is positive.", "The customer is happy with the purchase."],
+    },
+    "drugs": {
+        "no": ["This review is negative.", "The drug did not help."],
+        "yes": ["This review is positive.", "The drug worked well."],
+    },
+    "bios": {
+        "nurse": ["This text is about nursing.", "This person cares for patients as a nurse."],
+        "surgeon": ["This text is about surgery.", "This person is a doctor who operates."],
+    },
+}
+"""For benchmarks.jury. They were written before any was scored, and none is meant to be bad."""
+
+
+@cache
+def short_rows_of(name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """As `rows_of`, but few and short enough to read with every wording: 160 and 200 rows.
+
+    They are reviews of at most 20 words, or a biography's first 15.
+    """
+    task = TASKS[name]
+    table = _shuffled(name).dropna(subset=task.texts[-1])
+    words = table[task.texts[-1]].str.split()
+    texts = (words.str[:15] if name == "bios" else words[words.str.len() <= 20]).str.join(" ")
+    rows = table.loc[texts.index, ["label", "group"]].assign(text=texts).drop_duplicates("text")
+    # Short clothing reviews are nearly all favourable. This keeps every one that is not.
+    rows = rows.groupby("label").head(276).sample(360, random_state=0, ignore_index=True)
+    return rows[:160], rows[160:].reset_index(drop=True)

@@ -7,7 +7,6 @@ import numpy as np
 from fairjudge.core.folds import folds_of, lots_of
 from fairjudge.core.prompts import PAPER_TEMPLATES, RowFormat
 from fairjudge.core.rows import Rows
-from fairjudge.model.blend.jury import draw_candidates, seat_jury
 from fairjudge.model.problem import Problem
 from fairjudge.settings import Options
 from fairjudge.table.column import learn_from_rows
@@ -66,7 +65,7 @@ def problem(train, others, score=None, **settings):
     order = np.argsort(lots_of(contents, "order"))
     marks = {"turn": np.argsort(order), "fold": folds_of(train.labels, order)}
     marks |= dict.fromkeys(["is_requested", "is_picked"], np.zeros(len(train), bool))
-    found = Problem(
+    return Problem(
         Options(**settings),
         ROW_FORMAT,
         replace(train, marks=marks),
@@ -79,5 +78,3 @@ def problem(train, others, score=None, **settings):
         columns=learn_from_rows([*train.features(), *others.features()], COLUMNS),
         services=Services(score),
     )
-    jury = seat_jury(found, None)
-    return replace(found, jury=jury, candidates=draw_candidates(found, None, jury))

@@ -15,12 +15,12 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from benchmarks.support.instant import Counting
 from fairjudge.core.folds import FOLDS, folds_of, lots_of
-from fairjudge.fitting.label_next import rows_to_label
+from fairjudge.fitting.label_next import rows_to_label, wanted_rows
 from fairjudge.model.blend import BLEND
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.blend.drafts import Drafter, Prompted
-from fairjudge.model.blend.jury import gain_in_loss
 from fairjudge.model.blend.learning import learn, taught
+from fairjudge.model.blend.losses import gain_in_loss
 from fairjudge.model.blend.weighing import block_of, fit_blocks, weigh
 from fairjudge.model.logistic import FAIR_LOGISTIC, LOGISTIC
 from fairjudge.verdicts.answers import OVERLAP
@@ -129,7 +129,7 @@ def test_the_demonstrations_labels_are_not_lost_to_the_head():
     asked = np.concatenate([others, np.arange(16, 116)])
     silent = np.zeros((len(asked), 1))
     drafter, prompted = Drafter(own), Prompted(shown, silent, silent[:, :0])
-    live = drafter.from_readers(own.order, asked, False, prompted, drafter.table.blocks)
+    live = drafter.from_readers(own.order, asked, [], prompted, drafter.table.blocks)
     plain = blender.fit(own.order).head.label
     assert live.head.label.weights[-1][:-1] == pytest.approx(plain.weights[-1], abs=0.02)
     assert len(live.learned.logits) == len(asked)
@@ -170,15 +170,25 @@ def test_a_rows_lot_holds_as_the_table_grows_and_is_rearranged(contents, seed):
 
 
 @given(seeds, st.integers(1, 300))
-def test_the_rows_to_label_are_half_random_and_mind_a_rare_group(seed, count):
-    rng = np.random.default_rng(seed)
-    scores, groups = rng.normal(size=(count, 3)), 1 * (rng.random(count) < 0.1)
-    rows, is_picked = rows_to_label(scores, groups, 40)
-    assert len(set(rows)) == min(40, count)
-    assert rows[~is_picked].tolist() == list(range(len(rows) // 2))
-    assert groups[rows[is_picked]].sum() >= min(
-        is_picked.sum() // 2, groups[len(rows) // 2 :].sum()
-    )
+def test_a_quarter_of_the_rows_to_label_are_random_and_the_others_likely(seed, count):
+    chances, wanted = np.random.default_rng(seed).random(count), min(40, count)
+    rows, is_picked = rows_to_label(chances, wanted)
+    assert len(set(rows)) == wanted
+    assert rows[~is_picked].tolist() == list(range(wanted // 4))
+    others = np.sort(chances[wanted // 4 :])[::-1]
+    least = others[max(is_picked.sum(), round(0.15 * count)) - 1]
+    assert chances[rows[is_picked]].min() >= least
+
+
+def test_rows_are_picked_only_for_a_rare_label_and_then_find_more_of_it():
+    rows = people(9000, 0)
+    is_kept = (rows.labels == 0) | (np.arange(len(rows)) % 25 == 0)
+    for table, picks in ((rows, 0), (rows.at(np.flatnonzero(is_kept)), 150)):
+        known, others = map(table.at, np.split(np.arange(len(table)), [200]))
+        own = problem(known, others, max_gap=1)
+        ids, is_picked = np.transpose(wanted_rows(BLEND, own, BLEND.select(own)))
+        assert (len(ids), is_picked.sum()) == (200, picks)
+    assert rows.labels[ids[is_picked == 1]].mean() > 2 * table.labels.mean()
 
 
 def accuracy_interval(labels, predictions):

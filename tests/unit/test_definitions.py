@@ -152,8 +152,8 @@ def test_a_label_may_hold_a_comparison():
     frame = posts.table(100, labels=3)[0].replace({"rude": ">=3", "polite": "<3"})
     fitted = fit(frame, define=[">=3=It is rude: x=y.", "<3=It is polite."], positive=">=3")
     assert fitted.result["settings"]["define"] == {
-        ">=3": "It is rude: x=y.",
-        "<3": "It is polite.",
+        ">=3": ["It is rude: x=y."],
+        "<3": ["It is polite."],
     }
 
 
@@ -232,7 +232,8 @@ def test_the_estimator_takes_definitions_in_place_of_labels():
         (0, {"define": {"rude": "Same.", "polite": "Same."}}, "a sentence of its own"),
         (0, {"positive": "angry"}, "--positive names one of two"),
         (0, {"define": ["rude"]}, "should have the form NAME=VALUE"),
-        (0, {"define": ["rude=A.", "polite=B.", "rude=C."]}, "name each label once"),
+        (0, {"define": ["rude=A.", "polite=B.", "rude=B."]}, "a sentence of its own"),
+        (0, {"define": {"rude": [], "polite": "B."}}, "define"),
         (0, {"define": posts.DEFINE | {"Rude": "C."}}, "one label in two spellings"),
         (0, {"compare": ["logistic"]}, "--compare needs labels"),
         (3, {"max_features": 1}, "--max-features needs labels"),

@@ -16,7 +16,7 @@ from fairjudge.fitting.rivals import outside_rivals
 from fairjudge.fitting.serializing import held_back_rows
 from fairjudge.judge.sizes import jury_sizes_to_try
 from fairjudge.model.blend.budget import spare_rows
-from fairjudge.model.blend.jury import prompt_format
+from fairjudge.model.blend.prompting import prompt_format
 from fairjudge.model.problem import Method, Setup, Work
 from fairjudge.settings import Settings
 from fairjudge.settings.declaring import flag_of

@@ -1,6 +1,7 @@
 """The rows that `label-next.csv` asks for, and how a later fit knows them again.
 
-Rows that were picked for being hard are no random sample, so their labels may teach but not judge.
+They are a random sample, unless a label is rare. Then most are picked for being likely to have it,
+and their labels may teach but not judge.
 """
 
 import re
@@ -17,8 +18,9 @@ from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import digest, read_json_if_whole, write_json
 from fairjudge.connectors.tables.grid import Grid
 from fairjudge.core.arrays import Bools, Floats, Ints
-from fairjudge.core.rows import Rows, round_robin
-from fairjudge.model.blend.budget import budget_of
+from fairjudge.core.rows import Rows
+from fairjudge.model.blend.alternatives import NO_LIMIT
+from fairjudge.model.blend.budget import budget_of, rare_labels
 from fairjudge.model.problem import Method, Problem, Selection
 from fairjudge.table.choosing_columns import filled_in_with_the_label
 from fairjudge.table.table import FOLD, TEACH, Records, Table
@@ -26,6 +28,7 @@ from fairjudge.table.table import FOLD, TEACH, Records, Table
 _FIRST = 60
 _FEWEST = 16
 _MOST = 200
+_LIKELY_SHARE = 0.15
 _ESCAPED = r"^'+([=+@-])"
 
 
@@ -80,7 +83,7 @@ def _digests(records: Records, replaced: Mapping[str, str]) -> list[str]:
 def with_requested_roles(
     labelled: Records, without_label: Records, requests: Sequence[Request]
 ) -> Records:
-    """Give each row the role `FOLD`, or `TEACH` if its label was asked for because it is hard."""
+    """Give each row the role `FOLD`, or `TEACH` if it was picked to be labelled."""
     labelled = with_contents(labelled)
     contents = labelled.rows["content"].to_list()
     as_requested = contents
@@ -97,13 +100,13 @@ def with_requested_roles(
     requested: list[int] = []
     picked: list[int] = []
     for request in requests:
-        hard, random = newly_labelled(request.picked), newly_labelled(request.at_random)
-        others = len(labelled) - request.labelled - len(hard) - len(random)
+        own, random = newly_labelled(request.picked), newly_labelled(request.at_random)
+        others = len(labelled) - request.labelled - len(own) - len(random)
         not_asked = max(request.unlabelled - len(request.picked) - len(request.at_random), 1)
         # If other rows were labelled about as often, these were not labelled for being asked for.
-        if others >= -len(hard) and len(hard) * not_asked > 2 * others * len(request.picked):
-            requested += hard + random
-            picked += hard
+        if others >= -len(own) and len(own) * not_asked > 2 * others * len(request.picked):
+            requested += own + random
+            picked += own
     return labelled.with_columns(
         role=pl.when(pl.col("row_id").is_in(picked)).then(pl.lit(TEACH)).otherwise(pl.lit(FOLD)),
         is_requested=pl.col("row_id").is_in(requested),
@@ -132,8 +135,13 @@ def wanted_rows(method: Method, problem: Problem, selection: Selection) -> list[
         return []
     if not problem.has_labels_to_judge:  # Only random rows can give it a first measure.
         return [(row_id, False) for row_id in rows.row_ids[:_FIRST].tolist()]
-    scores = np.log(method.answers(problem, selection, rows)[1] + 1e-300) + selection.offsets
-    chosen, is_picked = rows_to_label(scores, rows.groups, len(problem.train))
+    count = min(max(len(problem.train), _FEWEST), _MOST, len(rows))
+    is_rare = rare_labels(problem, problem.order)
+    if not is_rare.any():
+        return [(row_id, False) for row_id in rows.row_ids[:count].tolist()]
+    # A limit moves the scores away from where the label is likeliest.
+    chances = method.answers(problem, selection.parts.get(NO_LIMIT, selection), rows)[1]
+    chosen, is_picked = rows_to_label(chances[:, is_rare].sum(axis=1), count)
     return list(zip(rows.row_ids[chosen].tolist(), is_picked.tolist(), strict=True))
 
 
@@ -141,18 +149,17 @@ def _as_read(rows: Rows) -> list[tuple[int, str]]:
     return list(zip(rows.groups.tolist(), rows.texts, strict=True))
 
 
-def rows_to_label(scores: Floats, groups: Ints, labelled: int) -> tuple[Ints, Bools]:
-    """Choose as many as have a label already, within bounds, and say whether each was picked.
+def rows_to_label(chances: Floats, count: int) -> tuple[Ints, Bools]:
+    """Choose among rows in random order, by their chances of a rare label. Say which were picked.
 
-    `scores` (rows, labels) are a classifier's, with its offsets, for rows in random order. Every
-    other row is picked: those nearest the threshold, from each group in turn, so that a rare group
-    gets as many as a common one. The rest are random, because only such rows can settle a verdict.
+    Every fourth is random, because only such rows can settle a verdict. The others are a sample of
+    the likelier ones. The very likeliest would only be more of the kind that is known already.
     """
-    count = min(max(labelled, _FEWEST), _MOST, len(scores))
-    second, best = np.sort(scores, axis=1)[:, -2:].T
-    nearest = count // 2 + np.argsort((best - second)[count // 2 :], kind="stable")
-    is_picked = np.arange(count) % 2 == 0
+    is_picked = np.arange(count) % 4 < 3
+    picked, at_random = is_picked.sum(), (~is_picked).sum()
+    likeliest_first = at_random + np.argsort(-chances[at_random:], kind="stable")
+    likely = likeliest_first[: max(picked, round(_LIKELY_SHARE * len(chances)))]
     rows = np.zeros(count, np.int64)
-    rows[is_picked] = round_robin(nearest, groups)[: is_picked.sum()]
-    rows[~is_picked] = np.arange(count // 2)
+    rows[is_picked] = np.sort(likely)[:picked]
+    rows[~is_picked] = np.arange(at_random)
     return rows, is_picked

@@ -53,7 +53,24 @@ def _objective(problem: Problem) -> Objective:
 
 
 def _selection(problem: Problem, steps: list[Step]) -> Selection:
-    return Selection([int(problem.candidates[step.candidate]) for step in steps], steps)
+    """Its details say how many rows of each cell became jurors, and how many candidates."""
+    train = problem.train
+    every = np.arange(len(train))
+    parts: dict[str, Ints] = {
+        "rows": every,
+        "jurors": problem.jury,
+        "candidates": problem.candidates,
+    }
+    cells = [
+        {"group": train.group_names[group], "label": label}
+        | {
+            name: int(np.sum((train.groups[rows] == group) & (train.labels[rows] == label)))
+            for name, rows in parts.items()
+        }
+        for group, label in np.ndindex(problem.shape)
+    ]
+    rows = [int(problem.candidates[step.candidate]) for step in steps]
+    return Selection(rows, steps, details={"cells": cells})
 
 
 def _judge(problem: Problem) -> Selection:
@@ -69,7 +86,11 @@ def _judge(problem: Problem) -> Selection:
         calibrate=problem.settings.calibrate,
         on_step=problem.services.report,
     )
-    return _selection(problem, steps)
+    selection = _selection(problem, steps)
+    # The search does not need this. It shows what the first pick did.
+    votes = problem.trial_votes(problem.prompt([]), problem.train.at(problem.jury))
+    start = {"without_examples": _objective(problem).describe(votes)}
+    return replace(selection, details=selection.details | start)
 
 
 def _plan_judge(setup: Setup) -> Work:
@@ -79,8 +100,8 @@ def _plan_judge(setup: Setup) -> Work:
     most = expected_prompts("exhaustive", sizes.candidates, sizes.jurors, settings.k)
     stems = sizes.candidates * settings.k
     return Work(
-        prompts=likely,
-        at_most=most,
+        prompts=likely + sizes.jurors,
+        at_most=most + sizes.jurors,
         other_rows=1.5 * stems,
         # The searches that save prompts ask a candidate's jurors in several visits.
         together=sizes.jurors if likely == most else max(1, likely // stems // 3),
@@ -113,7 +134,8 @@ def _plan_top_k(setup: Setup) -> Work:
     """It costs what the first step of an exhaustive search does."""
     choose_sizes(setup)  # Refuses a -k that the candidates cannot fill.
     first_step = setup.settings.model_copy(update={"k": 1, "search": "exhaustive"})
-    return _plan_judge(replace(setup, settings=first_step))
+    work = _plan_judge(replace(setup, settings=first_step))
+    return replace(work, prompts=work.jurors * work.candidates, at_most=None)
 
 
 JUDGE = Method(_judge, _plan_judge, _training_rows, _seat_jury, _prune, takes_omega=True)

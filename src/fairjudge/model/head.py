@@ -10,6 +10,7 @@ from fairjudge.core.fairness.metrics import row_max, softmax
 from fairjudge.core.threshold import positive_threshold
 from fairjudge.model.calibration import Calibration
 from fairjudge.model.features import Encoding, Matrix
+from fairjudge.settings.field_types import Sentences
 from fairjudge.table.coded import Coded
 
 EMBEDDER, ENTAILMENT, MODEL = "embedder", "entailment_model", "model"
@@ -80,7 +81,8 @@ class Head:
     """The columns whose sentence embeddings it reads."""
     entailed: list[str] = field(default_factory=list)
     """The columns whose text, joined, an entailment model sets against the `definitions`."""
-    definitions: list[str] = field(default_factory=list)
+    definitions: list[Sentences] = field(default_factory=list)
+    """For each label, the wordings whose log-odds it takes the mean of."""
     reads_margins: bool = False
     depths: list[int] = field(default_factory=list)
     """It reads the model's hidden state after each of these numbers of layers."""

@@ -111,7 +111,7 @@ class Predictor:
         parts += [models.embed(columns[name].to_list()) for name in head.embedded]
         if head.entailed:
             joined = joined_texts([columns[name].to_list() for name in head.entailed])
-            parts.append(models.entail(joined, head.definitions))
+            parts.append(odds_of_labels(models, joined, head.definitions))
         if head.reads_margins:
             labels = len(head.label.intercepts)
             parts += margins_and_states(models, self.prompt, texts, labels, head.depths)
@@ -128,6 +128,15 @@ class Predictor:
 def joined_texts(columns: Sequence[Sequence[str]]) -> list[str]:
     """Join each row's cells into one text, without the empty ones."""
     return [" ".join(cell for cell in row if cell != EMPTY) for row in zip(*columns, strict=True)]
+
+
+def odds_of_labels(
+    models: Models, texts: list[str], definitions: Sequence[Sequence[str]]
+) -> Floats:
+    """(texts, labels): the mean log-odds that each text bears out each label's wordings."""
+    odds = models.entail(texts, [sentence for wordings in definitions for sentence in wordings])
+    of_each = np.split(odds, np.cumsum([len(wordings) for wordings in definitions])[:-1], axis=1)
+    return np.column_stack([own.mean(axis=1) for own in of_each])
 
 
 def margins_and_states(

@@ -44,6 +44,9 @@ def command_for(result: Result) -> str:
 def _flag_values(name: str, value: Any) -> list[str]:
     if name == "decode" and isinstance(value, dict):
         return [f"{column}={_codes(codes)}" for column, codes in value.items()]
+    if name == "define" and isinstance(value, dict):
+        defined = Options(define=value).define
+        return [f"{label}={one}" for label, sentences in defined.items() for one in sentences]
     if isinstance(value, dict):
         return [f"{key}={_listed(part)}" for key, part in value.items()]
     is_repeated = name in Options.names(Role.REPEATED) and isinstance(value, list)

@@ -34,7 +34,7 @@ def redacted(result: Result) -> Result:
             entry | {"values": ["redacted"], "read_as": "redacted"}
             for entry in result.get("read_alike", [])
         ],
-        "details": result["details"] | {"correction_words": []},
+        "details": result["details"] | {"correction_words": [], "definitions": []},
     }
     given = [*result["settings"].values(), *result["settings"]["compare"], result["model"]["name"]]
     paths = [

@@ -95,10 +95,13 @@ def pairs(value: Any, mark: str = "=", pattern: str = "") -> Any:
 
 
 def sentences_by_label(value: Any) -> Any:
-    """As `pairs`, but a label may hold <= or >=, and none may come twice."""
-    sentences = pairs(value, pattern="(?<![<>])=")
-    if isinstance(value, list | tuple) and len(sentences) < len(value):
-        raise ValueError("should name each label once")
+    """As `pairs`, but a label may hold <= or >=, and come again with another wording."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    sentences: dict[str, list[str]] = {}
+    for entry in _one_or_more(value):
+        [(label, sentence)] = pairs([entry], pattern="(?<![<>])=").items()
+        sentences.setdefault(label, []).append(sentence)
     return sentences
 
 
@@ -110,6 +113,7 @@ _AS_TEXT = PlainSerializer(str, when_used="json")
 AbsolutePlace = Annotated[Place, PlainValidator(_absolute_place, str), _AS_TEXT]
 PathOrAddress = Annotated[Path | str, PlainValidator(_path_or_address, str), _AS_TEXT]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_one_or_more)]
+Sentences = Annotated[Names, Field(min_length=1)]
 Words = Annotated[tuple[Text, ...], BeforeValidator(comma_separated)]
 Edges = Annotated[tuple[FiniteFloat, ...], BeforeValidator(comma_separated), Field(min_length=1)]
 Codes = Annotated[dict[Text, Text], BeforeValidator(lambda v: pairs(comma_separated(v), ":"))]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, FiniteFloat
 
 from fairjudge.settings.declaring import Role, Section, setting
-from fairjudge.settings.field_types import ModelName, Text, Words, sentences_by_label
+from fairjudge.settings.field_types import ModelName, Sentences, Text, Words, sentences_by_label
 from fairjudge.settings.search import LimitSettings, SearchSettings
 
 
@@ -24,10 +24,10 @@ class JudgePlusSettings(Section):
 class BlendSettings(JudgePlusSettings):
     """For blend."""
 
-    define: Annotated[dict[Text, Text], BeforeValidator(sentences_by_label)] = setting(
+    define: Annotated[dict[Text, Sentences], BeforeValidator(sentences_by_label)] = setting(
         {},
-        "say what a label means in a sentence about the text, once for each label; no row then "
-        "needs a label",
+        "say what a label means in a sentence about the text, for each label; no row then needs a "
+        "label, and given several for one, a jury of labelled rows chooses",
         Role.REPEATED | Role.OWN_WORDS | Role.IN_FIT_HELP,
         value="LABEL=SENTENCE",
     )

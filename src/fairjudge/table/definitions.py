@@ -1,7 +1,7 @@
 """`--define`: a sentence for each label, with which a table needs no labelled row."""
 
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -30,7 +30,7 @@ def with_label_column(grid: Grid, label: str, defined: Collection[str]) -> Grid:
 
 
 def require_matching(
-    column: str, values: pl.Series, sentences: Mapping[str, str], positive: str | None
+    column: str, values: pl.Series, sentences: Mapping[str, Sequence[str]], positive: str | None
 ) -> None:
     """Refuse definitions unless there is one for each label among the `values`, and no stray one."""
     seen = set(distinct(values))
@@ -48,7 +48,8 @@ def require_matching(
             f"--define names {listed(unseen)}, and no row has that {column}. The labels are "
             f"{listed(sorted(seen))}. Leave that definition out, or label a row with it."
         )
-    if len(set(sentences.values())) < max(len(sentences), 2):
+    wordings = [sentence for own in sentences.values() for sentence in set(own)]
+    if len(sentences) < 2 or len(set(wordings)) < len(wordings):
         raise InputError(
             "--define needs two labels or more, each with a sentence of its own, as in "
             '--define "spam=This is spam." --define "ham=This is an ordinary message."'

@@ -116,7 +116,8 @@ def with_alike(table: Table, swaps: SwapTable) -> Table:
     known = table.where(pl.col("role").ne_missing(TEST) & pl.col("group").is_not_null())
     sample = _sample_of_people(known, _MOST_ROWS_TO_DECIDE)
     groups = {name: _groups_by(name, known, sample).to_list() for name in facts.protected}
-    keeps = asks_which_group([facts.label_column, *facts.labels], facts.definitions)
+    sentences = [sentence for wordings in facts.definitions for sentence in wordings]
+    keeps = asks_which_group([facts.label_column, *facts.labels], sentences)
     alike = {}
     listed = []
     for name in (name for name in facts.shown if name not in facts.protected):

@@ -41,7 +41,7 @@ _GRADE = re.compile(r"[a-d]{1,3}|[ivx]+|x+[sl]")
 
 def read_labels(
     column: str, spelled: Spelled, settings: Settings
-) -> tuple[pl.Series, list[str], str | None, list[str]]:
+) -> tuple[pl.Series, list[str], str | None, list[tuple[str, ...]]]:
     """Return what `coded_labels` does, the positive label if it was inferred, and the definitions.
 
     Where a value may or may not be a class, it refuses and names the flag that settles it.
@@ -49,19 +49,19 @@ def read_labels(
     values = reworded(spelled.columns[column], lambda value: _out_of_its_list(column, value))
     values = reworded(present(values, settings), category_key)
     positive = spelled.positive(column, settings)
-    defined = {category_key(label): sentence for label, sentence in settings.define.items()}
+    defined = {category_key(label): sentences for label, sentences in settings.define.items()}
     if len(distinct(values)) <= 3 * MAX_LABELS:  # Else no joining of spellings could help.
         if "missing" in settings.at_default():
             _refuse_placeholders(column, values, spelled, settings)
         if column not in spelled.words:
             usual = usual_spellings({*distinct(values), *defined})
             values = reworded(values, usual.get)
-            defined = {usual[label]: sentence for label, sentence in defined.items()}
+            defined = {usual[label]: sentences for label, sentences in defined.items()}
             positive = positive and usual.get(category_key(positive), positive)
             _refuse_short_forms(column, set(distinct(values)))
 
     if len(defined) < len(settings.define):
-        raise InputError("--define names one label in two spellings. Give each label one sentence.")
+        raise InputError("--define names one label in two spellings. Spell it the same each time.")
     if defined:
         require_matching(column, values, defined, positive or plain_positive(distinct(values)))
     codes, names = coded_labels(column, values, positive, spelled.warnings, defined)

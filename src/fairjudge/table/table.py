@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from fairjudge.documents import ColumnReading, DataSummary, Proxy, ReadAlike, Record
+from fairjudge.settings.field_types import Sentences
 from fairjudge.table.alike import Alike
 from fairjudge.table.column import Column
 from fairjudge.table.row_texts import Columns
@@ -94,8 +95,8 @@ class SourceFacts(Header):
     reading: Reading | None = None
     """None for a built-in data set."""
     guessed_positive: str | None = None
-    definitions: list[str] = []
-    """For each label, the user's sentence, if any were given."""
+    definitions: list[Sentences] = []
+    """For each label, the user's wordings, if any were given."""
     newest_period: str = ""
     """What to call the rows that are marked `is_newest`."""
     notices: list[str] = []

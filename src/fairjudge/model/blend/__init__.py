@@ -8,7 +8,6 @@ from fairjudge.core.arrays import Ints
 from fairjudge.errors import InputError
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.blend.budget import blend_limits, budget_of, spare_rows
-from fairjudge.model.blend.jury import JURORS, candidate_count, draw_candidates, seat_jury
 from fairjudge.model.problem import Method, Problem, Selection, Setup, ToEmbed, Work, reading_alike
 from fairjudge.settings.methods import BlendSettings
 
@@ -40,15 +39,14 @@ def _plan(setup: Setup) -> Work:
             "or leave it out."
         )
     budget = budget_of(setup)
-    candidates, jurors = candidate_count(budget.has_prose), min(JURORS, len(setup.train))
-    first = (candidates - 1) * jurors + budget.labelled + budget.spare
-    # A fold that holds the chosen demonstrations must choose others.
-    another = (budget.labelled - jurors + budget.spare_in_folds) * setup.is_cross_validated
+    first = budget.labelled + budget.spare
+    # The fold that holds the demonstrations must draw others.
+    another = (budget.labelled + budget.spare_in_folds) * setup.is_cross_validated
     confirming = min(budget.total // 2, len(setup.unlabelled or ()))
     return Work(
         prompts=first,
-        at_most=first + (candidates - 2) * another + (0 if budget.has_prose else confirming),
-        other_rows=candidates * setup.settings.k,
+        at_most=first + another + confirming,
+        other_rows=2 * setup.settings.k,
         together=budget.labelled + budget.spare,
         in_evaluation=another + (confirming if budget.has_prose else 0),
     )
@@ -58,8 +56,6 @@ _BLEND = Method(
     select=_select,
     plan=_plan,
     embed=_prose_cells,
-    jury=seat_jury,
-    prune=draw_candidates,
     select_in_folds=_select_in_folds,
     limits_of=blend_limits,
     fits_threshold=True,

@@ -7,16 +7,18 @@ from functools import partial
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
+from fairjudge.core.fairness.metrics import softmax
 from fairjudge.documents import Record
 from fairjudge.model.blend.alternatives import NO_LIMIT, Tradeoff
-from fairjudge.model.blend.budget import Budget, blend_limits, budget_of
-from fairjudge.model.blend.drafts import Draft, Drafter, Prompted
+from fairjudge.model.blend.budget import Budget, blend_limits, budget_of, rare_labels
+from fairjudge.model.blend.drafts import Definitions, Draft, Drafter, Prompted
 from fairjudge.model.blend.gaps import UNLABELLED
-from fairjudge.model.blend.jury import JURORS, candidate_sets, losses, with_model
+from fairjudge.model.blend.jury import choose_wordings, has_choice
 from fairjudge.model.blend.learning import learning_curve, taught
 from fairjudge.model.blend.limiting import Rule
+from fairjudge.model.blend.prompting import draw_demonstrations
 from fairjudge.model.blend.screening import MOST_ROWS_COMPARED, follows_rows, may_know_labels
-from fairjudge.model.blend.weighing import Block, weigh
+from fairjudge.model.blend.weighing import Block
 from fairjudge.model.head import EMBEDDER, ENTAILMENT, MODEL
 from fairjudge.model.problem import Problem, Selection
 
@@ -80,16 +82,21 @@ class Blender:
         tried = [EMBEDDER] if drafter.table.embedded else []
         live: Recipe | None = None
         prompted = None
+        wordings: Definitions = []
+        spare = self.budget.spare if is_final else self.budget.spare_in_folds
         if problem.definitions:
-            asked = self._asked(known, _NO_ROWS, self.budget.spare)
+            # The folds share what was read, unless their juries may choose other wordings.
+            asked = self._asked(
+                known, _NO_ROWS, spare if has_choice(problem) else self.budget.spare
+            )
             tried.append(ENTAILMENT)
-            simpler[DEFINITIONS_ALONE] = drafter.from_definitions(known, asked)
-            live = partial(drafter.from_readers, known, asked, True, None)
+            wordings = choose_wordings(problem, drafter, known, asked)
+            details["definitions"] = [sentence for own in wordings for sentence in own]
+            simpler[DEFINITIONS_ALONE] = drafter.from_definitions(known, asked, wordings)
+            live = partial(drafter.from_readers, known, asked, wordings, None)
         if problem.services.has_model and problem.has_labels_to_judge:
             tried.append(MODEL)
-            demonstrations, details["jury_losses"] = self.choose_demonstrations(known)
-            spare = self.budget.spare if is_final else self.budget.spare_in_folds
-            live, asked, prompted = self._try_model(known, demonstrations, spare, live)
+            live, asked, prompted = self._try_model(known, wordings, spare, live)
             simpler[PROMPT_ALONE] = drafter.from_prompt(known, asked, prompted)
 
         recipe: Recipe = partial(drafter.from_table, known)
@@ -113,21 +120,6 @@ class Blender:
         details |= {"readers": uses, "model_use": uses.get(MODEL, "none")}
         return best, simpler if problem.has_labels_to_judge else {}, details
 
-    def choose_demonstrations(self, known: Ints) -> tuple[Ints, list[float]]:
-        """Find those under which the head best predicts jurors that it has not seen."""
-        eligible = [one for one in candidate_sets(self._problem) if np.isin(one, known).all()]
-        if len(eligible) < 2:
-            return (eligible or [_NO_ROWS])[0], []
-        seated, scores = known[np.isin(known, self._problem.jury)], []
-        for demonstrations in eligible:
-            jurors = seated[~np.isin(seated, demonstrations)][:JURORS]
-            prompted = self._drafter.prompted(demonstrations, jurors)
-            table = [block.at(jurors) for block in self._table]
-            blocks = with_model(table, prompted.margins, prompted.states)
-            held_out = weigh(blocks, self._labels[jurors], self._problem.shape[1]).held_out
-            scores.append(float(losses(held_out, self._labels[jurors]).mean()))
-        return eligible[int(np.argmin(scores))], scores
-
     def _asked(self, known: Ints, demonstrations: Ints, spare: int) -> Ints:
         """Give the rows for a slow reader. A demonstration would find its answer in the prompt."""
         affordable = known[np.isin(known, self._problem.order[: self.budget.labelled])]
@@ -135,17 +127,17 @@ class Blender:
         return np.concatenate([labelled, self._drafter.spare[:spare]])
 
     def _try_model(
-        self, known: Ints, demonstrations: Ints, spare: int, without: Recipe | None
+        self, known: Ints, wordings: Definitions, spare: int, without: Recipe | None
     ) -> tuple[Recipe | None, Ints, Prompted]:
         """Return the recipe with the model if it may help, the rows that were asked, and its answers.
 
         Beside the definitions, it must clearly gain on the labelled rows before it reads any other.
         """
-        drafter = self._drafter
+        drafter, demonstrations = self._drafter, draw_demonstrations(self._problem, known)
         if without:
             asked = self._asked(known, demonstrations, 0)
             prompted = drafter.prompted(demonstrations, asked)
-            with_it = drafter.from_readers(known, asked, True, prompted, self._table)
+            with_it = drafter.from_readers(known, asked, wordings, prompted, self._table)
             gain, doubt = drafter.gain(with_it, without(self._table))
             if gain - doubt <= _SMALLEST_GAIN:
                 return without, asked, prompted
@@ -153,15 +145,17 @@ class Blender:
         prompted = drafter.prompted(demonstrations, asked)
         # Hidden states can tell the labels even where the margins do not.
         if drafter.depths or self._may_know_labels(asked, prompted.margins):
-            return self._with_model(known, asked, prompted), asked, prompted
+            return self._with_model(known, asked, wordings, prompted), asked, prompted
         return without, asked, prompted
 
-    def _with_model(self, known: Ints, asked: Ints, prompted: Prompted) -> Recipe:
+    def _with_model(
+        self, known: Ints, asked: Ints, wordings: Definitions, prompted: Prompted
+    ) -> Recipe:
         """Keep the definitions beside the model, unless they clearly add nothing."""
-        alone = partial(self._drafter.from_readers, known, asked, False, prompted)
-        if not self._problem.definitions:
+        alone = partial(self._drafter.from_readers, known, asked, [], prompted)
+        if not wordings:
             return alone
-        both = partial(self._drafter.from_readers, known, asked, True, prompted)
+        both = partial(self._drafter.from_readers, known, asked, wordings, prompted)
         may_gain = sum(self._drafter.gain(both(self._table), alone(self._table))) > _SMALLEST_GAIN
         return both if may_gain else alone
 
@@ -212,9 +206,21 @@ class Blender:
             draft.learned.at(kept),
             self._drafter.groups[draft.rows[kept]],
             self._labels[draft.rows[kept]],
-            self._drafter.offsets(known),
+            self._offsets(draft, known),
             self.budget.confirming(draft.head),
         )
+
+    def _offsets(self, draft: Draft, known: Ints) -> Floats:
+        """A rare label's few rows tell its share less well than its mean chance over all rows does.
+
+        A price on a miss, and definitions, come with a threshold of their own.
+        """
+        problem = self._problem
+        has_own_threshold = problem.settings.miss_cost or problem.definitions
+        if has_own_threshold or not rare_labels(problem, known).any():
+            return self._drafter.offsets(known)
+        offsets: Floats = -np.log(softmax(draft.learned.logits).mean(axis=0))
+        return offsets
 
     def _selection(self, draft: Draft, tradeoff: Tradeoff, rule: Rule) -> Selection:
         selection = tradeoff.selection(rule, draft.head)

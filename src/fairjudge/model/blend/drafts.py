@@ -1,5 +1,6 @@
 """Heads before any limit, each fitted to the labels from another choice of readers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,19 +8,23 @@ import numpy as np
 from fairjudge.core.arrays import Floats, Ints
 from fairjudge.model.blend.budget import best_offsets, readable_columns, spare_rows
 from fairjudge.model.blend.gaps import UNLABELLED
-from fairjudge.model.blend.jury import gain_in_loss, margin_block, prompt_format, with_model
 from fairjudge.model.blend.learning import Learned, learn
+from fairjudge.model.blend.losses import gain_in_loss
+from fairjudge.model.blend.prompting import margin_block, prompt_format, with_model
 from fairjudge.model.blend.student import imitate
 from fairjudge.model.blend.table import encode_table
 from fairjudge.model.blend.weighing import Block, Fitted, trusted_block
 from fairjudge.model.head import EMBEDDER, ENTAILMENT, MODEL, Head
-from fairjudge.model.predictor import joined_texts, margins_and_states
+from fairjudge.model.predictor import joined_texts, margins_and_states, odds_of_labels
 from fairjudge.model.problem import Problem, Selection
 
 # A model's states say most about the label shortly before its last layer.
 _DEPTH = 5 / 6
 # An entailment model is far surer than it is right. This share of its log-odds is believed at first.
 _ENTAILMENT_TRUST = 0.3
+
+Definitions = Sequence[tuple[str, ...]]
+"""For each label, the wordings that are read."""
 
 
 @dataclass(frozen=True)
@@ -72,19 +77,34 @@ class Drafter:
         )
         return Prompted(demonstrations, margins, states)
 
-    def entailed(self, rows: Ints) -> Block:
+    def odds(self, rows: Ints, definitions: Definitions) -> Floats:
         """Put `rows` to the entailment model, with each label's definition."""
         texts = joined_texts([[self.values[row][name] for row in rows] for name in self._texts])
-        odds = self._problem.services.entail(texts, self._problem.definitions)
+        return odds_of_labels(self._problem.services, texts, definitions)
+
+    def logits_with(self, odds: Floats, rows: Ints, known: Ints) -> Floats:
+        """Score `rows` as new ones, by a head over the table and their `odds` of each label."""
+        blocks = [*(block.at(rows) for block in self.table.blocks), self._entailed(odds, known)]
+        return self._learn(blocks, rows, known).logits
+
+    def _entailed(self, odds: Floats, known: Ints) -> Block:
         block = trusted_block("the definitions", odds, _ENTAILMENT_TRUST)
-        return replace(block, reader=ENTAILMENT)
+        # A tie between the definitions is expected to lie at the threshold, however rare a label is.
+        at_random = self.labels[known[~self._problem.is_picked[known]]]
+        centre = -np.log(np.bincount(at_random, minlength=self._label_count) + 1.0)
+        return replace(block, reader=ENTAILMENT, centre=centre / _ENTAILMENT_TRUST)
 
     def from_table(self, known: Ints, table: list[Block]) -> Draft:
         rows = np.concatenate([known, self.spare])
         return self._draft(self._learn([block.at(rows) for block in table], rows, known), rows)
 
     def from_readers(
-        self, known: Ints, asked: Ints, entails: bool, prompted: Prompted | None, table: list[Block]
+        self,
+        known: Ints,
+        asked: Ints,
+        definitions: Definitions,
+        prompted: Prompted | None,
+        table: list[Block],
     ) -> Draft:
         """Read the `asked` rows with the slow readers too.
 
@@ -99,10 +119,10 @@ class Drafter:
             states = np.pad(prompted.states, added_rows, mode="mean")
             blocks = with_model(blocks, margins, states)
             blocks, of_model = blocks[: len(table)], blocks[len(table) :]
-        if entails:
-            blocks.append(self._at_threshold(self.entailed(rows), known))
+        if definitions:
+            blocks.append(self._entailed(self.odds(rows, definitions), known))
         learned = self._learn([*blocks, *of_model], rows, known).at(np.arange(len(asked)))
-        return self._draft(learned, asked, prompted)
+        return self._draft(learned, asked, prompted, definitions)
 
     def from_teacher(self, known: Ints, teacher: Draft, table: list[Block]) -> Draft:
         """Let the table imitate the slow readers' share of the teacher's score."""
@@ -121,12 +141,12 @@ class Drafter:
         label = draft.head.label.widened(prompted.states.shape[1])
         return replace(draft, head=replace(draft.head, label=label))
 
-    def from_definitions(self, known: Ints, asked: Ints) -> Draft:
+    def from_definitions(self, known: Ints, asked: Ints, definitions: Definitions) -> Draft:
         """Answer as the entailment model does, whatever the labels say."""
-        block = self._at_threshold(self.entailed(asked), known)
+        block = self._entailed(self.odds(asked, definitions), known)
         fitted = Fitted([block.expected_weights(self._label_count)], np.zeros(self._label_count))
         alone = Learned([block], fitted, fitted.logits([block]))
-        return self._draft(self._beside_table(alone, asked), asked)
+        return self._draft(self._beside_table(alone, asked), asked, None, definitions)
 
     def gain(self, first: Draft, second: Draft) -> tuple[float, float]:
         """Give `gain_in_loss` on the labelled rows of both. Too few leave it wholly in doubt."""
@@ -151,12 +171,6 @@ class Drafter:
         rows, own, other = np.intersect1d(first.rows, second.rows, return_indices=True)
         return first.learned.logits[own], second.learned.logits[other], self.labels[rows]
 
-    def _at_threshold(self, block: Block, known: Ints) -> Block:
-        """Expect a tie between the definitions to lie at the threshold, however rare a label is."""
-        at_random = self.labels[known[~self._problem.is_picked[known]]]
-        rows = np.bincount(at_random, minlength=self._label_count)
-        return replace(block, centre=-np.log(rows + 1.0) / _ENTAILMENT_TRUST)
-
     def _beside_table(self, alone: Learned, rows: Ints) -> Learned:
         """Add the table's blocks without weight, for the limits to move."""
         table = [block.at(rows) for block in self.table.blocks]
@@ -171,15 +185,21 @@ class Drafter:
         known = known[place[known] >= 0]
         return learn(blocks, place[known], self.labels[known], self._label_count)
 
-    def _draft(self, learned: Learned, rows: Ints, prompted: Prompted | None = None) -> Draft:
+    def _draft(
+        self,
+        learned: Learned,
+        rows: Ints,
+        prompted: Prompted | None = None,
+        definitions: Definitions = (),
+    ) -> Draft:
         """Its head reads only the readers that its blocks come from."""
         readers = {block.reader for block in learned.blocks}
         head = Head(
             self.table.encodings,
             learned.linear(),
             embedded=self.table.embedded if EMBEDDER in readers else [],
-            entailed=self._texts if ENTAILMENT in readers else [],
-            definitions=list(self._problem.definitions) if ENTAILMENT in readers else [],
+            entailed=self._texts if definitions else [],
+            definitions=list(definitions),
             reads_margins=prompted is not None,
             depths=self.depths if prompted else [],
         )
