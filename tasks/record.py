@@ -1,11 +1,10 @@
 """After the seven stages: write the run's files, and enter it in DuckDB's catalog and in MLflow."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import polars as pl
 import pyarrow as pa
 
 from fairjudge.addresses import Place, place_of, short_name
@@ -173,9 +172,7 @@ def _log_model(job: Job, saved: SavedClassifier, result: Result, *, is_registere
         result["registry"] = asdict(version)
 
 
-def _write_label_next(
-    job: Job, table: Table, wanted: Sequence[tuple[int, bool]], folder: Path
-) -> int:
+def _write_label_next(job: Job, table: Table, wanted: list[int], folder: Path) -> int:
     """Returns how many rows it asks for. None are, if the source has changed during the run."""
     if not wanted:
         return 0
@@ -184,12 +181,11 @@ def _write_label_next(
         grid = with_label_column(grid, table.facts.label_column, job.settings.define)
     if grid.digest() != table.facts.digest:
         return 0
-    rows = pl.DataFrame(wanted, ["row_id", "is_picked"], orient="row")
-    remember_request(job.workspace.label_requests, table, rows)
+    remember_request(job.workspace.label_requests, table, wanted)
     # With the mark by which a spreadsheet knows UTF-8.
     with (folder / LABEL_NEXT_FILE).open("w", encoding="utf-8-sig", newline="") as file:
-        write_rows(file, grid, rows["row_id"].to_list())
-    return len(rows)
+        write_rows(file, grid, wanted)
+    return len(wanted)
 
 
 def _tables(job: Job, run: Run) -> list[TableRef]:

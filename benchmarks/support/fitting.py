@@ -18,7 +18,6 @@ from fairjudge.core.rows import Rows
 from fairjudge.fitting.defaults import with_fit_defaults
 from fairjudge.fitting.ingesting import History, make_table
 from fairjudge.fitting.job import Job
-from fairjudge.fitting.label_next import read_requests
 from fairjudge.fitting.selecting import embed, problem_for, shortlist, texts_to_embed
 from fairjudge.fitting.serializing import setup_for, with_texts
 from fairjudge.model.problem import Problem, Selection
@@ -80,7 +79,7 @@ def job_for(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Job:
 def fitting(task: Task, labelled: Ints, folder: Path, **settings: Any) -> Iterator[Fitting]:
     """That fit, as far as the step at which it selects."""
     job = job_for(task, labelled, folder, **settings)
-    table = make_table(job.settings, History(read_requests(job.workspace.label_requests)))
+    table = make_table(job.settings, History())
     job = with_fit_defaults(job, table.facts)
     table = with_texts(job, table)
     setup = setup_for(job, table)

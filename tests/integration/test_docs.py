@@ -115,7 +115,7 @@ def test_the_tutorial_and_then_the_guide_to_few_labels(follow, capsys):
     assert len(made["answers"]) == 1000
 
     follow("docs/guides/few-labels.md")
-    assert read("results")["cross_validation"] == {"folds": 5, "judged": 180, "picked": 60}
+    assert read("results")["cross_validation"] == {"folds": 5, "judged": 240, "picked": 0}
 
 
 def test_the_guide_to_audits_shows_the_real_output(follow, capsys):

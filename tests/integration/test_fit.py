@@ -204,9 +204,9 @@ def test_labelling_the_next_rows_and_fitting_again(tmp_path):
     said, second = fit(source, tmp_path, **flags)
     assert (tmp_path / "out/kept-1/label-next.csv").read_text() == typed
     assert "kept-1" in said
-    assert second["cross_validation"] == {"folds": 5, "judged": 45, "picked": 15}
-    assert set(own_predictions(second)["row_id"]) == {*range(30), *places[1::2]}
-    assert second["candidates"] == first["candidates"]
+    assert second["cross_validation"] == {"folds": 5, "judged": 60, "picked": 0}
+    assert set(own_predictions(second)["row_id"]) == {*range(30), *places}
+    assert second["demonstrations"] == first["demonstrations"]
     assert second["cost"]["prompts_scored"] < first["cost"]["prompts_scored"] / 2
     assert len(set(asked)) == len(asked)
 

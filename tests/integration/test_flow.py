@@ -184,8 +184,9 @@ def test_judge_has_all_seven_stages(first, workspace, prefect_url):
     assert stages_of(first, workspace, prefect_url) == SEVEN_STAGES
 
 
-def test_a_blend_on_prose_has_all_seven_stages(prose, workspace, prefect_url):
-    assert stages_of(prose[0], workspace, prefect_url) == SEVEN_STAGES
+def test_a_blend_on_prose_embeds_and_prunes_nothing(prose, workspace, prefect_url):
+    expected = [stage for stage in SEVEN_STAGES if stage not in ("jury", "prune")]
+    assert stages_of(prose[0], workspace, prefect_url) == expected
 
 
 def test_a_source_is_fetched_once_and_parsed_once(prose):

@@ -64,7 +64,7 @@ def problem(train, others, score=None, **settings):
     ]
     order = np.argsort(lots_of(contents, "order"))
     marks = {"turn": np.argsort(order), "fold": folds_of(train.labels, order)}
-    marks |= dict.fromkeys(["is_requested", "is_picked"], np.zeros(len(train), bool))
+    marks["is_picked"] = np.zeros(len(train), bool)
     return Problem(
         Options(**settings),
         ROW_FORMAT,

@@ -15,7 +15,7 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from benchmarks.support.instant import Counting
 from fairjudge.core.folds import FOLDS, folds_of, lots_of
-from fairjudge.fitting.label_next import rows_to_label, wanted_rows
+from fairjudge.fitting.label_next import wanted_rows
 from fairjudge.model.blend import BLEND
 from fairjudge.model.blend.blender import Blender
 from fairjudge.model.blend.drafts import Drafter, Prompted
@@ -169,26 +169,10 @@ def test_a_rows_lot_holds_as_the_table_grows_and_is_rearranged(contents, seed):
     )
 
 
-@given(seeds, st.integers(1, 300))
-def test_a_quarter_of_the_rows_to_label_are_random_and_the_others_likely(seed, count):
-    chances, wanted = np.random.default_rng(seed).random(count), min(40, count)
-    rows, is_picked = rows_to_label(chances, wanted)
-    assert len(set(rows)) == wanted
-    assert rows[~is_picked].tolist() == list(range(wanted // 4))
-    others = np.sort(chances[wanted // 4 :])[::-1]
-    least = others[max(is_picked.sum(), round(0.15 * count)) - 1]
-    assert chances[rows[is_picked]].min() >= least
-
-
-def test_rows_are_picked_only_for_a_rare_label_and_then_find_more_of_it():
-    rows = people(9000, 0)
-    is_kept = (rows.labels == 0) | (np.arange(len(rows)) % 25 == 0)
-    for table, picks in ((rows, 0), (rows.at(np.flatnonzero(is_kept)), 150)):
-        known, others = map(table.at, np.split(np.arange(len(table)), [200]))
-        own = problem(known, others, max_gap=1)
-        ids, is_picked = np.transpose(wanted_rows(BLEND, own, BLEND.select(own)))
-        assert (len(ids), is_picked.sum()) == (200, picks)
-    assert rows.labels[ids[is_picked == 1]].mean() > 2 * table.labels.mean()
+@pytest.mark.parametrize(("labels", "expected"), [(10, 16), (50, 50), (400, 200)])
+def test_the_rows_to_label_are_spare_ones_in_their_random_order(labels, expected):
+    own = problem(people(labels, 0), people(1000, 1))
+    assert wanted_rows(own) == own.spare.row_ids[:expected].tolist()
 
 
 def accuracy_interval(labels, predictions):

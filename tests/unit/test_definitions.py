@@ -116,7 +116,7 @@ def test_a_table_without_the_label_column_gets_rows_to_label(tmp_path):
     table = in_memory.ingest(source, defaults="fit", **posts.SETTINGS)
     settings = Settings(source=str(source), **posts.SETTINGS)
     job = SimpleNamespace(settings=settings, workspace=Workspace(tmp_path / "workspace"))
-    assert _write_label_next(job, table, [(3, False)], tmp_path) == 1
+    assert _write_label_next(job, table, [3], tmp_path) == 1
     assert list(pd.read_csv(tmp_path / "label-next.csv")) == ["text", "team", "tone"]
 
 

@@ -51,10 +51,14 @@ def test_the_jury_passes_over_a_noisy_wording_and_an_unfair_one(labels, poor):
     assert fitted.result["details"]["definitions"] == [POLITE, RUDE]
     new, truth = posts.table(300, seed=1)
     assert (Classifier(fitted.saved).predict(new)["answer"] == truth).mean() > 0.95
-    assert f"{RUDE} <b>(the jury’s choice)</b>" in in_memory.report(fitted)
+    assert f"{RUDE} <b>(chosen)</b>" in in_memory.report(fitted)
     assert "This post is" not in in_memory.report(fitted, redact=True)
     words = shlex.split(command_for(fitted.result))
     assert {f"rude={UNFAIR}", f"rude={RUDE}", f"polite={POLITE}"} < set(words)
+
+
+def test_with_many_labels_no_jury_sits_and_the_first_wording_is_read():
+    assert fit([NOISY, RUDE], 65).result["details"]["definitions"] == [POLITE, NOISY]
 
 
 def test_each_fold_has_a_jury_that_does_not_see_its_labels(monkeypatch):
@@ -94,7 +98,7 @@ def test_the_report_shows_the_jury_the_pruning_and_what_each_pick_changed():
         "embedder": posts.SETTINGS["embedder"],
     }
     task = {"label": "tone", "positive": "rude", "group": "team"}
-    fitted = in_memory.run(frame, **task, **models, k=2, candidates=12, jury_size=5)
+    fitted = in_memory.run(frame, **task, **models, k=3, candidates=12, jury_size=5)
     result, page = fitted.result, in_memory.report(fitted)
     cells = result["details"]["cells"]
     for part, name in (("jury", "jurors"), ("candidates", "candidates")):
@@ -104,7 +108,6 @@ def test_the_report_shows_the_jury_the_pruning_and_what_each_pick_changed():
             assert cell[name] == found.get((cell["group"], tone), 0)
     removed = sum(cell["rows"] for cell in cells) - 20 - 12
     assert re.search(rf"and removed\s+{removed}\.", page)
-    path = [result["details"]["without_examples"], *result["steps"]]
-    for before, step in pairwise(path):
+    for before, step in pairwise(result["steps"]):
         change = 100 * (step["accuracy"] - before["accuracy"])
         assert f"{100 * step['accuracy']:.1f}% ({change:+z.1f})" in page.replace("−", "-")

@@ -21,8 +21,7 @@ def test_rows_that_look_like_formulas_are_known_again(tmp_path, start):
     asked = list(range(100, 120))
     with open_job(settings) as job, (tmp_path / "next.csv").open("w", newline="") as file:
         _, before = ingest_ahead(job)
-        wanted = pl.DataFrame({"row_id": asked, "is_picked": [True, False] * 10})
-        remember_request(job.workspace.label_requests, before, wanted)
+        remember_request(job.workspace.label_requests, before, asked)
         write_rows(file, source_rows(settings), asked)
     lines = (tmp_path / "next.csv").read_text().splitlines()[1:]
     assert all(",'" in line for line in lines)
@@ -33,5 +32,5 @@ def test_rows_that_look_like_formulas_are_known_again(tmp_path, start):
         _, after = ingest_ahead(job)
     appended = after.where(pl.col("row_id") >= 200)
     assert appended.rows["is_requested"].to_list() == [True] * 20
-    assert appended.rows["role"].to_list() == ["teach", "fold"] * 10
+    assert appended.rows["role"].to_list() == ["fold"] * 20
     assert set(appended.cells["text"]) <= set(before.cells["text"])

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 from fairjudge.fitting.ingesting import History
-from fairjudge.fitting.label_next import read_requests, remember_request
+from fairjudge.fitting.label_next import Request
 from tests.support import in_memory, messy
 
 TASK = {"label": "approved", "group": "sex"}
@@ -39,7 +38,7 @@ def test_a_role_holds_as_the_table_grows_and_is_shuffled(settings, roles, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("has_annotator", [False, True])
-def test_a_picked_label_only_teaches_wherever_its_row_later_stands(tmp_path, seed, has_annotator):
+def test_a_picked_label_only_teaches_wherever_its_row_later_stands(seed, has_annotator):
     rows, rng = messy.clean(500, seed), np.random.default_rng(seed)
 
     def labelled_at(places):
@@ -50,11 +49,16 @@ def test_a_picked_label_only_teaches_wherever_its_row_later_stands(tmp_path, see
 
     first = in_memory.ingest(labelled_at(range(40))[:400], defaults="fit", **TASK)
     picked, at_random = rng.choice(range(40, 400), (2, 20), replace=False).tolist()
-    wanted = pl.DataFrame({"row_id": picked + at_random, "is_picked": [True] * 20 + [False] * 20})
-    remember_request(tmp_path, first, wanted)
+    content = dict(first.rows.select("row_id", "content").rows())
+    stored_earlier = Request(
+        picked={content[row]: 0 for row in picked},
+        at_random={content[row]: 0 for row in at_random},
+        labelled=40,
+        unlabelled=360,
+    )
 
     grown = labelled_at([*range(40), *picked, *at_random]).sample(frac=1, random_state=seed)
-    roles = roles_of(grown, History(read_requests(tmp_path)), defaults="fit")
+    roles = roles_of(grown, History([stored_earlier]), defaults="fit")
     assert {roles[row] for row in picked} == {"teach"}
     assert {row for row in roles if roles[row] == "fold"} == {*range(40), *at_random}
 

@@ -53,8 +53,8 @@ class Measured:
     model_settings: Record
     embedder: dict[str, str] | None
     entailment_model: dict[str, str] | None
-    label_next: list[tuple[int, bool]]
-    """The id of each row to label next, and whether it was picked or drawn at random."""
+    label_next: list[int]
+    """The id of each row to label next."""
     cost: Cost
     warnings: list[str]
 
@@ -104,7 +104,7 @@ def evaluate(
             flips, flipped_pairs = _swap_test(problem, test, selection)
         answered += _answers_without_group(problem, table, ungrouped, selection, answered)
         samples = _samples(job, problem, selection)
-        label_next = wanted_rows(method, problem, selection) if setup.is_cross_validated else []
+        label_next = wanted_rows(setup) if setup.is_cross_validated else []
     parts = []
     for name, rows, (predictions, scores) in answered:
         places = rows.marks[PLACE]

@@ -1,7 +1,7 @@
 """The rows that `label-next.csv` asks for, and how a later fit knows them again.
 
-They are a random sample, unless a label is rare. Then most are picked for being likely to have it,
-and their labels may teach but not judge.
+They are a random sample. A later fit puts them last, so that it keeps its prompt and the stored
+answers. Earlier releases picked some for being hard, and those labels may teach but not judge.
 """
 
 import re
@@ -17,29 +17,27 @@ from pydantic import BaseModel
 from fairjudge.addresses import Place
 from fairjudge.connectors.store.files import digest, read_json_if_whole, write_json
 from fairjudge.connectors.tables.grid import Grid
-from fairjudge.core.arrays import Bools, Floats, Ints
 from fairjudge.core.rows import Rows
-from fairjudge.model.blend.alternatives import NO_LIMIT
-from fairjudge.model.blend.budget import budget_of, rare_labels
-from fairjudge.model.problem import Method, Problem, Selection
+from fairjudge.model.problem import Setup
 from fairjudge.table.choosing_columns import filled_in_with_the_label
 from fairjudge.table.table import FOLD, TEACH, Records, Table
 
 _FIRST = 60
 _FEWEST = 16
 _MOST = 200
-_LIKELY_SHARE = 0.15
+_MOST_LOOKED_AT = 10_000
 _ESCAPED = r"^'+([=+@-])"
 
 
 class Request(BaseModel):
     """One `label-next.csv`. Its rows are known by their content, wherever they later stand."""
 
-    picked: dict[str, int]
-    """For each content, how many rows that read alike had a label already."""
     at_random: dict[str, int]
-    labelled: int
-    unlabelled: int
+    """For each content, how many rows that read alike had a label already."""
+    picked: dict[str, int] = {}
+    labelled: int = 0
+    unlabelled: int = 0
+    """With `labelled`, the table's rows at the time when some were picked."""
 
 
 def read_requests(folder: Place) -> list[Request]:
@@ -49,17 +47,10 @@ def read_requests(folder: Place) -> list[Request]:
     return [Request.model_validate(request) for request in stored if request]
 
 
-def remember_request(folder: Place, table: Table, wanted: pl.DataFrame) -> None:
-    """Store a request. `wanted` has the `row_id` and `is_picked` of each of its rows."""
-    facts, labelled = table.facts, table.labelled.rows
-    had_label = Counter(labelled["content"])
-    asked = wanted.join(table.rows, on="row_id", maintain_order="left")
-    request = Request(
-        picked={row: had_label[row] for row in asked.filter(is_picked=True)["content"]},
-        at_random={row: had_label[row] for row in asked.filter(is_picked=False)["content"]},
-        labelled=len(labelled),
-        unlabelled=facts.without_label,
-    ).model_dump()
+def remember_request(folder: Place, table: Table, row_ids: Sequence[int]) -> None:
+    facts, had_label = table.facts, Counter(table.labelled.rows["content"])
+    asked = table.rows.filter(pl.col("row_id").is_in(row_ids))["content"]
+    request = Request(at_random={row: had_label[row] for row in asked}).model_dump()
     subfolder = digest(facts.label_column, sorted(facts.column_names))
     write_json(folder / subfolder / f"{digest(request)}.json", request)
 
@@ -103,63 +94,32 @@ def with_requested_roles(
         own, random = newly_labelled(request.picked), newly_labelled(request.at_random)
         others = len(labelled) - request.labelled - len(own) - len(random)
         not_asked = max(request.unlabelled - len(request.picked) - len(request.at_random), 1)
+        requested += random
         # If other rows were labelled about as often, these were not labelled for being asked for.
         if others >= -len(own) and len(own) * not_asked > 2 * others * len(request.picked):
-            requested += own + random
             picked += own
     return labelled.with_columns(
         role=pl.when(pl.col("row_id").is_in(picked)).then(pl.lit(TEACH)).otherwise(pl.lit(FOLD)),
-        is_requested=pl.col("row_id").is_in(requested),
+        is_requested=pl.col("row_id").is_in(requested + picked),
     )
 
 
-def wanted_rows(method: Method, problem: Problem, selection: Selection) -> list[tuple[int, bool]]:
-    """Return the id of each row to label next, and whether it was picked.
+def wanted_rows(setup: Setup) -> list[int]:
+    """Return the ids of as many random rows as have a label already, within bounds.
 
-    They are among the spare rows that the fit has read, so that those which confirm a limit stay a
-    random sample.
+    They are spare rows, so that those which confirm a limit stay as they are.
     """
-    if not problem.spare:
+    if not setup.spare:
         return []
-    budget = budget_of(problem)
-    count = (
-        max(budget.spare, budget.spare_in_folds) if selection.slow_readers else budget.spare_rows
-    )
-    rows = problem.spare.at(np.arange(min(len(problem.spare), count or 100)))
+    rows = setup.spare.at(np.arange(min(len(setup.spare), _MOST_LOOKED_AT)))
     # A user may add the labelled rows to the table, and leave the unlabelled ones there too.
-    known = set(_as_read(problem.train))
+    known = set(_as_read(setup.train))
     is_new = np.array([content not in known for content in _as_read(rows)])
     is_usable = (rows.row_ids >= 0) & (is_new if is_new.mean() > 0.5 else True)
-    rows = rows.at(np.flatnonzero(is_usable))
-    if not len(rows):
-        return []
-    if not problem.has_labels_to_judge:  # Only random rows can give it a first measure.
-        return [(row_id, False) for row_id in rows.row_ids[:_FIRST].tolist()]
-    count = min(max(len(problem.train), _FEWEST), _MOST, len(rows))
-    is_rare = rare_labels(problem, problem.order)
-    if not is_rare.any():
-        return [(row_id, False) for row_id in rows.row_ids[:count].tolist()]
-    # A limit moves the scores away from where the label is likeliest.
-    chances = method.answers(problem, selection.parts.get(NO_LIMIT, selection), rows)[1]
-    chosen, is_picked = rows_to_label(chances[:, is_rare].sum(axis=1), count)
-    return list(zip(rows.row_ids[chosen].tolist(), is_picked.tolist(), strict=True))
+    count = np.clip(len(setup.train), _FEWEST, _MOST) if setup.has_labels_to_judge else _FIRST
+    wanted: list[int] = rows.row_ids[is_usable][:count].tolist()
+    return wanted
 
 
 def _as_read(rows: Rows) -> list[tuple[int, str]]:
     return list(zip(rows.groups.tolist(), rows.texts, strict=True))
-
-
-def rows_to_label(chances: Floats, count: int) -> tuple[Ints, Bools]:
-    """Choose among rows in random order, by their chances of a rare label. Say which were picked.
-
-    Every fourth is random, because only such rows can settle a verdict. The others are a sample of
-    the likelier ones. The very likeliest would only be more of the kind that is known already.
-    """
-    is_picked = np.arange(count) % 4 < 3
-    picked, at_random = is_picked.sum(), (~is_picked).sum()
-    likeliest_first = at_random + np.argsort(-chances[at_random:], kind="stable")
-    likely = likeliest_first[: max(picked, round(_LIKELY_SHARE * len(chances)))]
-    rows = np.zeros(count, np.int64)
-    rows[is_picked] = np.sort(likely)[:picked]
-    rows[~is_picked] = np.arange(at_random)
-    return rows, is_picked

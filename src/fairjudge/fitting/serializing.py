@@ -104,7 +104,6 @@ def _rows_where(table: Table, condition: pl.Expr) -> Rows:
         PLACE: places,
         "turn": rows["turn"].fill_null(0).to_numpy(),
         "fold": rows["fold"].fill_null(0).to_numpy(),
-        "is_requested": rows["is_requested"].fill_null(False).to_numpy(),
         "is_picked": (rows["role"] == TEACH).to_numpy(),
     }
     if rows["person"].count():

@@ -86,11 +86,7 @@ def _judge(problem: Problem) -> Selection:
         calibrate=problem.settings.calibrate,
         on_step=problem.services.report,
     )
-    selection = _selection(problem, steps)
-    # The search does not need this. It shows what the first pick did.
-    votes = problem.trial_votes(problem.prompt([]), problem.train.at(problem.jury))
-    start = {"without_examples": _objective(problem).describe(votes)}
-    return replace(selection, details=selection.details | start)
+    return _selection(problem, steps)
 
 
 def _plan_judge(setup: Setup) -> Work:
@@ -100,8 +96,8 @@ def _plan_judge(setup: Setup) -> Work:
     most = expected_prompts("exhaustive", sizes.candidates, sizes.jurors, settings.k)
     stems = sizes.candidates * settings.k
     return Work(
-        prompts=likely + sizes.jurors,
-        at_most=most + sizes.jurors,
+        prompts=likely,
+        at_most=most,
         other_rows=1.5 * stems,
         # The searches that save prompts ask a candidate's jurors in several visits.
         together=sizes.jurors if likely == most else max(1, likely // stems // 3),
@@ -134,8 +130,7 @@ def _plan_top_k(setup: Setup) -> Work:
     """It costs what the first step of an exhaustive search does."""
     choose_sizes(setup)  # Refuses a -k that the candidates cannot fill.
     first_step = setup.settings.model_copy(update={"k": 1, "search": "exhaustive"})
-    work = _plan_judge(replace(setup, settings=first_step))
-    return replace(work, prompts=work.jurors * work.candidates, at_most=None)
+    return _plan_judge(replace(setup, settings=first_step))
 
 
 JUDGE = Method(_judge, _plan_judge, _training_rows, _seat_jury, _prune, takes_omega=True)

@@ -61,13 +61,8 @@ class Setup:
     """What is read alike in each column, by a method that does not read the group."""
 
     @property
-    def is_requested(self) -> Bools:
-        """Whether `label-next.csv` asked for each training row's label."""
-        return self.train.marks["is_requested"]
-
-    @property
     def is_picked(self) -> Bools:
-        """Whether it was picked, and not drawn at random. Such a row counts in no estimate."""
+        """Whether each training row only teaches, being no random sample. It counts in no estimate."""
         return self.train.marks["is_picked"]
 
     @property

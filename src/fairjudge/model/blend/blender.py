@@ -7,10 +7,9 @@ from functools import partial
 import numpy as np
 
 from fairjudge.core.arrays import Floats, Ints
-from fairjudge.core.fairness.metrics import softmax
 from fairjudge.documents import Record
 from fairjudge.model.blend.alternatives import NO_LIMIT, Tradeoff
-from fairjudge.model.blend.budget import Budget, blend_limits, budget_of, rare_labels
+from fairjudge.model.blend.budget import Budget, blend_limits, budget_of
 from fairjudge.model.blend.drafts import Definitions, Draft, Drafter, Prompted
 from fairjudge.model.blend.gaps import UNLABELLED
 from fairjudge.model.blend.jury import choose_wordings, has_choice
@@ -206,21 +205,9 @@ class Blender:
             draft.learned.at(kept),
             self._drafter.groups[draft.rows[kept]],
             self._labels[draft.rows[kept]],
-            self._offsets(draft, known),
+            self._drafter.offsets(known),
             self.budget.confirming(draft.head),
         )
-
-    def _offsets(self, draft: Draft, known: Ints) -> Floats:
-        """A rare label's few rows tell its share less well than its mean chance over all rows does.
-
-        A price on a miss, and definitions, come with a threshold of their own.
-        """
-        problem = self._problem
-        has_own_threshold = problem.settings.miss_cost or problem.definitions
-        if has_own_threshold or not rare_labels(problem, known).any():
-            return self._drafter.offsets(known)
-        offsets: Floats = -np.log(softmax(draft.learned.logits).mean(axis=0))
-        return offsets
 
     def _selection(self, draft: Draft, tradeoff: Tradeoff, rule: Rule) -> Selection:
         selection = tradeoff.selection(rule, draft.head)

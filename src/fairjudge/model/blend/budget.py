@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairjudge.core.arrays import Bools, Floats, Ints
+from fairjudge.core.arrays import Floats, Ints
 from fairjudge.core.fairness.limits import Limits
 from fairjudge.core.rows import Rows
 from fairjudge.errors import InputError
@@ -37,12 +37,6 @@ def sample_of(setup: Setup) -> Values:
     """Enough rows to tell how many different values each column has."""
     spare = setup.spare.features()[:_ROWS_SAMPLED] if setup.spare else []
     return [*setup.train.features()[:_ROWS_SAMPLED], *spare]
-
-
-def rare_labels(setup: Setup, known: Ints) -> Bools:
-    """Whether each label has under a fifth of an even share of the rows labelled at random."""
-    labels, label_count = setup.train.labels[known[~setup.is_picked[known]]], setup.shape[1]
-    return np.bincount(labels, minlength=label_count) < len(labels) / label_count / 5
 
 
 def best_offsets(setup: Setup, at_random: Ints) -> Floats:

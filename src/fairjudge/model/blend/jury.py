@@ -14,6 +14,8 @@ from fairjudge.model.blend.gaps import Excess, Sample
 from fairjudge.model.problem import Problem
 
 _JURORS = 128
+# This many labels make up for a poor wording, so that a jury gains nothing.
+_MOST_LABELS = 64
 # About what it costs in balanced accuracy to close a point of gap later.
 _GAP_WEIGHT = 0.5
 # Each further wording is read for every row.
@@ -21,7 +23,8 @@ _SMALLEST_GAIN = 0.005
 
 
 def has_choice(problem: Problem) -> bool:
-    return any(len(wordings) > 1 for wordings in problem.definitions)
+    has_several = any(len(wordings) > 1 for wordings in problem.definitions)
+    return has_several and len(problem.train) <= _MOST_LABELS
 
 
 def choose_wordings(problem: Problem, drafter: Drafter, known: Ints, rows: Ints) -> Definitions:
@@ -29,9 +32,9 @@ def choose_wordings(problem: Problem, drafter: Drafter, known: Ints, rows: Ints)
 
     As the paper adds demonstrations, it adds the wording that scores best, while that gains enough.
     """
-    chosen = list(problem.definitions)
     if not has_choice(problem):
-        return chosen
+        return [wordings[:1] for wordings in problem.definitions]
+    chosen = list(problem.definitions)
     jurors, offsets = rows[:_JURORS], drafter.offsets(known)
     sentences = [sentence for wordings in chosen for sentence in wordings]
     odds_of = dict(zip(sentences, drafter.odds(jurors, [(s,) for s in sentences]).T, strict=True))

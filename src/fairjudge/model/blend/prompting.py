@@ -47,7 +47,7 @@ def draw_demonstrations(setup: Setup, known: Ints) -> Ints:
     They lie within one fold, so that the fits to all other folds share their prompts.
     """
     labels, order, label_count = setup.train.labels, setup.order, setup.shape[1]
-    eligible = order[np.isin(order, known) & ~setup.is_requested[order]]
+    eligible = order[np.isin(order, known)]
     for fold in range(FOLDS):
         rows = eligible[setup.folds[eligible] == fold]
         if fewest := np.bincount(labels[rows], minlength=label_count).min():
