@@ -196,7 +196,7 @@ def _product(kind: type[LinearLayer], device: str, dtype: str, size: int) -> Cal
     generator = torch.Generator(device).manual_seed(0)
     matrix = torch.randn(size, size, device=device, generator=generator).to(weight_dtype(dtype))
     layer = kind(matrix, None)
-    layer.output_dtype = matrix.dtype
+    layer.output_dtype = narrowest_float() if dtype == "int8" else matrix.dtype
     return lambda: layer(matrix)
 
 
