@@ -27,7 +27,7 @@ class BlendSettings(JudgePlusSettings):
     define: Annotated[dict[Text, Sentences], BeforeValidator(sentences_by_label)] = setting(
         {},
         "say what a label means in a sentence about the text, for each label; no row then needs a "
-        "label, and given several for one, a jury of labelled rows chooses",
+        "label, and given several for one, a jury chooses",
         Role.REPEATED | Role.OWN_WORDS | Role.IN_FIT_HELP,
         value="LABEL=SENTENCE",
     )
