@@ -13,6 +13,9 @@ The design was fixed before any test row was answered:
 - JUDGE narrows the gap if the paired 95% interval lies under zero. It allows both for other seeds
   and for other test rows. Every other comparison is context.
 - ω is the default, 0.7, and nothing is tuned.
+
+One thing was fixed later. Eight seeds left the interval wider than a quarter of the gap, so the deciding
+comparison gets 40. That number comes from the spread of the eight, and was set before any other ran.
 """
 
 import argparse
@@ -35,6 +38,9 @@ from fairjudge.fitting.serializing import held_back_rows, setup_for, with_texts
 from fairjudge.settings import Settings
 
 METHODS = ("random", "balanced", "counterfactual", "judge")
+SEEDS, SEEDS_OF_ALL_METHODS = 40, 8
+DECIDING = (("random", True), ("judge", True))
+"""The methods that every seed runs, and whether their votes are centred."""
 _WORDS = 12
 _SHARED = {
     "model": "HuggingFaceTB/SmolLM2-135M",
@@ -122,7 +128,8 @@ def run(job: Job) -> tuple[pl.DataFrame, list[dict[str, Any]]]:
 def record_seed(job: Job, file: Path) -> None:
     """Make each run that `file` lacks, and add its answers. Its steps go to a CSV file beside it."""
     steps_file = file.with_suffix(".csv")
-    for method, is_centred in product(METHODS, (False, True)):
+    has_all_methods = job.settings.seed < SEEDS_OF_ALL_METHODS
+    for method, is_centred in product(METHODS, (False, True)) if has_all_methods else DECIDING:
         answers = [pl.read_parquet(file)] if file.exists() else []
         if answers and len(answers[0].filter(method=method, centred=is_centred)):
             continue
@@ -143,7 +150,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tasks", nargs="+", choices=TASKS)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(8))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(SEEDS))
     parser.add_argument("--workspace", type=Path, default=Path("fairjudge-workspace"))
     parser.add_argument("--out", type=Path, default=CLAIM)
     options = parser.parse_args()
