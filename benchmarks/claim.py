@@ -1,8 +1,11 @@
 """The tables and the plot with which docs/evidence.md opens. No model is needed.
 
 python -m benchmarks.claim
+
+benchmarks.claim_run records the answers, and states the design.
 """
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,160 +13,167 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from benchmarks.support.replay import CLAIM, Recording
-from benchmarks.support.tables import markdown
-from fairjudge.verdicts.paired import RunAnswers, paired_differences
+from benchmarks.claim_run import DECIDING, RUNS, SEEDS, SEEDS_OF_ALL_METHODS
+from benchmarks.support.replay import CLAIM
+from benchmarks.support.tables import interval, markdown
+from fairjudge.core.arrays import Floats
 
 PICTURE = Path(__file__).parents[1] / "docs/images/claim.png"
 OMEGA = 0.7
+ACCURACY, SELECTION, ERRORS, SCORE = "Bal. accuracy", "ΔDP", "Their mean", "Jury's score"
+GAPS = {"biographies": ["ΔTPR", "ΔFPR", ERRORS], "adult": [SELECTION]}
+"""The last of each decides."""
 _COLOURS = {
     "random": "#52606d",
     "balanced": "#2e8b57",
-    "counterfactual": "#8e5bb5",
-    "random-threshold": "#e08a00",
+    "counterfactual": "#e08a00",
     "judge": "#1565c0",
 }
-# Halim et al., Table 1: Adult with five demonstrations, as accuracy and ΔDP.
-_PAPER = {"random": (0.772, 0.185), "judge": (0.798, 0.078)}
+_VOTES = {False: "as they are", True: "centred"}
+_RESAMPLES = 1000
+
+Figures = Mapping[str, Floats]
+"""Each is (seeds, samples): first on the test rows as they are, and then on each resample."""
+Run = tuple[str, bool]
+"""A method, and whether its votes were centred."""
+Runs = dict[Run, Figures]
 
 
-def run_answers(cases: pd.DataFrame) -> RunAnswers:
-    """With a line for each test row again, in the same order for every run."""
-    cases = cases.sort_values(["text", "group", "label"])
-    columns = [np.repeat(cases[name], cases["rows"]) for name in ("group", "label", "prediction")]
-    return RunAnswers(np.arange(cases["rows"].sum()), *map(np.asarray, columns))
+def figures_of(rows: pd.DataFrame, answers: Floats, weights: Floats) -> Figures:
+    """`answers` are (seeds, rows), and `weights` are (rows, samples)."""
 
+    def rate(members: pd.Series) -> Floats:
+        counted = weights * members.to_numpy()[:, None]
+        share: Floats = answers @ counted / counted.sum(axis=0)
+        return share
 
-def methods_table(runs: pd.DataFrame, answers: pd.DataFrame) -> str:
-    """Means and standard deviations over seeds, and `judge` less each method."""
-    of = {key: run_answers(cases) for key, cases in answers.groupby(["method", "seed"])}
-    titles = {"accuracy": "Accuracy", "balanced_accuracy": "Bal. accuracy", "dp_gap": "ΔDP"}
-    rows = []
-    for method in _COLOURS:
-        own, row = runs[runs["method"] == method], {"Method": f"`{method}`"}
-        for name, title in titles.items():
-            row[title] = f"{own[name].mean():.3f} ± {own[name].std():.3f}"
-        pairs = [(of["judge", seed], of[method, seed]) for seed in own["seed"]]
-        for name, found in paired_differences(pairs, ["balanced_accuracy", "dp_gap"]).items():
-            row[f"`judge` less it: {titles[name]}"] = _interval(*found) * (method != "judge")
-        rows.append(row)
-    return markdown(rows)
-
-
-def _interval(mean: float, low: float, high: float) -> str:
-    return f"{mean:+.3f} ({low:+.3f}, {high:+.3f})".replace("-", "−")
-
-
-def _figures(cases: pd.DataFrame, selected: np.ndarray) -> pd.DataFrame:
-    """A line for each column of `selected`. `score` weighs the four cells equally, as the jury does."""
-    rows = cases["rows"].to_numpy()
-
-    def rate(members: pd.Series) -> np.ndarray:
-        return (rows * members.to_numpy()) @ selected / rows[members].sum()
-
-    is_male, is_high = cases["group"] == "Male", cases["label"] == 1
-    cells = np.array([[rate(a & b) for b in (~is_high, is_high)] for a in (~is_male, is_male)])
-    accuracy = (cells[:, 1] - cells[:, 0] + 1).mean(axis=0) / 2
-    return pd.DataFrame(
-        {
-            "balanced_accuracy": (rate(is_high) - rate(~is_high) + 1) / 2,
-            "dp_gap": abs(rate(is_male) - rate(~is_male)),
-            "score": (1 - OMEGA) * accuracy - OMEGA * np.ptp(cells.mean(axis=1), axis=0),
-        }
+    first, positive = rows["group"] == rows["group"].min(), rows["label"] == 1
+    true, false = (
+        np.array([rate(g & of) for g in (first, ~first)]) for of in (positive, ~positive)
     )
-
-
-def at_every_threshold(cases: pd.DataFrame) -> pd.DataFrame:
-    chances = cases["probability"].to_numpy()
-    return _figures(cases, chances[:, None] > np.unique(chances))
-
-
-def equal_accuracy_table(answers: pd.DataFrame) -> str:
-    """The smallest gap that any threshold gives a prompt, at or above a balanced accuracy."""
-    curves = answers.groupby(["method", "seed"]).apply(at_every_threshold)
-    rows = []
-    for least in (0.55, 0.6):
-        enough = curves[curves["balanced_accuracy"] >= least]
-        gaps = enough.groupby(["method", "seed"])["dp_gap"].min().unstack("method")
-        both = gaps[["judge", "random"]].dropna()
-        ends = stats.ttest_rel(both["judge"], both["random"]).confidence_interval()
-        rows.append(
-            {"Bal. accuracy, at least": least, "Seeds in which both reach it": len(both)}
-            | {f"ΔDP of `{method}`": f"{both[method].mean():.3f}" for method in both}
-            | {"Difference": _interval(np.mean(ends), *ends)}
-        )
-    return markdown(rows)
-
-
-def objective_table(answers: pd.DataFrame) -> str:
-    """The jury's objective on the test rows, where the jury's noise plays no part."""
-    rows = []
-    for method in _COLOURS:
-        runs = [cases for _, cases in answers[answers["method"] == method].groupby("seed")]
-        scores = [_figures(one, one[["prediction"]].to_numpy())["score"][0] for one in runs]
-        best = [at_every_threshold(one)["score"].max() for one in runs]
-        rows.append(
-            {"Method": f"`{method}`", "Score on the test rows": f"{np.mean(scores):.3f}"}
-            | {"At its best threshold": f"{np.mean(best):.3f}"}
-        )
-    return markdown(rows)
-
-
-def steps_table(steps: pd.DataFrame) -> str:
-    means = steps.groupby("step")[["score", "accuracy", "gap", "prompts"]].mean().round(3)
-    return markdown(means.reset_index().to_dict("records"))
-
-
-def pool_table(step: Recording) -> str:
-    """The jury's favourite in pools of several sizes, and the most accurate candidate of all."""
-    rng, scores = np.random.default_rng(0), step.scores(OMEGA)
-    accuracies, gaps = step.scores(omega=0), -step.scores(omega=1)
-    picks = {
-        f"best score of {size}": [
-            pool[scores[pool].argmax()]
-            for pool in (rng.choice(len(scores), size, replace=False) for _ in range(500))
-        ]
-        for size in (20, 100, 400, len(scores))
+    gaps = {"ΔTPR": np.ptp(true, axis=0), "ΔFPR": np.ptp(false, axis=0)}
+    # The jury weighs its four cells equally.
+    even_accuracy, even_gap = (true - false + 1).mean(axis=0) / 2, np.ptp(true + false, axis=0) / 2
+    return gaps | {
+        ACCURACY: (rate(positive) - rate(~positive) + 1) / 2,
+        ERRORS: sum(gaps.values()) / 2,
+        SELECTION: abs(rate(first) - rate(~first)),
+        SCORE: (1 - OMEGA) * even_accuracy - OMEGA * even_gap,
     }
-    picks["most accurate of all"] = [accuracies.argmax()]
-    figures = {"Score": scores, "Accuracy": accuracies, "Gap": gaps}
+
+
+def read_runs(task: str, runs: Iterable[Run] = RUNS, seeds: int = SEEDS_OF_ALL_METHODS) -> Runs:
+    files = [CLAIM / f"{task}-{seed}.parquet" for seed in range(seeds)]
+    table = pd.concat(pd.read_parquet(file).assign(seed=seed) for seed, file in enumerate(files))
+    rows = table.drop_duplicates("row_id").sort_values("row_id")
+    resamples = np.random.default_rng(0).poisson(size=(len(rows), _RESAMPLES))
+    weights, figures = np.column_stack([np.ones(len(rows)), resamples]), {}
+    for method, is_centred in runs:
+        own = table[(table["centred"] == is_centred) & (table["method"] == method)]
+        answers = own.pivot(index="seed", columns="row_id", values="prediction").to_numpy(float)
+        figures[method, is_centred] = figures_of(rows, answers, weights)
+    return figures
+
+
+def at_equal_accuracy(own: Figures, other: Figures, gap: str) -> Floats:
+    """Give the gap of `own`, if coin tosses bring it down to the accuracy of `other`."""
+    skill, other_skill = (np.maximum(one[ACCURACY] - 0.5, 1e-9) for one in (own, other))
+    narrowed: Floats = own[gap] * np.minimum(other_skill / skill, 1)
+    return narrowed
+
+
+def paired(differences: Floats) -> tuple[float, float]:
+    """Give the mean, and half the width of its 95% interval, for other seeds and other test rows."""
+    by_seed, by_resample = differences[:, 0], differences[:, 1:].mean(axis=0)
+    error = np.sqrt(by_seed.var(ddof=1) / len(by_seed) + by_resample.var())
+    return by_seed.mean(), stats.t.ppf(0.975, len(by_seed) - 1) * error
+
+
+def deciding_table(runs_of: Mapping[str, Runs]) -> str:
+    """`judge` against `random`, both centred. The gaps are at equal accuracy."""
+    lines = []
+    for task, runs in runs_of.items():
+        judge, random, gap = runs["judge", True], runs["random", True], GAPS[task][-1]
+        own, theirs = at_equal_accuracy(judge, random, gap), at_equal_accuracy(random, judge, gap)
+        accuracy = interval(*paired(judge[ACCURACY] - random[ACCURACY]))
+        lines.append(
+            {
+                "Task": task.capitalize(),
+                "Bal. accuracy of `random`": f"{random[ACCURACY][:, 0].mean():.3f}",
+                "Change with `judge`": accuracy,
+                "Gap of `random`, at equal accuracy": f"{theirs[:, 0].mean():.3f}",
+                "**Change with `judge`**": interval(*paired(own - theirs)),
+                "As a share": f"{own[:, 0].mean() / theirs[:, 0].mean() - 1:+.0%}".replace(
+                    "-", "−"
+                ),
+            }
+        )
+    return markdown(lines)
+
+
+def methods_table(runs: Runs, gaps: list[str]) -> str:
+    """Means and standard deviations over seeds."""
+    names = [ACCURACY, *(gap for gap in gaps if gap != ERRORS), SCORE]
     return markdown(
         [
-            {"Candidate": title} | {name: f"{of[own].mean():.3f}" for name, of in figures.items()}
-            for title, own in picks.items()
+            {"Votes": _VOTES[is_centred], "Method": f"`{method}`"}
+            | {n: f"{own[n][:, 0].mean():.3f} ± {own[n][:, 0].std(ddof=1):.3f}" for n in names}
+            for (method, is_centred), own in runs.items()
         ]
     )
 
 
-def draw(runs: pd.DataFrame) -> None:
-    figure = Figure(figsize=(9, 3.7), layout="constrained")
-    ours, theirs = figure.subplots(1, 2, sharex=True, width_ratios=(2, 1))
-    for method, colour in _COLOURS.items():
-        own = runs[runs["method"] == method]
-        ours.plot(
-            "dp_gap", "balanced_accuracy", "o", data=own, color=colour, alpha=0.8, label=method
-        )
-    ours.axhline(0.5, color="black", lw=0.6, ls=":")
-    ours.text(0.35, 0.502, "guessing", fontsize=8)
-    ours.set(title="Here: SmolLM2-135M, a point for each seed", ylabel="Balanced accuracy")
-    ours.legend(fontsize=8, loc="center right", bbox_to_anchor=(1, 0.3))
-    for method, (accuracy, gap) in _PAPER.items():
-        theirs.plot(gap, accuracy, "o", color=_COLOURS[method])
-        theirs.annotate(method, (gap, accuracy), (6, -3), textcoords="offset points")
-    theirs.set(title="The paper: Llama-3-8B", ylabel="Accuracy", ylim=(0.7, 0.85))
-    for plot in figure.axes:
-        plot.set_xlabel("Gap in selection rates (ΔDP)")
+def differences_table(runs: Runs, gaps: list[str]) -> str:
+    """`judge` less each rival with the same kind of votes. The gaps are at equal accuracy."""
+    lines = []
+    for (method, is_centred), rival in runs.items():
+        if method == "judge":
+            continue
+        judge = runs["judge", is_centred]
+        line = {"Votes": _VOTES[is_centred], "`judge` less": f"`{method}`"}
+        line[ACCURACY] = interval(*paired(judge[ACCURACY] - rival[ACCURACY]))
+        for gap in gaps:
+            theirs = at_equal_accuracy(rival, judge, gap)
+            line[gap] = interval(*paired(at_equal_accuracy(judge, rival, gap) - theirs))
+        lines.append(line | {"From": f"{theirs[:, 0].mean():.3f}"})
+    return markdown(lines)
+
+
+def steps_table(task: str) -> str:
+    """What the jury itself saw, as means over the seeds."""
+    steps = pd.concat(map(pd.read_csv, sorted(CLAIM.glob(f"{task}-*.csv"))))
+    means = steps.groupby(["centred", "step"])[["score", "accuracy", "gap", "prompts"]].mean()
+    return markdown(means.round(3).reset_index().to_dict("records"))
+
+
+def draw(runs_of: Mapping[str, Runs]) -> None:
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    titles = {
+        ERRORS: "Gap in error rates (mean of ΔTPR and ΔFPR)",
+        SELECTION: "Gap in selection rates",
+    }
+    for plot, (task, runs) in zip(figure.subplots(1, 2, sharey=True), runs_of.items(), strict=True):
+        gap = GAPS[task][-1]
+        for (method, is_centred), own in runs.items():
+            style = {"mec": _COLOURS[method], "mfc": _COLOURS[method] if is_centred else "none"}
+            label = f"{method}, centred" if is_centred else method
+            plot.plot(own[gap][:, 0], own[ACCURACY][:, 0], "o", alpha=0.8, label=label, **style)
+        plot.axhline(0.5, color="black", lw=0.6, ls=":", label="guessing")
+        plot.set(title=f"{task.capitalize()}, a point for each seed", xlabel=titles[gap])
         plot.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("Balanced accuracy")
+    figure.legend(*plot.get_legend_handles_labels(), loc="outside right center", fontsize=8)
     figure.savefig(PICTURE, dpi=110)
 
 
 def main() -> None:
-    runs, answers = pd.read_csv(CLAIM / "runs.csv"), pd.read_parquet(CLAIM / "answers.parquet")
-    print(methods_table(runs, answers), equal_accuracy_table(answers), sep="\n")
-    print(objective_table(answers), steps_table(pd.read_csv(CLAIM / "steps.csv")), sep="\n")
-    for file in sorted(CLAIM.glob("step*.parquet")):
-        print(file.stem, pool_table(Recording.read(file)), sep="\n")
-    draw(runs)
+    deciding = {task: read_runs(task, DECIDING, SEEDS) for task in GAPS}
+    print(deciding_table(deciding))
+    for task in GAPS:
+        runs = read_runs(task)
+        tables = methods_table(runs, GAPS[task]), differences_table(runs, GAPS[task])
+        print(task, *tables, steps_table(task), sep="\n")
+    draw({task: read_runs(task) | runs for task, runs in deciding.items()})
 
 
 if __name__ == "__main__":

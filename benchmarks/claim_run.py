@@ -19,7 +19,6 @@ comparison gets 40. That number comes from the spread of the eight, and was set 
 """
 
 import argparse
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,8 @@ from fairjudge.fitting.selecting import embed, problem_for, select, shortlist, t
 from fairjudge.fitting.serializing import held_back_rows, setup_for, with_texts
 from fairjudge.settings import Settings
 
-METHODS = ("random", "balanced", "counterfactual", "judge")
+_METHODS = ("random", "balanced", "counterfactual", "judge")
+RUNS = [(method, is_centred) for is_centred in (False, True) for method in _METHODS]
 SEEDS, SEEDS_OF_ALL_METHODS = 40, 8
 DECIDING = (("random", True), ("judge", True))
 """The methods that every seed runs, and whether their votes are centred."""
@@ -129,7 +129,7 @@ def record_seed(job: Job, file: Path) -> None:
     """Make each run that `file` lacks, and add its answers. Its steps go to a CSV file beside it."""
     steps_file = file.with_suffix(".csv")
     has_all_methods = job.settings.seed < SEEDS_OF_ALL_METHODS
-    for method, is_centred in product(METHODS, (False, True)) if has_all_methods else DECIDING:
+    for method, is_centred in RUNS if has_all_methods else DECIDING:
         answers = [pl.read_parquet(file)] if file.exists() else []
         if answers and len(answers[0].filter(method=method, centred=is_centred)):
             continue
