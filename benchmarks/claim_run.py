@@ -14,8 +14,8 @@ The design was fixed before any test row was answered:
   and for other test rows. Every other comparison is context.
 - ω is the default, 0.7, and nothing is tuned.
 
-One thing was fixed later. Eight seeds left the interval wider than a quarter of the gap, so the deciding
-comparison gets 40. That number comes from the spread of the eight, and was set before any other ran.
+One thing was fixed later. Eight seeds left the interval wider than a quarter of the gap, so the
+deciding comparison gets 40. That number comes from their spread, and was set before any other ran.
 """
 
 import argparse
