@@ -95,6 +95,7 @@ def deciding_table(runs_of: Mapping[str, Runs]) -> str:
     for task, runs in runs_of.items():
         judge, random, gap = runs["judge", True], runs["random", True], GAPS[task][-1]
         own, theirs = at_equal_accuracy(judge, random, gap), at_equal_accuracy(random, judge, gap)
+        change, share = own - theirs, own[:, 0].mean() / theirs[:, 0].mean() - 1
         accuracy = interval(*paired(judge[ACCURACY] - random[ACCURACY]))
         lines.append(
             {
@@ -102,10 +103,9 @@ def deciding_table(runs_of: Mapping[str, Runs]) -> str:
                 "Bal. accuracy of `random`": f"{random[ACCURACY][:, 0].mean():.3f}",
                 "Change with `judge`": accuracy,
                 "Gap of `random`, at equal accuracy": f"{theirs[:, 0].mean():.3f}",
-                "**Change with `judge`**": interval(*paired(own - theirs)),
-                "As a share": f"{own[:, 0].mean() / theirs[:, 0].mean() - 1:+.0%}".replace(
-                    "-", "−"
-                ),
+                "**Change with `judge`**": interval(*paired(change)),
+                "As a share": f"{share:+.0%}".replace("-", "−"),
+                "Without the first eight seeds": interval(*paired(change[SEEDS_OF_ALL_METHODS:])),
             }
         )
     return markdown(lines)

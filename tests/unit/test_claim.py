@@ -55,3 +55,8 @@ def test_the_docs_show_those_tables(task):
     page = (ROOT / "docs/evidence.md").read_text()
     assert claim.methods_table(RUNS[task], claim.GAPS[task]) in page
     assert claim.differences_table(RUNS[task], claim.GAPS[task]) in page
+
+
+def test_the_docs_show_the_deciding_comparison_on_all_seeds():
+    runs = {task: claim.read_runs(task, claim.DECIDING, claim.SEEDS) for task in claim.GAPS}
+    assert claim.deciding_table(runs) in (ROOT / "docs/evidence.md").read_text()
