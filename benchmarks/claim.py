@@ -169,11 +169,11 @@ def draw(runs_of: Mapping[str, Runs]) -> None:
 def main() -> None:
     deciding = {task: read_runs(task, DECIDING, SEEDS) for task in GAPS}
     print(deciding_table(deciding))
-    for task in GAPS:
-        runs = read_runs(task)
+    every_method = {task: read_runs(task) for task in GAPS}
+    for task, runs in every_method.items():
         tables = methods_table(runs, GAPS[task]), differences_table(runs, GAPS[task])
         print(task, *tables, steps_table(task), sep="\n")
-    draw({task: read_runs(task) | runs for task, runs in deciding.items()})
+    draw({task: every_method[task] | deciding[task] for task in GAPS})
 
 
 if __name__ == "__main__":
