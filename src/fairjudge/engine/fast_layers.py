@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from fairjudge.engine.linear import PlainLinear, fastest_layer, narrowest_float
+from fairjudge.engine.linear import PlainLinear, fastest_layer, narrow_output_dtype
 
 # Their wide outputs go through an activation and straight into the next product.
 _FEED_FORWARD_INPUTS = ("gate_proj", "up_proj", "c_fc", "intermediate.dense")
@@ -58,7 +58,7 @@ def _linear_for(module: Any, name: str, device: str, dtype: str) -> nn.Module:
         weight, bias = weight.bfloat16(), None if bias is None else bias.bfloat16()
     layer = fastest_layer(device, dtype)(weight, bias)
     if name.endswith(_FEED_FORWARD_INPUTS) and dtype in ("bfloat16", "int8"):
-        layer.output_dtype = narrowest_float() if dtype == "int8" else torch.bfloat16
+        layer.output_dtype = narrow_output_dtype(dtype)
     return layer
 
 

@@ -180,6 +180,11 @@ def weight_dtype(dtype: str) -> torch.dtype:
     return loaded
 
 
+def narrow_output_dtype(dtype: str) -> torch.dtype:
+    """What a layer gives for a `--dtype`, where its output need not be float32."""
+    return narrowest_float() if dtype == "int8" else weight_dtype(dtype)
+
+
 def matmul_rate(device: str, dtype: str, seconds: float = 0.2) -> float:
     """The best rate seen for a large product by the fastest layer, in operations a second."""
     size = 8192 if device == "cuda" else 1024
@@ -196,7 +201,7 @@ def _product(kind: type[LinearLayer], device: str, dtype: str, size: int) -> Cal
     generator = torch.Generator(device).manual_seed(0)
     matrix = torch.randn(size, size, device=device, generator=generator).to(weight_dtype(dtype))
     layer = kind(matrix, None)
-    layer.output_dtype = narrowest_float() if dtype == "int8" else matrix.dtype
+    layer.output_dtype = narrow_output_dtype(dtype)
     return lambda: layer(matrix)
 
 
